@@ -1,0 +1,21 @@
+//! Arrow arrays as rows of strided views, and back.
+
+mod bytes;
+mod extents;
+mod lists;
+mod nested;
+mod output;
+mod rewrite;
+mod rows;
+mod stored;
+mod tensors;
+
+pub use bytes::referenced_bytes;
+pub use extents::Extents;
+pub use lists::{Lists, list_of, with_nulls};
+pub use nested::{flatten, nest, nested_type};
+pub use output::{Target, produce};
+pub use rewrite::Rewrite;
+pub use rows::Rows;
+pub use stored::Stored;
+pub use tensors::{Move, Tensors};

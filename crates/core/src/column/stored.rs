@@ -1,0 +1,180 @@
+//! A column of tensors as Arrow stores it. Reading and writing check shapes, and touch no element where they can.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, Int32Array, MutableArrayData, StructArray, make_array};
+use arrow::buffer::NullBuffer;
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::{DataType, Int32Type};
+
+use super::extents::checked_count;
+use super::lists::fixed_list;
+use super::{Extents, Lists, flatten, list_of, with_nulls};
+use crate::types::{ColumnType, list_child};
+use crate::{Error, Result, bail, fault};
+
+/// Rows of elements, with their axes in stored order.
+#[derive(Debug, Clone)]
+pub struct Stored {
+    /// The elements of all the rows and no others.
+    pub values: ArrayRef,
+    pub len: usize,
+    pub nulls: Option<NullBuffer>,
+    pub extents: Extents,
+}
+
+impl Stored {
+    /// Reads an array in any of the forms that [`ColumnType::inferred`] accepts, and checks it against its type.
+    pub fn read(array: &ArrayRef, column: &ColumnType) -> Result<Self> {
+        let sizes: Vec<_> = column.stored_dims().iter().map(|dim| dim.size).collect();
+        let is_flat = |item: &DataType| list_child(item).is_none() && sizes.len() != 1;
+        let stored = match array.data_type() {
+            DataType::Struct(_) => Self::read_variable(array.as_struct(), sizes.len())?,
+            list if list_child(list).is_some_and(|item| is_flat(item.data_type())) => Self::read_flat(array, &sizes)?,
+            _ => flatten(array, &sizes)?,
+        };
+        if *stored.values.data_type() != column.tensor.dtype().to_arrow() {
+            bail!("{} is stored as {}", column.tensor, stored.values.data_type());
+        }
+        stored.check(column)?;
+        Ok(stored)
+    }
+
+    /// Each row is one list, which the type gives its shape.
+    fn read_flat(array: &ArrayRef, sizes: &[Option<usize>]) -> Result<Self> {
+        let shape: Vec<_> = sizes.iter().map(|size| size.unwrap_or_default()).collect();
+        let lists = Lists::expect(array)?;
+        if lists.fixed_size() == Some(checked_count(&shape)?) {
+            return Ok(Self {
+                values: lists.used_values(),
+                len: lists.len,
+                nulls: lists.nulls,
+                extents: Extents::Uniform(shape),
+            });
+        }
+        let shapes = shape.iter().map(|&size| size as i32).cycle().take(lists.len * shape.len()).collect();
+        Self::with_shapes(&lists, lists.nulls.clone(), shape.len(), shapes)
+    }
+
+    fn read_variable(array: &StructArray, rank: usize) -> Result<Self> {
+        let part =
+            |name| Lists::expect(array.column_by_name(name).ok_or_else(|| fault!("the tensor has no '{name}'"))?);
+        let (data, shapes) = (part("data")?, part("shape")?);
+        let strict = CastOptions { safe: false, ..Default::default() };
+        let sizes = cast_with_options(&shapes.used_values(), &DataType::Int32, &strict)?;
+        if shapes.fixed_size() != Some(rank) {
+            bail!("the tensor's shapes do not have {rank} sizes");
+        }
+        if data.nulls.is_some() || shapes.nulls.is_some() || sizes.null_count() > 0 {
+            let whole =
+                |row| data.is_valid(row) && shapes.is_valid(row) && shapes.range(row).all(|size| sizes.is_valid(size));
+            if let Some(row) = (0..array.len()).find(|&row| array.is_valid(row) && !whole(row)) {
+                return Err(fault!("the tensor is not null, but its data or its shape is").at_row(row));
+            }
+        }
+        Self::with_shapes(&data, array.nulls().cloned(), rank, sizes.as_primitive::<Int32Type>().values().to_vec())
+    }
+
+    fn with_shapes(data: &Lists, nulls: Option<NullBuffer>, rank: usize, shapes: Vec<i32>) -> Result<Self> {
+        for row in (0..data.len).filter(|&row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row))) {
+            let (shape, stored) = (&shapes[row * rank..][..rank], data.range(row).len());
+            // A negative size becomes a huge one, which has no count.
+            if crate::types::element_count(shape.iter().map(|&size| size as usize)) != Some(stored) {
+                return Err(fault!("the shape {shape:?} disagrees with the row's {stored} values").at_row(row));
+            }
+        }
+        let offsets = data.used_offsets().map(|offset| offset as i64).collect();
+        Ok(Self { values: data.used_values(), len: data.len, nulls, extents: Extents::new(rank, offsets, shapes) })
+    }
+
+    pub fn is_valid(&self, row: usize) -> bool {
+        self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row))
+    }
+
+    fn valid_rows(&self) -> impl Iterator<Item = usize> {
+        (0..self.len).filter(|&row| self.is_valid(row))
+    }
+
+    /// Checks every row against the sizes that the type fixes.
+    fn check(&self, column: &ColumnType) -> Result<()> {
+        let dims = column.order.iter().zip(column.tensor.dims());
+        let fixed: Vec<_> = dims.filter_map(|(&axis, dim)| Some((axis, dim.size?))).collect();
+        let mut rows = self.valid_rows().take(if self.extents.is_uniform() { 1 } else { self.len });
+        match rows.find(|&row| fixed.iter().any(|&(axis, size)| self.extents.size(row, axis) != size)) {
+            None => Ok(()),
+            Some(row) => {
+                let shape: Vec<_> = column.order.iter().map(|&axis| self.extents.size(row, axis)).collect();
+                Err(fault!("a row of shape {shape:?} disagrees with its type, {}", column.tensor).at_row(row))
+            }
+        }
+    }
+
+    /// Refuses null elements in rows that are not null themselves.
+    pub fn check_elements(&self) -> Result<()> {
+        let Some(elements) = self.values.nulls().filter(|nulls| nulls.null_count() > 0) else { return Ok(()) };
+        let (bits, span) = (elements.inner(), |row| self.extents.start(row)..self.extents.start(row + 1));
+        let has_null = |&row: &usize| bits.slice(span(row).start, span(row).len()).count_set_bits() < span(row).len();
+        let error = Error::new("a tensor has a null element; replace it with tensor_fill_null(x, value)");
+        self.valid_rows().find(has_null).map_or(Ok(()), |row| Err(error.at_row(row)))
+    }
+
+    /// The elements, with `gap` null ones in place of each null row.
+    fn values_with_gaps(&self, gap: usize) -> Result<ArrayRef> {
+        let data = self.values.to_data();
+        let mut values = MutableArrayData::new(vec![&data], gap > 0, self.values.len());
+        for row in 0..self.len {
+            if self.is_valid(row) {
+                values.try_extend(0, self.extents.start(row), self.extents.start(row + 1))?;
+            } else if gap > 0 {
+                values.try_extend_nulls(gap)?;
+            }
+        }
+        Ok(make_array(values.freeze()))
+    }
+
+    /// The same rows, with no elements under the null ones.
+    pub(super) fn without_gaps(&self) -> Result<Self> {
+        if self.nulls.is_none() || self.extents.rank() == 0 {
+            return Ok(self.clone());
+        }
+        let mut offsets = vec![0];
+        for row in 0..self.len {
+            let count = if self.is_valid(row) { self.extents.start(row + 1) - self.extents.start(row) } else { 0 };
+            offsets.push(offsets[row] + count as i64);
+        }
+        let extents =
+            Extents::Ragged { rank: self.extents.rank(), offsets: offsets.into(), shapes: self.shapes().into() };
+        Ok(Self { values: self.values_with_gaps(0)?, extents, ..self.clone() })
+    }
+
+    fn shapes(&self) -> Vec<i32> {
+        (0..self.len).flat_map(|row| self.extents.shape(row)).map(|size| size as i32).collect()
+    }
+
+    /// Each row's elements as one list of the type `kind`.
+    pub fn to_flat_lists(&self, kind: &DataType) -> Result<ArrayRef> {
+        list_of(kind, (0..=self.len).map(|row| self.extents.start(row)), self.values.clone(), self.nulls.clone())
+    }
+
+    /// An array of `storage`, which is the tagged or the canonical form of `column`.
+    pub fn to_array(&self, column: &ColumnType, storage: &DataType) -> Result<ArrayRef> {
+        self.check(column)?;
+        match storage {
+            DataType::FixedSizeList(item, size) => {
+                let in_place = self.extents.is_uniform() && self.values.len() == self.len * *size as usize;
+                let values = if in_place { self.values.clone() } else { self.values_with_gaps(*size as usize)? };
+                fixed_list(item, *size, values, self.nulls.clone(), self.len)
+            }
+            DataType::Struct(fields) => {
+                let DataType::FixedSizeList(size, rank) = fields[1].data_type() else {
+                    bail!("{storage} is not a tensor")
+                };
+                let shapes = fixed_list(size, *rank, Arc::new(Int32Array::from(self.shapes())), None, self.len)?;
+                let data = self.to_flat_lists(fields[0].data_type())?;
+                Ok(Arc::new(StructArray::try_new(fields.clone(), vec![data, shapes], self.nulls.clone())?))
+            }
+            _ if self.values.len() == self.len => with_nulls(&self.values, self.nulls.as_ref()),
+            _ => self.values_with_gaps(1),
+        }
+    }
+}

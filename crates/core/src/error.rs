@@ -1,0 +1,94 @@
+//! The one error type: a message and, where known, the row and nested field at fault.
+
+use std::fmt;
+
+use arrow::error::ArrowError;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A fault in a call's arguments or in the data.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Error {
+    message: String,
+    row: Option<usize>,
+    path: Vec<String>,
+}
+
+impl Error {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), row: None, path: Vec::new() }
+    }
+
+    /// Records the row within the array being read. Only a scan knows which stored row that is.
+    pub fn at_row(mut self, row: usize) -> Self {
+        self.row = Some(row);
+        self
+    }
+
+    /// Translates the row, when the array that was read is the child of a list.
+    pub fn map_row(mut self, outer: impl FnOnce(usize) -> usize) -> Self {
+        self.row = self.row.map(outer);
+        self
+    }
+
+    /// Records that the fault lies inside the struct field `name`.
+    pub fn in_field(mut self, name: &str) -> Self {
+        self.path.insert(0, name.to_owned());
+        self
+    }
+
+    /// Puts `context` and a colon before the message.
+    pub fn context(self, context: impl fmt::Display) -> Self {
+        Self { message: format!("{context}: {self}"), row: self.row, path: Vec::new() }
+    }
+
+    pub fn row(&self) -> Option<usize> {
+        self.row
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for name in &self.path {
+            write!(f, "field '{name}': ")?;
+        }
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<ArrowError> for Error {
+    fn from(error: ArrowError) -> Self {
+        Self::new(error.to_string())
+    }
+}
+
+/// Builds an [`Error`] from a format string.
+#[macro_export]
+macro_rules! fault {
+    ($($format:tt)*) => { $crate::Error::new(format!($($format)*)) };
+}
+
+/// Returns an [`Error`] built from a format string.
+#[macro_export]
+macro_rules! bail {
+    ($($format:tt)*) => { return Err($crate::fault!($($format)*).into()) };
+}
+
+/// The text "; did you mean 'x'?" for the known name nearest to `wanted`, or nothing if none is near.
+pub fn suggestion<'a>(wanted: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    // Edit distance is quadratic, and nobody misspells a name of this length by hand.
+    const LONGEST: usize = 128;
+    if wanted.len() > LONGEST {
+        return String::new();
+    }
+    let wanted = wanted.to_lowercase();
+    known
+        .into_iter()
+        .filter(|name| name.len() <= LONGEST)
+        .map(|name| (strsim::osa_distance(&wanted, &name.to_lowercase()), name))
+        .filter(|(distance, name)| *distance <= name.len().max(wanted.len()) / 2)
+        .min_by_key(|(distance, _)| *distance)
+        .map_or_else(String::new, |(_, name)| format!("; did you mean '{name}'?"))
+}

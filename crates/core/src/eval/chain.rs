@@ -1,0 +1,241 @@
+//! A tensor expression: a source and the steps that follow it, with the type that they give.
+//!
+//! Steps that only change strides cost nothing, so a chain copies where a step computes and once at its end.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Float64Array, Int64Array, UInt64Array, new_null_array};
+use arrow::datatypes::{DataType, Field};
+
+use super::{Pad, Sum, cast::cast, gather::gather};
+use crate::column::{Move, Rewrite, Stored, Tensors, with_nulls};
+use crate::kernels::Rounding;
+use crate::types::{ColumnType, Constant, DType, Dim, TensorType};
+use crate::{Result, bail, fault};
+
+#[derive(Clone)]
+enum Source {
+    /// An argument, or one field of a struct argument.
+    Input {
+        index: usize,
+        field: Option<usize>,
+        column: ColumnType,
+    },
+    Value(Tensors),
+}
+
+/// What is done to each row's tensor. The strings describe a dimension in messages.
+#[derive(Clone)]
+pub enum Step {
+    Move(Move),
+    Select {
+        axis: usize,
+        index: Box<Chain>,
+        dim: String,
+    },
+    /// Keeps these positions of an axis, which are known to be in range.
+    Gather {
+        axis: usize,
+        positions: Arc<[usize]>,
+    },
+    /// Fails unless an axis has this size.
+    Expect {
+        axis: usize,
+        size: usize,
+        what: String,
+    },
+    Cast(DType, Rounding),
+    Pad(Box<Pad>),
+    Sum(Box<Sum>),
+}
+
+#[derive(Clone)]
+pub struct Chain {
+    source: Source,
+    steps: Vec<Step>,
+    pub tensor: TensorType,
+    /// The column's fill, for as long as the steps leave its values as they are.
+    pub fill: Option<Constant>,
+}
+
+impl Chain {
+    pub fn input(index: usize, column: ColumnType) -> Self {
+        Self::field_of_input(index, None, column)
+    }
+
+    pub fn field_of_input(index: usize, field: Option<usize>, column: ColumnType) -> Self {
+        let (tensor, fill) = (column.tensor.clone(), column.fill.clone());
+        Self { source: Source::Input { index, field, column }, steps: Vec::new(), tensor, fill }
+    }
+
+    /// A constant of rank 0, which `dtype` must hold.
+    pub fn scalar(value: &Constant, dtype: DType) -> Result<Self> {
+        let array: ArrayRef = match *value {
+            Constant::Null => new_null_array(&dtype.to_arrow(), 1),
+            Constant::Bool(value) => Arc::new(BooleanArray::from(vec![value])),
+            Constant::Float(value) => Arc::new(Float64Array::from(vec![value])),
+            Constant::Int(value) if let Ok(value) = i64::try_from(value) => Arc::new(Int64Array::from(vec![value])),
+            Constant::Int(value) if let Ok(value) = u64::try_from(value) => Arc::new(UInt64Array::from(vec![value])),
+            _ => bail!("expected a number, got {value}"),
+        };
+        let value = cast(Tensors::load(crate::column::flatten(&array, &[])?)?, dtype, Rounding::Refused)?;
+        Ok(Self { source: Source::Value(value), steps: Vec::new(), tensor: TensorType::scalar(dtype), fill: None })
+    }
+
+    /// Adds a step, whose result has the type `tensor`.
+    pub fn then(mut self, step: Step, tensor: TensorType) -> Self {
+        self.steps.push(step);
+        self.typed(tensor)
+    }
+
+    /// The same values under other names or labels. Sizes that this fixes are checked when the result is stored.
+    pub fn typed(self, tensor: TensorType) -> Self {
+        Self { tensor, ..self }
+    }
+
+    pub fn permute(self, order: Vec<usize>) -> Self {
+        let tensor = self.tensor.keeping(&order);
+        self.then(Step::Move(Move::Permute(order)), tensor)
+    }
+
+    pub fn swap(self, first: usize, second: usize) -> Self {
+        let mut order: Vec<_> = (0..self.tensor.rank()).collect();
+        order.swap(first, second);
+        self.permute(order)
+    }
+
+    /// Adds a dimension of size 1.
+    pub fn insert(self, axis: usize, name: Option<&str>) -> Result<Self> {
+        let tensor = self.tensor.edit(|dims| dims.insert(axis, Dim::new(name, Some(1))))?;
+        Ok(self.then(Step::Move(Move::Insert(axis)), tensor))
+    }
+
+    pub fn select(self, axis: usize, index: Chain) -> Self {
+        let dim = format!("dimension {} of {}", self.tensor.describe(axis), self.tensor);
+        let tensor = self.tensor.without(&[axis]);
+        self.then(Step::Select { axis, index: Box::new(index), dim }, tensor)
+    }
+
+    pub fn cast(mut self, dtype: DType, rounding: Rounding) -> Self {
+        if dtype == self.tensor.dtype() {
+            return self;
+        }
+        self.fill = self.fill.filter(|fill| Self::scalar(fill, dtype).is_ok());
+        let tensor = self.tensor.with_dtype(dtype);
+        self.then(Step::Cast(dtype, rounding), tensor)
+    }
+
+    /// Puts the labels of an axis in the order of `like`, if both have labels.
+    pub fn align_labels(self, axis: usize, like: &Dim) -> Result<Self> {
+        let (Some(ours), Some(wanted)) = (&self.tensor.dims()[axis].labels, &like.labels) else { return Ok(self) };
+        if ours == wanted {
+            return Ok(self);
+        }
+        let differ = || fault!("dimension {} has other labels in {}", self.tensor.describe(axis), self.tensor);
+        let positions = ours.positions_of(wanted).ok_or_else(differ)?.into();
+        let tensor = self.tensor.labelled(axis, wanted.clone())?;
+        Ok(self.then(Step::Gather { axis, positions }, tensor))
+    }
+
+    /// The same values as `target`: its order of dimensions and labels, and its sizes, to be checked by row.
+    pub fn convert(self, target: &TensorType) -> Result<Self> {
+        target.common(&self.tensor)?;
+        let order = self.tensor.matching_axes(target).unwrap_or_default();
+        let mut chain = self.permute(order);
+        for (axis, wanted) in target.dims().iter().enumerate() {
+            if chain.tensor.dims()[axis].size.zip(wanted.size).is_some_and(|(size, wanted)| size != wanted) {
+                bail!(
+                    "cannot mix {target} with {}: the sizes of dimension {} differ",
+                    chain.tensor,
+                    target.describe(axis)
+                );
+            }
+            chain = chain.align_labels(axis, wanted)?;
+        }
+        Ok(chain.typed(target.clone()))
+    }
+
+    /// Computes the tensors. An input of one row is a constant.
+    pub fn run(&self, inputs: &[ArrayRef]) -> Result<Tensors> {
+        let mut tensors = match &self.source {
+            Source::Input { index, field, column } => Tensors::read(&input(inputs, *index, *field)?, column)?,
+            Source::Value(value) => value.clone(),
+        };
+        for step in &self.steps {
+            tensors = match step {
+                Step::Move(change) => tensors.moved(change.clone()),
+                Step::Select { axis, index, dim } => select(tensors, *axis, index.run(inputs)?, dim)?,
+                Step::Gather { axis, positions } => gather(&tensors, *axis, positions)?,
+                Step::Expect { axis, size, what } => expect(tensors, *axis, *size, what)?,
+                Step::Cast(dtype, rounding) => cast(tensors, *dtype, *rounding)?,
+                Step::Pad(pad) => pad.run(&tensors, inputs)?,
+                Step::Sum(sum) => sum.run(tensors, inputs)?,
+            };
+        }
+        Ok(tensors)
+    }
+
+    /// How the input's stored axes are ordered at the end of the chain, if no step does more than reorder them.
+    fn untouched_order(&self) -> Option<Vec<usize>> {
+        let Source::Input { column, .. } = &self.source else { return None };
+        self.steps.iter().try_fold(column.order.clone(), |order, step| match step {
+            Step::Move(Move::Permute(axes)) => Some(axes.iter().map(|&axis| order[axis]).collect()),
+            _ => None,
+        })
+    }
+
+    /// The type under which the result is cheapest to store.
+    pub fn column(&self) -> ColumnType {
+        let row_major = ColumnType { fill: self.fill.clone(), ..self.tensor.clone().into() };
+        match self.untouched_order() {
+            Some(order) => ColumnType { order, ..row_major },
+            None => row_major,
+        }
+    }
+
+    /// The result with dimension `i` stored as axis `order[i]`.
+    pub fn store(&self, inputs: &[ArrayRef], order: &[usize]) -> Result<Stored> {
+        if let Source::Input { index, field, column } = &self.source
+            && self.untouched_order().is_some_and(|untouched| untouched == order)
+        {
+            return Stored::read(&input(inputs, *index, *field)?, column);
+        }
+        let mut inverse: Vec<_> = (0..order.len()).collect();
+        inverse.sort_by_key(|&axis| order[axis]);
+        self.run(inputs)?.moved(Move::Permute(inverse)).into_stored()
+    }
+
+    /// The result as an array of `storage`, which is the tagged or the canonical form of `column`.
+    pub fn to_array(&self, inputs: &[ArrayRef], column: &ColumnType, storage: &DataType) -> Result<ArrayRef> {
+        self.store(inputs, &column.order)?.to_array(column, storage)
+    }
+
+    /// A chain over input 0 as a rewrite that gives the tagged `column`.
+    pub fn into_rewrite(self, name: &str, column: ColumnType) -> Rewrite {
+        let storage = column.tagged();
+        Rewrite::new(Field::new(name, storage.clone(), true), move |array| {
+            self.to_array(std::slice::from_ref(array), &column, &storage)
+        })
+    }
+}
+
+fn input(inputs: &[ArrayRef], index: usize, field: Option<usize>) -> Result<ArrayRef> {
+    let array = &inputs[index];
+    field.map_or_else(|| Ok(array.clone()), |field| with_nulls(array.as_struct().column(field), array.nulls()))
+}
+
+fn select(tensors: Tensors, axis: usize, index: Tensors, dim: &str) -> Result<Tensors> {
+    for block in tensors.rows().and(&index.per_row()).blocks() {
+        let (index, size) = (index.int(block.start), tensors.row_view(block.start).shape()[axis] as i64);
+        if !(-size..size).contains(&index) {
+            bail!("index {index} is out of range for {dim}, whose size is {size}; indices start at 0");
+        }
+    }
+    Ok(tensors.moved(Move::Select(axis, Arc::new(index))))
+}
+
+fn expect(tensors: Tensors, axis: usize, size: usize, what: &str) -> Result<Tensors> {
+    let other =
+        tensors.rows().blocks().map(|block| tensors.row_view(block.start).shape()[axis]).find(|&other| other != size);
+    other.map_or(Ok(tensors), |other| Err(fault!("expected {size} {what}, got {other}")))
+}

@@ -1,0 +1,70 @@
+//! The Rust types of elements, and dispatch from a dtype to them.
+
+use arrow::datatypes::ArrowNativeType;
+use bytemuck::Pod;
+use half::f16;
+
+/// An element in memory. Booleans are `u8`, 0 or 1.
+pub trait Cell: Pod + ArrowNativeType {}
+
+impl<T: Pod + ArrowNativeType> Cell for T {}
+
+/// Evaluates `$body` with `$T` as the Rust type of a dtype.
+macro_rules! with_cell {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        $crate::kernels::with_cell!(@ $dtype, $T, $body,
+            Bool u8, UInt8 u8, UInt16 u16, UInt32 u32, UInt64 u64, Int8 i8, Int16 i16, Int32 i32, Int64 i64,
+            Float16 half::f16, Float32 f32, Float64 f64)
+    };
+    (@ $dtype:expr, $T:ident, $body:expr, $($variant:ident $cell:ty),*) => {
+        match $dtype {
+            $($crate::types::DType::$variant => {
+                type $T = $cell;
+                $body
+            })*
+        }
+    };
+}
+
+/// Evaluates `$body` with `$T` as an unsigned integer of a dtype's width. Moving data needs no more.
+macro_rules! with_width {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        $crate::kernels::with_width!(@ $dtype, $T, $body, 1 u8, 2 u16, 4 u32)
+    };
+    (@ $dtype:expr, $T:ident, $body:expr, $($width:literal $cell:ty),*) => {
+        match $dtype.width() {
+            $($width => {
+                type $T = $cell;
+                $body
+            })*
+            _ => {
+                type $T = u64;
+                $body
+            }
+        }
+    };
+}
+
+pub(crate) use {with_cell, with_width};
+
+/// `f16::to_f32` without branches, so that loops over it vectorise.
+#[inline(always)]
+pub(super) fn half_to_f32(half: f16) -> f32 {
+    const SMALLEST_SUBNORMAL: f32 = 1.0 / (1 << 24) as f32;
+    let bits = u32::from(half.to_bits());
+    let magnitude = bits & 0x7fff;
+    let rebiased = (magnitude << 13) + if magnitude >= 0x7c00 { (255 - 31) << 23 } else { (127 - 15) << 23 };
+    let subnormal = (magnitude as i32 as f32 * SMALLEST_SUBNORMAL).to_bits();
+    f32::from_bits(if magnitude < 0x400 { subnormal } else { rebiased } | (bits & 0x8000) << 16)
+}
+
+/// The nearest `f16`. `f16::from_f64` rounds twice, by way of `f32`; rounding the first step to odd cures that.
+#[inline(always)]
+pub(super) fn f64_to_half(value: f64) -> f16 {
+    let nearest = value as f32;
+    let mut bits = nearest.to_bits();
+    if nearest.is_finite() && f64::from(nearest) != value && bits & 1 == 0 {
+        bits = if f64::from(nearest).abs() > value.abs() { bits - 1 } else { bits + 1 };
+    }
+    f16::from_f32_const(f32::from_bits(bits))
+}

@@ -1,0 +1,236 @@
+//! Converts between dtypes, a tile at a time, by way of four wide types. That takes 12 loops in and 48 out, where
+//! converting each pair directly would take 144.
+
+use std::mem::MaybeUninit;
+
+use half::f16;
+
+use super::cell::{f64_to_half, half_to_f32};
+use super::{Cell, Isa, with_cell};
+use crate::types::DType;
+
+const TILE: usize = 512;
+
+/// What becomes of a fraction that is converted to an integer, or of a number other than 0 and 1 made a boolean.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Rounding {
+    /// It is cut towards zero, or counts as true, as in NumPy.
+    Allowed,
+    /// It does not fit.
+    Refused,
+}
+
+/// Converts the elements in `source` and writes them all to `target`. Both are bytes, aligned for their dtypes.
+///
+/// The error is the position of the first element that does not fit.
+pub fn convert(
+    isa: Isa,
+    (from, source): (DType, &[u8]),
+    (to, target): (DType, &mut [MaybeUninit<u8>]),
+    rounding: Rounding,
+) -> Result<(), usize> {
+    assert_eq!(source.len() / from.width(), target.len() / to.width());
+    with_cell!(from, S => widen_tiles::<S>(isa, bytemuck::cast_slice(source), to, target, rounding))
+}
+
+fn widen_tiles<S: Widen>(
+    isa: Isa,
+    source: &[S],
+    to: DType,
+    target: &mut [MaybeUninit<u8>],
+    rounding: Rounding,
+) -> Result<(), usize> {
+    let mut wide = [S::Wide::default(); TILE];
+    for (tile, (source, target)) in source.chunks(TILE).zip(target.chunks_mut(TILE * to.width())).enumerate() {
+        let wide = &mut wide[..source.len()];
+        isa.run(
+            #[inline(always)]
+            || wide.iter_mut().zip(source).for_each(|(wide, cell)| *wide = cell.widen()),
+        );
+        narrow_tile(isa, wide, to, target, rounding).map_err(|position| tile * TILE + position)?;
+    }
+    Ok(())
+}
+
+#[inline(never)]
+fn narrow_tile<W: Wide>(
+    isa: Isa,
+    wide: &[W],
+    to: DType,
+    target: &mut [MaybeUninit<u8>],
+    rounding: Rounding,
+) -> Result<(), usize> {
+    if rounding == Rounding::Refused && !to.is_float() {
+        let whole = |value: f64| if to == DType::Bool { value == 0.0 || value == 1.0 } else { value.fract() == 0.0 };
+        wide.iter().position(|value| !whole(value.to_f64())).map_or(Ok(()), Err)?;
+    }
+    if to == DType::Bool {
+        return write_all(isa, wide, target, |value| (u8::from(value != W::default()), true));
+    }
+    with_cell!(to, T => write_all(isa, wide, target, W::narrow::<T>))
+}
+
+#[inline(always)]
+fn write_all<W: Wide, T: Cell>(
+    isa: Isa,
+    wide: &[W],
+    target: &mut [MaybeUninit<u8>],
+    narrow: impl Fn(W) -> (T, bool),
+) -> Result<(), usize> {
+    // SAFETY: `MaybeUninit<T>` is valid for any bytes, and `align_to_mut` keeps to the slice.
+    let (_, target, _) = unsafe { target.align_to_mut::<MaybeUninit<T>>() };
+    assert_eq!(target.len(), wide.len(), "the target is aligned for its dtype");
+    let all_fit = isa.run(
+        #[inline(always)]
+        || {
+            let mut all_fit = true;
+            for (target, &value) in target.iter_mut().zip(wide) {
+                let (cell, fits) = narrow(value);
+                target.write(cell);
+                all_fit &= fits;
+            }
+            all_fit
+        },
+    );
+    if all_fit { Ok(()) } else { Err(wide.iter().take_while(|&&value| narrow(value).1).count()) }
+}
+
+trait Widen: Cell {
+    type Wide: Wide;
+    fn widen(self) -> Self::Wide;
+}
+
+trait Wide: Cell {
+    fn narrow<T: Narrow>(self) -> (T, bool);
+    fn to_f64(self) -> f64;
+}
+
+/// Each method gives the converted value, and whether it fits.
+trait Narrow: Cell {
+    fn of_i64(value: i64) -> (Self, bool);
+    fn of_u64(value: u64) -> (Self, bool);
+    fn of_f64(value: f64) -> (Self, bool);
+
+    #[inline(always)]
+    fn of_f32(value: f32) -> (Self, bool) {
+        Self::of_f64(value.into())
+    }
+}
+
+macro_rules! widen {
+    ($($cell:ty => $wide:ty | $widen:expr,)*) => {
+        $(impl Widen for $cell {
+            type Wide = $wide;
+
+            #[inline(always)]
+            fn widen(self) -> $wide {
+                $widen(self)
+            }
+        })*
+    };
+}
+
+// `f32` holds every integer of up to 16 bits, and vectorises where 64-bit integers do not.
+widen! {
+    u8 => f32 | f32::from, u16 => f32 | f32::from, i8 => f32 | f32::from, i16 => f32 | f32::from,
+    u32 => f64 | f64::from, i32 => f64 | f64::from, u64 => u64 | u64::from, i64 => i64 | i64::from,
+    f16 => f32 | half_to_f32, f32 => f32 | f32::from, f64 => f64 | f64::from,
+}
+
+macro_rules! wide {
+    ($($wide:ty => $method:ident,)*) => {
+        $(impl Wide for $wide {
+            #[inline(always)]
+            fn narrow<T: Narrow>(self) -> (T, bool) {
+                T::$method(self)
+            }
+
+            fn to_f64(self) -> f64 {
+                self as f64
+            }
+        })*
+    };
+}
+
+wide! { i64 => of_i64, u64 => of_u64, f32 => of_f32, f64 => of_f64, }
+
+macro_rules! narrow_to_integer {
+    ($($cell:ty),*) => {
+        $(impl Narrow for $cell {
+            #[inline(always)]
+            fn of_i64(value: i64) -> (Self, bool) {
+                (value as Self, Self::try_from(value).is_ok())
+            }
+
+            #[inline(always)]
+            fn of_u64(value: u64) -> (Self, bool) {
+                (value as Self, Self::try_from(value).is_ok())
+            }
+
+            #[inline(always)]
+            fn of_f64(value: f64) -> (Self, bool) {
+                // Both bounds are zero or powers of two, so `f64` holds them exactly.
+                let (lowest, past_highest) = (Self::MIN as f64, (Self::MAX as u128 + 1) as f64);
+                let whole = value.trunc();
+                let fits = whole >= lowest && whole < past_highest;
+                let safe = if fits { whole } else { 0.0 };
+                // SAFETY: `safe` is a whole number within the type's range.
+                (unsafe { safe.to_int_unchecked() }, fits)
+            }
+        })*
+    };
+}
+
+narrow_to_integer!(u8, u16, u32, u64, i8, i16, i32, i64);
+
+macro_rules! narrow_to_float {
+    ($($cell:ty),*) => {
+        $(impl Narrow for $cell {
+            #[inline(always)]
+            fn of_i64(value: i64) -> (Self, bool) {
+                (value as Self, true)
+            }
+
+            #[inline(always)]
+            fn of_u64(value: u64) -> (Self, bool) {
+                (value as Self, true)
+            }
+
+            #[inline(always)]
+            fn of_f64(value: f64) -> (Self, bool) {
+                (value as Self, (value as Self).is_finite() == value.is_finite())
+            }
+
+            #[inline(always)]
+            fn of_f32(value: f32) -> (Self, bool) {
+                (value.into(), true)
+            }
+        })*
+    };
+}
+
+narrow_to_float!(f32, f64);
+
+impl Narrow for f16 {
+    #[inline(always)]
+    fn of_i64(value: i64) -> (Self, bool) {
+        Self::of_f32(value as f32)
+    }
+
+    #[inline(always)]
+    fn of_u64(value: u64) -> (Self, bool) {
+        Self::of_f32(value as f32)
+    }
+
+    #[inline(always)]
+    fn of_f64(value: f64) -> (Self, bool) {
+        let half = f64_to_half(value);
+        (half, half.is_finite() == value.is_finite())
+    }
+
+    #[inline(always)]
+    fn of_f32(value: f32) -> (Self, bool) {
+        let half = f16::from_f32_const(value);
+        (half, half.is_finite() == value.is_finite())
+    }
+}

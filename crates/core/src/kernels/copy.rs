@@ -1,0 +1,128 @@
+//! Moves elements between strided views: by runs where both are contiguous, and by tiles where they cross.
+
+use std::mem::MaybeUninit;
+
+use super::walk::{Axis, Walk};
+use super::{Cell, Isa, View};
+
+/// The side of the squares in which a transpose moves data through registers.
+const TILE: usize = 8;
+
+/// The rows that a transpose finishes before it moves on, so that the lines it reads are still in cache when the
+/// next tiles need them.
+const BAND: usize = 64;
+
+/// Runs of up to this many elements cost less to move one by one than through `memcpy`.
+const SHORT_RUN: usize = 4;
+
+/// Writes every element of the view `to` with the one at the same position of `from`.
+pub fn copy<T: Cell>(isa: Isa, source: &[T], from: &View, target: &mut [MaybeUninit<T>], to: &View) {
+    assert!(from.fits(source.len()) && to.fits(target.len()), "a view lies outside its buffer");
+    let Some(mut walk) = Walk::new(from, to, |axis| axis.to) else { return };
+    let inner = walk.take_innermost();
+    let crossing = if inner.to == 1 && inner.from.unsigned_abs() > 1 { walk.take(|axis| axis.from == 1) } else { None };
+    let outer = crossing.unwrap_or_else(|| walk.take_innermost());
+    let (source, target) = (source.as_ptr(), target.as_mut_ptr().cast::<T>());
+    isa.run(
+        #[inline(always)]
+        || {
+            walk.for_each(
+                #[inline(always)]
+                |from, to| {
+                    // SAFETY: the walk and the two axes taken from it reach only positions of the two views, which
+                    // were found above to lie inside their slices. The slices cannot overlap, as one is `&mut`.
+                    unsafe {
+                        let (source, target) = (source.offset(from), target.offset(to));
+                        if crossing.is_some() {
+                            transpose(source, target, outer, inner);
+                        } else {
+                            runs(source, target, outer, inner);
+                        }
+                    }
+                },
+            );
+        },
+    );
+}
+
+/// # Safety
+/// Every position of the two axes must be readable from `source` and writable from `target`, without overlap.
+#[inline(always)]
+unsafe fn runs<T: Cell>(source: *const T, target: *mut T, outer: Axis, inner: Axis) {
+    for row in 0..outer.size as isize {
+        // SAFETY: all offsets are positions of the two axes.
+        unsafe {
+            let (source, target) = (source.offset(row * outer.from), target.offset(row * outer.to));
+            match (inner.from, inner.to) {
+                (1, 1) if inner.size > SHORT_RUN => target.copy_from_nonoverlapping(source, inner.size),
+                (0, 1) => {
+                    let run = std::slice::from_raw_parts_mut(target.cast::<MaybeUninit<T>>(), inner.size);
+                    run.fill(MaybeUninit::new(source.read()));
+                }
+                _ => {
+                    for column in 0..inner.size as isize {
+                        target.offset(column * inner.to).write(source.offset(column * inner.from).read());
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Copies a plane that is contiguous along `rows` in the source and along `columns` in the target.
+///
+/// # Safety
+/// As for [`runs`].
+#[inline(always)]
+unsafe fn transpose<T: Cell>(source: *const T, target: *mut T, rows: Axis, columns: Axis) {
+    let (whole_rows, whole_columns) = (rows.size / TILE * TILE, columns.size / TILE * TILE);
+    // SAFETY: `at` is given only positions of the two axes, tiles end at `whole_rows` and `whole_columns`, and the
+    // two calls of `runs` cover the edges that are left. An array of `T` is aligned as `T` is.
+    unsafe {
+        let at = |row: usize, column: usize| {
+            (source.add(row).offset(column as isize * columns.from), target.add(column).offset(row as isize * rows.to))
+        };
+        for band in (0..whole_rows).step_by(BAND) {
+            for column in (0..whole_columns).step_by(TILE) {
+                for row in (band..whole_rows.min(band + BAND)).step_by(TILE) {
+                    let mut tile = [[T::default(); TILE]; TILE];
+                    for (line, cells) in tile.iter_mut().enumerate() {
+                        *cells = at(row, column + line).0.cast::<[T; TILE]>().read();
+                    }
+                    for line in 0..TILE {
+                        at(row + line, column)
+                            .1
+                            .cast::<[T; TILE]>()
+                            .write(std::array::from_fn(|cell| tile[cell][line]));
+                    }
+                }
+            }
+        }
+        if whole_columns < columns.size && whole_rows > 0 {
+            let (source, target) = at(0, whole_columns);
+            runs(
+                source,
+                target,
+                Axis { size: whole_rows, ..rows },
+                Axis { size: columns.size - whole_columns, ..columns },
+            );
+        }
+        if whole_rows < rows.size {
+            let (source, target) = at(whole_rows, 0);
+            runs(source, target, Axis { size: rows.size - whole_rows, ..rows }, columns);
+        }
+    }
+}
+
+/// Writes each element of `source` where `mask` is set, and zero bits elsewhere.
+pub fn keep_where<T: Cell>(isa: Isa, source: &[T], mask: &[u8], target: &mut [MaybeUninit<T>]) {
+    assert!(source.len() == target.len() && mask.len() == target.len());
+    isa.run(
+        #[inline(always)]
+        || {
+            for ((target, &value), &keep) in target.iter_mut().zip(source).zip(mask) {
+                target.write(if keep != 0 { value } else { T::zeroed() });
+            }
+        },
+    );
+}

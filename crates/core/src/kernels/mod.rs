@@ -1,0 +1,20 @@
+//! Loops over slices. Nothing here knows of Arrow, rows or nulls.
+
+mod cell;
+mod convert;
+mod copy;
+mod isa;
+mod sum;
+mod view;
+mod walk;
+
+pub use cell::Cell;
+pub(crate) use cell::{with_cell, with_width};
+pub use convert::{Rounding, convert};
+pub use copy::{copy, keep_where};
+pub use isa::Isa;
+pub use sum::{Summand, Total, accumulate};
+pub use view::View;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,109 @@
+//! Where a tensor's elements lie in a slice.
+
+use crate::types::MAX_RANK;
+
+/// Beside a tensor's own axes there is one for the rows, and one more for the groups that rows are collated into.
+pub(super) const MAX_AXES: usize = MAX_RANK + 2;
+
+/// A shape with strides, in elements. Changing a view moves no data.
+#[derive(Debug, Clone, Copy)]
+pub struct View {
+    pub offset: isize,
+    rank: usize,
+    shape: [usize; MAX_AXES],
+    strides: [isize; MAX_AXES],
+}
+
+impl View {
+    /// A row-major view whose first element is at `offset`.
+    #[inline]
+    pub fn dense(offset: usize, shape: impl IntoIterator<Item = usize>) -> Self {
+        let mut view = Self { offset: offset as isize, rank: 0, shape: [0; MAX_AXES], strides: [0; MAX_AXES] };
+        for size in shape {
+            view.shape[view.rank] = size;
+            view.rank += 1;
+        }
+        let mut stride = 1;
+        for axis in (0..view.rank).rev() {
+            view.strides[axis] = stride;
+            stride *= view.shape[axis] as isize;
+        }
+        view
+    }
+
+    /// The element at `offset`, repeated to fill `shape`.
+    pub fn repeated(offset: isize, shape: &[usize]) -> Self {
+        Self { offset, strides: [0; MAX_AXES], ..Self::dense(0, shape.iter().copied()) }
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.shape[..self.rank]
+    }
+
+    pub fn strides(&self) -> &[isize] {
+        &self.strides[..self.rank]
+    }
+
+    pub fn count(&self) -> usize {
+        self.shape().iter().product()
+    }
+
+    /// Whether the elements follow one another in row-major order.
+    pub fn is_dense(&self) -> bool {
+        let mut expected = 1;
+        self.shape().iter().zip(self.strides()).rev().all(|(&size, &stride)| {
+            let in_place = size == 1 || stride == expected;
+            expected *= size as isize;
+            in_place
+        })
+    }
+
+    /// Whether every element lies inside a slice of `len` elements.
+    pub fn fits(&self, len: usize) -> bool {
+        let (mut low, mut high) = (self.offset as i128, self.offset as i128);
+        for (&size, &stride) in self.shape().iter().zip(self.strides()) {
+            if size == 0 {
+                return true;
+            }
+            *(if stride < 0 { &mut low } else { &mut high }) += (size as i128 - 1) * stride as i128;
+        }
+        low >= 0 && high < len as i128
+    }
+
+    /// Reorders the axes after the first `leading`: the `i`th of them becomes what the `order[i]`th was.
+    pub fn permute(&mut self, leading: usize, order: &[usize]) {
+        let before = *self;
+        for (axis, &source) in order.iter().enumerate() {
+            self.shape[leading + axis] = before.shape[leading + source];
+            self.strides[leading + axis] = before.strides[leading + source];
+        }
+    }
+
+    /// Keeps `size` positions of an axis, from `start`.
+    pub fn narrow(&mut self, axis: usize, start: usize, size: usize) {
+        self.offset += start as isize * self.strides[axis];
+        self.shape[axis] = size;
+    }
+
+    /// Keeps one position of an axis, and removes the axis.
+    pub fn select(&mut self, axis: usize, index: usize) {
+        self.offset += index as isize * self.strides[axis];
+        self.shape.copy_within(axis + 1..self.rank, axis);
+        self.strides.copy_within(axis + 1..self.rank, axis);
+        self.rank -= 1;
+    }
+
+    /// Adds an axis along which the rest repeats `size` times.
+    pub fn insert(&mut self, axis: usize, size: usize) {
+        self.shape.copy_within(axis..self.rank, axis + 1);
+        self.strides.copy_within(axis..self.rank, axis + 1);
+        self.rank += 1;
+        self.stretch(axis, size);
+    }
+
+    /// Repeats the first position of an axis `size` times.
+    pub fn stretch(&mut self, axis: usize, size: usize) {
+        self.shape[axis] = size;
+        self.strides[axis] = 0;
+    }
+}

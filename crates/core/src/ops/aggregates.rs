@@ -1,0 +1,113 @@
+//! Aggregates over rows.
+
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, Field};
+
+use super::facts::sizes_of;
+use super::{Args, BoundAggregate};
+use crate::column::{Move, Rewrite, Tensors};
+use crate::eval::{Chain, Collate, Join, Piece, Sum, summing};
+use crate::kernels::Rounding;
+use crate::types::{ColumnType, Constant, DType, Dim, TensorType};
+use crate::{Result, bail};
+
+const BATCH: &str = "batch";
+
+ops! {
+    /// Sums element by element over rows, and over `dims` too, whose sizes may differ by row. Null rows are skipped.
+    tensor_sum_agg(x: Data; dims: Constant) = Aggregate(|args| sum(args, false)),
+    methods [sum_agg(), sum_agg_over(dims)],
+    example "tensor_sum_agg(x) FROM (VALUES ([1, 2]), ([10, 20])) t(x)" => "int64[2] [11, 22]";
+
+    /// Averages element by element over rows, and over `dims` too, with every element weighing the same.
+    /// Null rows are skipped.
+    tensor_mean_agg(x: Data; dims: Constant) = Aggregate(|args| sum(args, true)),
+    methods [mean_agg(), mean_agg_over(dims)],
+    example "tensor_mean_agg(x, 0) FROM (VALUES ([1, 2, 3]), ([10])) t(x)" => "4.0";
+
+    /// Pads rows to one shape and stacks them along a new first dimension, `batch`, in the order of `ORDER BY`.
+    /// Only `pad_dims`, by default all, may differ in size. A null row is an error.
+    tensor_collate(x: Data; pad_dims: Constant, pad_value: Data, side: Constant) = Aggregate(collate),
+    methods [collate(), collate_with(pad_dims, pad_value, side)],
+    example "tensor_collate(tensor(x, ['pos']) ORDER BY id) FROM (VALUES (1, [7]), (2, [8, 9])) t(id, x)" => "int64[batch=2, pos=2] [[7, 0], [8, 9]]";
+
+    /// A mask over `batch` and `dim` that is true where `tensor_collate` has data.
+    tensor_collate_mask(x: Data, dim: Constant; side: Constant) = Aggregate(collate_mask),
+    methods [collate_mask(dim), collate_mask_with(dim, side)],
+    example "tensor_collate_mask(tensor(x, ['pos']), 'pos' ORDER BY id) FROM (VALUES (1, [7]), (2, [8, 9])) t(id, x)" => "bool[batch=2, pos=2] [[true, false], [true, true]]";
+}
+
+fn sum(args: &Args, mean: bool) -> Result<BoundAggregate> {
+    let x = args.tensor(0)?;
+    let mut axes = if args.has(1) { x.tensor.axes(args.constant(1))? } else { Vec::new() };
+    axes.sort_unstable();
+    let sum = Sum { tensor: x.tensor.clone(), axes, mean, mask: None };
+    let output = ColumnType::from(sum.output()).tagged();
+    Ok(BoundAggregate {
+        output,
+        state: DataType::LargeBinary,
+        ordered: false,
+        start: Arc::new(move || summing(x.clone(), sum.clone())),
+    })
+}
+
+fn batched(tensor: &TensorType) -> Result<TensorType> {
+    if tensor.position(BATCH).is_some() {
+        bail!("{tensor} already has a dimension '{BATCH}'; give it another name with tensor_rename");
+    }
+    tensor.edit(|dims| dims.insert(0, Dim::new(Some(BATCH), None)))
+}
+
+fn collate(args: &Args) -> Result<BoundAggregate> {
+    let x = args.tensor(0)?;
+    let (column, dtype) = (x.column(), x.tensor.dtype());
+    let collate = Collate { tensor: x.tensor.clone(), padded: x.tensor.axes(args.constant(1))?, side: args.side(3)? };
+    let output = ColumnType { fill: x.fill.clone(), ..batched(&x.tensor)?.into() };
+    let mut fill = args.fill(2, &x)?;
+    let mut kept = vec![(0, x.into_rewrite("x", column.clone()))];
+    if args.known(2).is_none() {
+        let scalar = ColumnType::from(TensorType::scalar(dtype));
+        kept.push((
+            2,
+            Chain::input(0, args.column(2)?).cast(dtype, Rounding::Refused).into_rewrite("fill", scalar.clone()),
+        ));
+        fill = Chain::input(1, scalar);
+    }
+    let join = move |batches: &[&[ArrayRef]], groups: &[Vec<(usize, usize)>]| {
+        let load = |columns: &&[ArrayRef]| Ok((Tensors::read(&columns[0], &column)?, fill.run(columns)?));
+        let batches = batches.iter().map(load).collect::<Result<Vec<_>>>()?;
+        let piece = |run: &[(usize, usize)]| {
+            let (batch, row) = run[0];
+            Piece { tensors: &batches[batch].0, fill: &batches[batch].1, rows: row..row + run.len() }
+        };
+        let pieces = |rows: &Vec<(usize, usize)>| rows.chunk_by(|a, b| (a.0, a.1 + 1) == *b).map(piece).collect();
+        collate.run(&groups.iter().map(pieces).collect::<Vec<_>>())
+    };
+    Ok(Join { kept, output, join: Arc::new(join) }.into())
+}
+
+fn collate_mask(args: &Args) -> Result<BoundAggregate> {
+    let column = args.column(0)?;
+    let axis = column.tensor.axis(args.constant(1))?;
+    let tensor = column.tensor.keeping(&[axis]).with_dtype(DType::Bool);
+    let output = batched(&tensor)?.into();
+    let collate = Collate { tensor, padded: vec![0], side: args.side(2)? };
+    let flag = |value| Chain::scalar(&Constant::Bool(value), DType::Bool)?.run(&[]);
+    let (data, padding) = (flag(true)?, flag(false)?);
+
+    // Only the sizes are kept. Each row is then one `true`, repeated to its size.
+    let sizes = Rewrite::new(Field::new("size", DataType::Int64, true), move |array| sizes_of(array, &column, &[axis]));
+    let join = move |batches: &[&[ArrayRef]], groups: &[Vec<(usize, usize)>]| {
+        let repeated = |columns: &&[ArrayRef]| {
+            let sizes = Tensors::load(crate::column::flatten(&columns[0], &[])?)?;
+            Ok(data.clone().moved(Move::Repeat(0, Arc::new(sizes))))
+        };
+        let batches = batches.iter().map(repeated).collect::<Result<Vec<_>>>()?;
+        let piece =
+            |&(batch, row): &(usize, usize)| Piece { tensors: &batches[batch], fill: &padding, rows: row..row + 1 };
+        collate.run(&groups.iter().map(|rows| rows.iter().map(piece).collect()).collect::<Vec<_>>())
+    };
+    Ok(Join { kept: vec![(0, sizes)], output, join: Arc::new(join) }.into())
+}

@@ -1,0 +1,71 @@
+//! An operation once its argument types are known.
+
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, Field};
+
+use crate::Result;
+use crate::column::Rewrite;
+use crate::eval::{Aggregate, Chain, Join, Joining};
+
+type Run = dyn Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync;
+
+/// A function of columns.
+#[derive(Clone)]
+pub struct Bound {
+    /// The result's type and metadata. The name means nothing.
+    pub field: Field,
+    run: Arc<Run>,
+}
+
+impl Bound {
+    pub fn new(output: DataType, run: impl Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync + 'static) -> Self {
+        Self { field: Field::new("", output, true), run: Arc::new(run) }
+    }
+
+    /// Computes a batch. An input of one row is a constant, and the result has one row if all that it reads do.
+    pub fn run(&self, inputs: &[ArrayRef]) -> Result<ArrayRef> {
+        (self.run)(inputs)
+    }
+}
+
+impl From<Chain> for Bound {
+    fn from(chain: Chain) -> Self {
+        let column = chain.column();
+        let storage = column.tagged();
+        Self::new(storage.clone(), move |inputs| chain.to_array(inputs, &column, &storage))
+    }
+}
+
+/// A rewrite of the first argument.
+impl From<Rewrite> for Bound {
+    fn from(rewrite: Rewrite) -> Self {
+        Self {
+            field: rewrite.field.as_ref().clone().with_nullable(true),
+            run: Arc::new(move |inputs| rewrite.apply(&inputs[0])),
+        }
+    }
+}
+
+/// An aggregate of columns.
+#[derive(Clone)]
+pub struct BoundAggregate {
+    pub output: DataType,
+    /// The type of partial results.
+    pub state: DataType,
+    /// Whether the order of the rows matters.
+    pub ordered: bool,
+    pub start: Arc<dyn Fn() -> Box<dyn Aggregate> + Send + Sync>,
+}
+
+impl From<Join> for BoundAggregate {
+    fn from(join: Join) -> Self {
+        Self {
+            output: join.output.tagged(),
+            state: join.state_type(),
+            ordered: true,
+            start: Arc::new(move || Box::new(Joining::new(join.clone()))),
+        }
+    }
+}

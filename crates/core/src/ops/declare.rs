@@ -1,0 +1,145 @@
+//! What an operation declares.
+
+use arrow::array::new_null_array;
+use arrow::datatypes::DataType;
+
+use super::{Arg, Args, Bound, BoundAggregate};
+use crate::{Result, bail};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum ParamKind {
+    /// A column or a constant.
+    Data,
+    Constant,
+}
+
+#[derive(Debug)]
+pub struct Param {
+    pub name: &'static str,
+    pub kind: ParamKind,
+    pub optional: bool,
+}
+
+#[derive(Debug)]
+pub enum Bind {
+    Scalar(fn(&Args) -> Result<Bound>),
+    Aggregate(fn(&Args) -> Result<BoundAggregate>),
+}
+
+#[derive(Debug)]
+pub struct Op {
+    pub name: &'static str,
+    pub params: &'static [Param],
+    pub doc: &'static str,
+    /// What follows `SELECT` in a query, and the one value that it prints.
+    pub example: (&'static str, &'static str),
+    pub bind: Bind,
+}
+
+/// An operation's name identifies it.
+impl PartialEq for Op {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Op {}
+
+impl std::hash::Hash for Op {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+impl Op {
+    /// As in `tensor_sum(x [, dims [, mask]])`.
+    pub fn signature(&self) -> String {
+        let mut text = format!("{}(", self.name);
+        for (position, param) in self.params.iter().enumerate() {
+            text += if position == 0 {
+                ""
+            } else if param.optional {
+                " [, "
+            } else {
+                ", "
+            };
+            text += param.name;
+        }
+        text + &"]".repeat(self.params.iter().filter(|param| param.optional).count()) + ")"
+    }
+
+    pub fn is_aggregate(&self) -> bool {
+        matches!(self.bind, Bind::Aggregate(_))
+    }
+
+    /// The first parameter that needs a constant and has none.
+    pub fn missing_constant(&self, args: &[Arg]) -> Option<&'static str> {
+        let missing = |(param, arg): &(&Param, &Arg)| param.kind == ParamKind::Constant && arg.constant.is_none();
+        self.params.iter().zip(args).find(missing).map(|(param, _)| param.name)
+    }
+
+    fn check<'a>(&'static self, args: &'a [Arg]) -> Result<Args<'a>> {
+        if args.len() > self.params.len() || self.params.get(args.len()).is_some_and(|param| !param.optional) {
+            bail!("the call has {} arguments; the form is {}", args.len(), self.signature());
+        }
+        if let Some(param) = self.missing_constant(args) {
+            bail!("the argument '{param}' must be a constant");
+        }
+        Ok(Args::new(self, args))
+    }
+
+    pub fn bind_scalar(&'static self, args: &[Arg]) -> Result<Bound> {
+        let bind = || match (self.check(args)?, &self.bind) {
+            _ if args[0].field.data_type().is_null() => {
+                Ok(Bound::new(DataType::Null, |inputs| Ok(new_null_array(&DataType::Null, inputs[0].len()))))
+            }
+            (args, Bind::Scalar(bind)) => bind(&args),
+            (_, Bind::Aggregate(_)) => bail!("this is an aggregate"),
+        };
+        bind().map_err(|error| error.context(self.name))
+    }
+
+    pub fn bind_aggregate(&'static self, args: &[Arg]) -> Result<BoundAggregate> {
+        let bind = || match (self.check(args)?, &self.bind) {
+            (args, Bind::Aggregate(bind)) => bind(&args),
+            (_, Bind::Scalar(_)) => bail!("this is not an aggregate"),
+        };
+        bind().map_err(|error| error.context(self.name))
+    }
+}
+
+/// Declares a file's operations, as `OPS`, and their methods on [`Builder`](super::Builder).
+///
+/// Parameters after a semicolon are optional. Each method lists the arguments that it takes after the first.
+macro_rules! ops {
+    ($(
+        $(#[doc = $doc:literal])+
+        $name:ident($($param:ident: $kind:ident),+ $(; $($optional:ident: $optional_kind:ident),+)?) = $shape:ident($bind:expr),
+        methods $methods:tt,
+        example $sql:literal => $gives:literal;
+    )+) => {
+        pub(super) static OPS: &[$crate::ops::Op] = &[$($crate::ops::Op {
+            name: stringify!($name),
+            params: &[
+                $($crate::ops::Param { name: stringify!($param), kind: $crate::ops::ParamKind::$kind, optional: false },)+
+                $($($crate::ops::Param { name: stringify!($optional), kind: $crate::ops::ParamKind::$optional_kind, optional: true },)+)?
+            ],
+            doc: concat!($($doc),+),
+            example: ($sql, $gives),
+            bind: $crate::ops::Bind::$shape($bind),
+        }),+];
+
+        impl<E: $crate::ops::Engine> $crate::ops::Builder<E> {
+            $(ops!(@methods $name, concat!($($doc),+), $methods);)+
+        }
+    };
+    (@methods $name:ident, $doc:expr, [$($method:ident($($arg:ident),*)),+]) => {
+        $(
+            #[doc = $doc]
+            #[doc = concat!("\n\nIn SQL: `", stringify!($name), "`.")]
+            pub fn $method(self $(, $arg: impl $crate::ops::IntoArg<E>)*) -> E::Expr {
+                self.call(stringify!($name), vec![$($arg.into_arg()),*])
+            }
+        )+
+    };
+}

@@ -1,0 +1,194 @@
+//! Arrow's canonical tensor types, in field metadata, and Hugging Face's `ArrayND`.
+//!
+//! The JSON is handled here because arrow-rs 59 and pyarrow each reject what the other writes. We write pyarrow's
+//! compact form. Labels and the fill go in two places: pyarrow drops unknown keys of the extension's JSON but keeps
+//! other field metadata, and Polars does the opposite.
+
+use std::collections::HashMap;
+
+use arrow::datatypes::{DataType, Field};
+use serde_json::{Map, Value, json};
+
+use super::{ColumnType, Constant, DType, Dim, Labels, TensorType, list_child};
+use crate::{Result, bail, fault};
+
+const NAME_KEY: &str = "ARROW:extension:name";
+const METADATA_KEY: &str = "ARROW:extension:metadata";
+const FIXED: &str = "arrow.fixed_shape_tensor";
+const VARIABLE: &str = "arrow.variable_shape_tensor";
+const OUR_KEY: &str = "tensql";
+const FORMAT_VERSION: u64 = 1;
+
+pub(super) fn is_tensor(field: &Field) -> bool {
+    matches!(field.extension_type_name(), Some(FIXED | VARIABLE))
+}
+
+/// The type of a canonical tensor field. `None` if the field is something else, an error if it is malformed.
+pub(super) fn read(field: &Field) -> Result<Option<ColumnType>> {
+    if !is_tensor(field) {
+        return Ok(None);
+    }
+    let json = match field.extension_type_metadata().unwrap_or_default() {
+        "" => json!({}),
+        text => parse_json(text)?,
+    };
+    let (dtype, sizes) = if field.extension_type_name() == Some(FIXED) {
+        fixed_sizes(field.data_type(), &json)?
+    } else {
+        variable_sizes(field.data_type(), &json)?
+    };
+    let rank = sizes.len();
+    let mut stored = TensorType::new(dtype, sizes.into_iter().map(|size| Dim::new(None, size)).collect())?;
+    let name = |name: &Value| name.as_str().map(|name| if name.is_empty() { Constant::Null } else { name.into() });
+    if let Some(names) = list(&json, "dim_names", Some(rank), name)? {
+        stored = stored.named(&names)?;
+    }
+
+    let ours = match (json.get(OUR_KEY), field.metadata().get(OUR_KEY)) {
+        (Some(ours), _) => Some(ours.clone()),
+        (None, text) => text.map(|text| parse_json(text)).transpose()?,
+    };
+    let mut fill = None;
+    if let Some(ours) = ours {
+        (stored, fill) = read_ours(stored, &ours)?;
+    }
+
+    // The specification says "permutation"; arrow-rs writes "permutations".
+    let key = if json.get("permutation").is_some() { "permutation" } else { "permutations" };
+    let order = list(&json, key, Some(rank), size)?.unwrap_or_else(|| (0..rank).collect());
+    if !(0..rank).all(|axis| order.contains(&axis)) {
+        bail!("the tensor's permutation {order:?} is not an order of its {rank} dimensions");
+    }
+    Ok(Some(ColumnType { tensor: stored.keeping(&order), order, fill }))
+}
+
+fn parse_json(text: &str) -> Result<Value> {
+    serde_json::from_str(text).map_err(|error| fault!("the tensor's metadata is not JSON: {error}"))
+}
+
+fn size(value: &Value) -> Option<usize> {
+    value.as_u64().and_then(|size| size.try_into().ok())
+}
+
+fn optional_size(value: &Value) -> Option<Option<usize>> {
+    if value.is_null() { Some(None) } else { size(value).map(Some) }
+}
+
+/// The list under `key`, if there is one, with `len` entries that `entry` accepts.
+fn list<T>(json: &Value, key: &str, len: Option<usize>, entry: impl Fn(&Value) -> Option<T>) -> Result<Option<Vec<T>>> {
+    let Some(value) = json.get(key).filter(|value| !value.is_null()) else { return Ok(None) };
+    value
+        .as_array()
+        .filter(|entries| len.is_none_or(|len| len == entries.len()))
+        .and_then(|entries| entries.iter().map(entry).collect::<Option<_>>())
+        .map(Some)
+        .ok_or_else(|| fault!("'{key}' in the tensor's metadata is not a list with a valid entry for each dimension"))
+}
+
+fn element_type(list: &DataType) -> Result<DType> {
+    list_child(list)
+        .and_then(|item| DType::from_arrow(item.data_type()))
+        .ok_or_else(|| fault!("a tensor holds a list of numbers or booleans, not {list}"))
+}
+
+fn fixed_sizes(storage: &DataType, json: &Value) -> Result<(DType, Vec<Option<usize>>)> {
+    let shape = list(json, "shape", None, size)?.ok_or_else(|| fault!("the tensor's metadata has no shape"))?;
+    // A variable-length list here is what a Parquet writer that knows no fixed-size lists leaves; rows are checked.
+    if let DataType::FixedSizeList(_, stored) = storage
+        && super::element_count(shape.iter().copied()) != usize::try_from(*stored).ok()
+    {
+        bail!("the shape {shape:?} disagrees with the {stored} values stored in each row");
+    }
+    Ok((element_type(storage)?, shape.into_iter().map(Some).collect()))
+}
+
+fn variable_sizes(storage: &DataType, json: &Value) -> Result<(DType, Vec<Option<usize>>)> {
+    let part = |name| match storage {
+        DataType::Struct(fields) => fields.find(name).map(|(_, field)| field.data_type()),
+        _ => None,
+    };
+    let (Some(data), Some(DataType::FixedSizeList(_, rank @ 0..=1024))) = (part("data"), part("shape")) else {
+        bail!("a variable-shape tensor is a struct of 'data' and a fixed-size 'shape', not {storage}");
+    };
+    let rank = *rank as usize;
+    let sizes = list(json, "uniform_shape", Some(rank), optional_size)?;
+    Ok((element_type(data)?, sizes.unwrap_or_else(|| vec![None; rank])))
+}
+
+fn read_ours(mut stored: TensorType, ours: &Value) -> Result<(TensorType, Option<Constant>)> {
+    if ours["version"].as_u64() != Some(FORMAT_VERSION) {
+        bail!("the tensor's labels have format version {}, and this tensql reads {FORMAT_VERSION}", ours["version"]);
+    }
+    let texts = |labels: &Value| match labels {
+        Value::Null => Some(None),
+        other => {
+            other.as_array()?.iter().map(|label| label.as_str().map(str::to_owned)).collect::<Option<_>>().map(Some)
+        }
+    };
+    for (axis, labels) in list(ours, "labels", Some(stored.rank()), texts)?.into_iter().flatten().enumerate() {
+        if let Some(labels) = labels {
+            stored = stored.labelled(axis, Labels::new(labels)?)?;
+        }
+    }
+    Ok((stored, ours["pad_value"].as_str().and_then(Constant::parse_number)))
+}
+
+/// The shape that a Hugging Face `Array2D` to `Array5D` field declares.
+pub(super) fn hugging_face_shape(field: &Field) -> Option<Vec<Option<usize>>> {
+    field.extension_type_name().filter(|name| name.starts_with("datasets.features.features.Array"))?;
+    let json = parse_json(field.extension_type_metadata()?).ok()?;
+    json.get(0)?.as_array()?.iter().map(optional_size).collect()
+}
+
+pub(super) fn apply_declared_shape(dims: &mut [Dim], shape: &[Option<usize>]) -> Result<()> {
+    if shape.len() != dims.len() {
+        bail!("the declared shape has {} dimensions, but the lists are nested {} deep", shape.len(), dims.len());
+    }
+    dims.iter_mut().zip(shape).for_each(|(dim, size)| dim.size = size.or(dim.size));
+    Ok(())
+}
+
+impl ColumnType {
+    /// A field of the canonical type. It is always row-major: pyarrow misreads some permutations.
+    pub fn canonical_field(&self, name: &str) -> Field {
+        let dims = self.tensor.dims();
+        let storage = self.storage(Field::new_list_field(self.tensor.dtype().to_arrow(), true), DataType::List);
+        let field = Field::new(name, storage, true);
+        if dims.is_empty() {
+            return field;
+        }
+        let fixed = self.fixed_size().is_some();
+        let sizes = || dims.iter().map(|dim| json!(dim.size)).collect::<Value>();
+        let mut json = Map::new();
+        if fixed {
+            json.insert("shape".into(), sizes());
+        }
+        if self.tensor.has_names() {
+            json.insert("dim_names".into(), dims.iter().map(|dim| dim.name.as_deref().unwrap_or_default()).collect());
+        }
+        if !fixed && dims.iter().any(|dim| dim.size.is_some()) {
+            json.insert("uniform_shape".into(), sizes());
+        }
+        let mut metadata = HashMap::from([(NAME_KEY.to_owned(), if fixed { FIXED } else { VARIABLE }.to_owned())]);
+        if let Some(ours) = self.our_metadata() {
+            metadata.insert(OUR_KEY.to_owned(), ours.to_string());
+            json.insert(OUR_KEY.into(), ours);
+        }
+        metadata.insert(METADATA_KEY.to_owned(), Value::Object(json).to_string());
+        field.with_metadata(metadata)
+    }
+
+    fn our_metadata(&self) -> Option<Value> {
+        let dims = self.tensor.dims();
+        let labelled = dims.iter().any(|dim| dim.labels.is_some());
+        let mut ours = json!({ "version": FORMAT_VERSION });
+        if labelled {
+            ours["labels"] = dims.iter().map(|dim| json!(dim.labels.as_deref())).collect();
+        }
+        if let Some(fill) = &self.fill {
+            // As text, because JSON has no NaN or infinity.
+            ours["pad_value"] = fill.to_string().into();
+        }
+        (labelled || self.fill.is_some()).then_some(ours)
+    }
+}

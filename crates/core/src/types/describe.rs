@@ -1,0 +1,27 @@
+//! Arrow types as messages and the shell show them.
+
+use arrow::datatypes::{DataType, Field};
+
+use super::{ColumnType, DType, children};
+
+/// The type of any field in a few words, with tensors in their own notation: `{id: int64, x: float32[pos=?]}`.
+pub fn describe(field: &Field) -> String {
+    if let Ok(Some(column)) = ColumnType::declared(field) {
+        return column.tensor.to_string();
+    }
+    let listed = |parts: Vec<String>| parts.join(", ");
+    match (field.data_type(), children(field.data_type())) {
+        (DataType::Struct(fields), _) => {
+            format!(
+                "{{{}}}",
+                listed(fields.iter().map(|field| format!("{}: {}", field.name(), describe(field))).collect())
+            )
+        }
+        (DataType::Map(..), [entries]) => {
+            format!("map<{}>", listed(children(entries.data_type()).iter().map(|part| describe(part)).collect()))
+        }
+        (_, [item]) => format!("list<{}>", describe(item)),
+        (DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View, _) => "text".to_owned(),
+        (other, _) => DType::from_arrow(other).map_or_else(|| other.to_string(), |dtype| dtype.to_string()),
+    }
+}

@@ -1,0 +1,102 @@
+//! Element types.
+
+use std::fmt;
+use std::str::FromStr;
+
+use arrow::datatypes::DataType;
+
+use crate::{Error, Result, fault};
+
+macro_rules! dtypes {
+    ($($variant:ident $name:literal $arrow:ident $width:literal,)*) => {
+        /// The type of a tensor's elements.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum DType {
+            $(#[doc = concat!("`", $name, "`")] $variant,)*
+        }
+
+        impl DType {
+            /// Every dtype.
+            pub const ALL: &[DType] = &[$(Self::$variant),*];
+
+            /// NumPy's name for this dtype.
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            /// Bytes in an element. Kernels give a boolean a whole byte.
+            pub fn width(self) -> usize {
+                match self { $(Self::$variant => $width,)* }
+            }
+
+            /// The Arrow type of an element.
+            pub fn to_arrow(self) -> DataType {
+                match self { $(Self::$variant => DataType::$arrow,)* }
+            }
+
+            /// The dtype of an Arrow number or boolean.
+            pub fn from_arrow(data_type: &DataType) -> Option<Self> {
+                match data_type {
+                    $(DataType::$arrow => Some(Self::$variant),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+dtypes! {
+    Bool "bool" Boolean 1,
+    Int8 "int8" Int8 1,
+    Int16 "int16" Int16 2,
+    Int32 "int32" Int32 4,
+    Int64 "int64" Int64 8,
+    UInt8 "uint8" UInt8 1,
+    UInt16 "uint16" UInt16 2,
+    UInt32 "uint32" UInt32 4,
+    UInt64 "uint64" UInt64 8,
+    Float16 "float16" Float16 2,
+    Float32 "float32" Float32 4,
+    Float64 "float64" Float64 8,
+}
+
+impl DType {
+    pub(crate) fn is_float(self) -> bool {
+        self.to_arrow().is_floating()
+    }
+
+    pub(crate) fn is_integer(self) -> bool {
+        self.to_arrow().is_integer()
+    }
+
+    pub(crate) fn of_sum(self) -> Self {
+        match self {
+            Self::Float16 | Self::Float32 => Self::Float32,
+            Self::Float64 => Self::Float64,
+            Self::UInt8 | Self::UInt16 | Self::UInt32 | Self::UInt64 => Self::UInt64,
+            _ => Self::Int64,
+        }
+    }
+
+    pub(crate) fn of_mean(self) -> Self {
+        if self.width() <= 2 || self == Self::Float32 { Self::Float32 } else { Self::Float64 }
+    }
+}
+
+impl fmt::Display for DType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl FromStr for DType {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Self::ALL.iter().copied().find(|dtype| dtype.name().eq_ignore_ascii_case(text)).ok_or_else(|| {
+            let names: Vec<_> = Self::ALL.iter().map(|dtype| dtype.name()).collect();
+            fault!("no dtype '{text}'; the dtypes are {}", names.join(", "))
+        })
+    }
+}

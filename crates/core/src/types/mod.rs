@@ -1,0 +1,43 @@
+//! What a tensor is: its dtype and dimensions, their notation, and how Arrow fields carry them.
+
+mod canonical;
+mod column_type;
+mod constant;
+mod describe;
+mod dtype;
+mod labels;
+mod notation;
+mod tag;
+mod tensor_type;
+
+pub use column_type::{ColumnType, children, list_child};
+pub use constant::Constant;
+pub use describe::describe;
+pub use dtype::DType;
+pub use labels::Labels;
+pub use tag::TAG_PREFIX;
+pub use tensor_type::{Dim, TensorType};
+
+/// The most dimensions that a tensor may have.
+pub const MAX_RANK: usize = 16;
+
+/// The most elements in one row's tensor, and the largest size of a dimension. Arrow counts both in 32 bits.
+pub const MAX_ELEMENTS: usize = i32::MAX as usize;
+
+/// The most labels on one dimension.
+pub const MAX_LABELS: usize = 1 << 22;
+
+/// The deepest nesting of structs, lists and maps that is searched for tensors.
+pub const MAX_NESTING: usize = 64;
+
+/// The number of elements of a shape, or `None` if it or any of its sizes passes [`MAX_ELEMENTS`].
+///
+/// Sizes of 0 count as 1 towards the limit, so that the strides of an empty tensor cannot overflow either.
+pub fn element_count(shape: impl IntoIterator<Item = usize>) -> Option<usize> {
+    let (mut bound, mut empty) = (1usize, false);
+    for size in shape {
+        empty |= size == 0;
+        bound = bound.checked_mul(size.max(1)).filter(|&count| count <= MAX_ELEMENTS)?;
+    }
+    Some(if empty { 0 } else { bound })
+}

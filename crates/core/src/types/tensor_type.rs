@@ -1,0 +1,212 @@
+//! The type of a tensor, as users see it.
+
+use super::{Constant, DType, Labels, MAX_ELEMENTS, MAX_RANK, element_count};
+use crate::{Result, bail, fault, suggestion};
+
+/// One dimension of a tensor.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Dim {
+    /// Its name, if it has one.
+    pub name: Option<String>,
+    /// Its size, or `None` where that differs from row to row.
+    pub size: Option<usize>,
+    /// A name for each of its positions.
+    pub labels: Option<Labels>,
+}
+
+impl Dim {
+    #[doc(hidden)]
+    pub fn new(name: Option<&str>, size: Option<usize>) -> Self {
+        Self { name: name.map(str::to_owned), size, labels: None }
+    }
+}
+
+/// A dtype and ordered dimensions. It prints and parses as `float32[time=6, pos=?, features={u, v}]`.
+///
+/// The plain form, `{}`, shortens long lists of labels. The alternate form, `{:#}`, is exact.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct TensorType {
+    dtype: DType,
+    dims: Vec<Dim>,
+}
+
+impl TensorType {
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The dimensions, outermost first.
+    pub fn dims(&self) -> &[Dim] {
+        &self.dims
+    }
+
+    /// The number of dimensions.
+    pub fn rank(&self) -> usize {
+        self.dims.len()
+    }
+}
+
+#[doc(hidden)]
+impl TensorType {
+    pub fn new(dtype: DType, dims: Vec<Dim>) -> Result<Self> {
+        if dims.len() > MAX_RANK {
+            bail!("{} dimensions pass the limit of {MAX_RANK}", dims.len());
+        }
+        for (axis, dim) in dims.iter().enumerate() {
+            match dim.name.as_deref() {
+                Some("") => bail!("a dimension's name cannot be empty"),
+                Some(name) if dims[..axis].iter().any(|other| other.name == dim.name) => {
+                    bail!("the dimension name '{name}' is repeated")
+                }
+                _ => {}
+            }
+        }
+        let tensor = Self { dtype, dims };
+        if element_count(tensor.dims.iter().filter_map(|dim| dim.size)).is_none() {
+            bail!("{tensor} passes the limit of {MAX_ELEMENTS} elements in a row");
+        }
+        Ok(tensor)
+    }
+
+    pub fn scalar(dtype: DType) -> Self {
+        Self { dtype, dims: Vec::new() }
+    }
+
+    /// The shape, if every row has the same one.
+    pub fn fixed_shape(&self) -> Option<Vec<usize>> {
+        self.dims.iter().map(|dim| dim.size).collect()
+    }
+
+    pub fn has_names(&self) -> bool {
+        self.dims.iter().any(|dim| dim.name.is_some())
+    }
+
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.dims.iter().position(|dim| dim.name.as_deref() == Some(name))
+    }
+
+    /// The axis that a name or a position denotes.
+    pub fn axis(&self, dim: &Constant) -> Result<usize> {
+        match dim {
+            Constant::Text(name) => self.position(name).ok_or_else(|| {
+                let hint = if self.has_names() {
+                    suggestion(name, self.dims.iter().filter_map(|dim| dim.name.as_deref()))
+                } else {
+                    "; name its dimensions with tensor(x, names) or in col_cfg, or give a position".to_owned()
+                };
+                fault!("no dimension '{name}' in {self}{hint}")
+            }),
+            Constant::Int(position) => {
+                usize::try_from(if *position < 0 { position + self.rank() as i128 } else { *position })
+                    .ok()
+                    .filter(|&axis| axis < self.rank())
+                    .ok_or_else(|| fault!("no dimension at position {position} in {self}; positions start at 0"))
+            }
+            other => bail!("a dimension is a name or a position, not {other}"),
+        }
+    }
+
+    /// The distinct axes that one dimension or a list of them denotes. `NULL` means all.
+    pub fn axes(&self, dims: &Constant) -> Result<Vec<usize>> {
+        if *dims == Constant::Null {
+            return Ok((0..self.rank()).collect());
+        }
+        let mut axes = Vec::new();
+        for dim in dims.items() {
+            let axis = self.axis(dim)?;
+            if axes.contains(&axis) {
+                bail!("dimension {} of {self} is given twice", self.describe(axis));
+            }
+            axes.push(axis);
+        }
+        Ok(axes)
+    }
+
+    /// An axis as messages refer to it: `'pos'`, or its position if it has no name.
+    pub fn describe(&self, axis: usize) -> String {
+        self.dims[axis].name.as_ref().map_or_else(|| axis.to_string(), |name| format!("'{name}'"))
+    }
+
+    pub fn with_dtype(&self, dtype: DType) -> Self {
+        Self { dtype, dims: self.dims.clone() }
+    }
+
+    /// The same dtype with changed dimensions.
+    pub fn edit(&self, change: impl FnOnce(&mut Vec<Dim>)) -> Result<Self> {
+        let mut dims = self.dims.clone();
+        change(&mut dims);
+        Self::new(self.dtype, dims)
+    }
+
+    /// The type with just these distinct axes, in this order.
+    pub fn keeping(&self, axes: &[usize]) -> Self {
+        Self { dtype: self.dtype, dims: axes.iter().map(|&axis| self.dims[axis].clone()).collect() }
+    }
+
+    pub fn without(&self, axes: &[usize]) -> Self {
+        self.keeping(&(0..self.rank()).filter(|axis| !axes.contains(axis)).collect::<Vec<_>>())
+    }
+
+    /// Names every dimension; `NULL` leaves one without a name.
+    pub fn named(&self, names: &[Constant]) -> Result<Self> {
+        if names.len() != self.rank() {
+            bail!("{} names for the {} dimensions of {self}", names.len(), self.rank());
+        }
+        let name = |name: &Constant| (*name != Constant::Null).then(|| name.as_text().map(str::to_owned)).transpose();
+        let names = names.iter().map(name).collect::<Result<Vec<_>>>()?;
+        self.edit(|dims| dims.iter_mut().zip(names).for_each(|(dim, name)| dim.name = name))
+    }
+
+    /// Labels an axis, which also fixes its size.
+    pub fn labelled(&self, axis: usize, labels: Labels) -> Result<Self> {
+        if self.dims[axis].size.is_some_and(|size| size != labels.len()) {
+            bail!("{} labels for dimension {} of {self}", labels.len(), self.describe(axis));
+        }
+        self.edit(|dims| {
+            dims[axis].size = Some(labels.len());
+            dims[axis].labels = Some(labels);
+        })
+    }
+
+    /// For each of `other`'s axes, the one of ours that means the same, if the two types have the same dimensions.
+    ///
+    /// Named dimensions match by name. The rest match in their order.
+    pub fn matching_axes(&self, other: &Self) -> Option<Vec<usize>> {
+        if self.rank() != other.rank() {
+            return None;
+        }
+        let mut unnamed = (0..self.rank()).filter(|&axis| self.dims[axis].name.is_none());
+        other
+            .dims
+            .iter()
+            .map(|dim| dim.name.as_ref().map_or_else(|| unnamed.next(), |name| self.position(name)))
+            .collect()
+    }
+
+    /// The type that holds the values of both, with our order of dimensions and labels.
+    pub fn common(&self, other: &Self) -> Result<Self> {
+        let clash = |why: &str| fault!("cannot mix {self} with {other}: {why}");
+        if self.dtype != other.dtype {
+            return Err(clash("their dtypes differ; convert one with tensor_cast"));
+        }
+        let axes = other
+            .matching_axes(self)
+            .ok_or_else(|| clash("their dimensions differ; name them alike with tensor or tensor_rename"))?;
+        let mut dims = self.dims.clone();
+        for (axis, (dim, theirs)) in dims.iter_mut().zip(axes.iter().map(|&axis| &other.dims[axis])).enumerate() {
+            let alike = match (&dim.labels, &theirs.labels) {
+                (Some(ours), Some(theirs)) => ours == theirs || ours.positions_of(theirs).is_some(),
+                (ours, theirs) => ours == theirs,
+            };
+            if !alike {
+                return Err(clash(&format!("the labels of dimension {} differ", self.describe(axis))));
+            }
+            if dim.size != theirs.size {
+                dim.size = None;
+            }
+        }
+        Self::new(self.dtype, dims)
+    }
+}

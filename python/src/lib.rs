@@ -1,0 +1,34 @@
+//! `tensql._native`. The package around it holds the public classes and their documentation.
+
+mod block;
+mod format;
+mod frame;
+mod loader;
+mod runtime;
+mod session;
+
+use datafusion::error::DataFusionError;
+use pyo3::exceptions::PyException;
+use pyo3::prelude::*;
+
+// Large results cost more in page faults than in arithmetic. This allocator reuses memory, in huge pages.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+pyo3::create_exception!(tensql, Error, PyException, "A fault in a query, a setting or the data.");
+
+fn raise(error: DataFusionError) -> PyErr {
+    Error::new_err(tensql::error_message(&error))
+}
+
+fn raise_core(error: tensql_core::Error) -> PyErr {
+    Error::new_err(error.to_string())
+}
+
+#[pymodule]
+fn _native(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add("Error", module.py().get_type::<Error>())?;
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<session::Session>()?;
+    module.add_class::<frame::Frame>()
+}

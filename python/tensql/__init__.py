@@ -1,0 +1,7 @@
+"""Named tensors as a column type in SQL."""
+
+from tensql._frame import Frame
+from tensql._native import Error, __version__
+from tensql._session import Session
+
+__all__ = ["Error", "Frame", "Session", "__version__"]

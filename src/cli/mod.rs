@@ -1,0 +1,107 @@
+//! The `tensql` command: its flags, and what each runs.
+
+mod inspect;
+mod output;
+mod script;
+mod shell;
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use datafusion::common::exec_datafusion_err;
+use datafusion::error::{DataFusionError, Result};
+
+use crate::render::printable;
+use crate::session::{new_context, new_runtime, parse_bytes};
+use crate::{ReadOptions, error_message};
+use output::Format;
+
+/// SQL over named tensors. With no command and no file, it opens a shell, or reads statements from standard input.
+#[derive(Parser)]
+#[command(name = "tensql", version)]
+struct Arguments {
+    /// Run these statements, after any files
+    #[arg(short, long, value_name = "SQL", allow_hyphen_values = true)]
+    command: Vec<String>,
+
+    /// Run the statements in this file
+    #[arg(short, long)]
+    file: Vec<PathBuf>,
+
+    /// How results are printed
+    #[arg(long, global = true, value_enum, ignore_case = true, default_value_t)]
+    format: Format,
+
+    /// The most memory for sorts, joins and aggregates, such as 2GB
+    #[arg(long, global = true, value_name = "SIZE", value_parser = parse_bytes)]
+    memory_limit: Option<usize>,
+
+    /// The number of threads [default: one for each core]
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
+    threads: Option<u16>,
+
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Show a store's columns, their types and its first row
+    Inspect {
+        /// A datasets folder, or a file, folder or glob of Parquet or Arrow IPC
+        path: String,
+
+        /// Settings by column: YAML, JSON or a path [default: the folder's col_cfg.yaml]
+        #[arg(long)]
+        col_cfg: Option<String>,
+
+        /// The split of a datasets folder that has several
+        #[arg(long)]
+        split: Option<String>,
+    },
+}
+
+/// Runs the command with the process's arguments.
+pub fn run() -> ExitCode {
+    match execute(Arguments::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader, such as `head`, has all that it wants.
+        Err(DataFusionError::IoError(error)) if error.kind() == std::io::ErrorKind::BrokenPipe => ExitCode::SUCCESS,
+        Err(error) => {
+            report(&error);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn report(error: &DataFusionError) {
+    eprintln!("error: {}", printable(&error_message(error)));
+}
+
+fn execute(arguments: Arguments) -> Result<()> {
+    let threads = arguments.threads.map(usize::from);
+    let (runtime, context) = (new_runtime(threads)?, new_context(threads, arguments.memory_limit)?);
+    let run = |text: &str, file: Option<&PathBuf>| {
+        runtime.block_on(script::run(&context, text, file.map(PathBuf::as_path), arguments.format))
+    };
+    for file in &arguments.file {
+        run(
+            &std::fs::read_to_string(file).map_err(|error| exec_datafusion_err!("{}: {error}", file.display()))?,
+            Some(file),
+        )?;
+    }
+    arguments.command.iter().try_for_each(|command| run(command, None))?;
+    match arguments.action {
+        Some(Action::Inspect { path, col_cfg, split }) => runtime.block_on(inspect::run(
+            &context,
+            &path,
+            &ReadOptions { col_cfg, split, ..Default::default() },
+            arguments.format,
+        )),
+        None if !arguments.file.is_empty() || !arguments.command.is_empty() => Ok(()),
+        None if std::io::stdin().is_terminal() => shell::run(&runtime, &context, arguments.format),
+        None => run(&std::io::read_to_string(std::io::stdin())?, None),
+    }
+}

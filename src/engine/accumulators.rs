@@ -1,0 +1,226 @@
+//! The core's aggregates as DataFusion's three kinds of accumulator.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray, LargeBinaryArray};
+use arrow::compute::filter;
+use arrow::row::RowConverter;
+use datafusion::common::internal_err;
+use datafusion::error::Result;
+use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
+use datafusion::scalar::ScalarValue;
+use tensql_core::eval::{Aggregate, Grouping};
+use tensql_core::ops::BoundAggregate;
+
+use crate::error::running;
+
+/// Hands DataFusion's batches to an aggregate.
+pub(super) struct Feeder {
+    pub name: &'static str,
+    /// The columns after this many are sort keys.
+    pub arguments: usize,
+    pub order: Option<RowConverter>,
+    pub bound: Arc<BoundAggregate>,
+}
+
+impl Feeder {
+    fn named<T>(&self, result: tensql_core::Result<T>) -> Result<T> {
+        result.map_err(|error| running(error.context(self.name)))
+    }
+
+    /// Adds the rows that pass `keep`.
+    fn feed(
+        &self,
+        aggregate: &mut dyn Aggregate,
+        columns: &[ArrayRef],
+        grouping: Grouping,
+        keep: Option<&BooleanArray>,
+    ) -> Result<()> {
+        if let Some(keep) = keep {
+            let columns = columns.iter().map(|column| filter(column, keep)).collect::<Result<Vec<_>, _>>()?;
+            let kept = |groups: &[usize]| {
+                groups
+                    .iter()
+                    .zip(keep)
+                    .filter(|(_, keep)| *keep == Some(true))
+                    .map(|(&group, _)| group)
+                    .collect::<Vec<_>>()
+            };
+            return self.feed(
+                aggregate,
+                &columns,
+                Grouping { groups: grouping.groups.map(kept).as_deref(), ..grouping },
+                None,
+            );
+        }
+        let (inputs, keys) = columns.split_at(self.arguments);
+        let keys = self.order.as_ref().map(|order| order.convert_columns(keys)).transpose()?;
+        let keys = keys
+            .map(|keys| Arc::new(LargeBinaryArray::from_iter_values(keys.iter().map(|key| key.data()))) as ArrayRef);
+        self.named(aggregate.update(inputs, keys.as_ref(), grouping))
+    }
+
+    fn scalar(&self, one_group: tensql_core::Result<ArrayRef>) -> Result<ScalarValue> {
+        ScalarValue::try_from_array(&self.named(one_group)?, 0)
+    }
+}
+
+/// An aggregate under way, for one group or many.
+pub(super) struct Running {
+    feeder: Feeder,
+    aggregate: Box<dyn Aggregate>,
+    groups: usize,
+}
+
+impl Running {
+    pub fn new(feeder: Feeder) -> Self {
+        Self { aggregate: (feeder.bound.start)(), feeder, groups: 0 }
+    }
+
+    fn emit(
+        &mut self,
+        emit: EmitTo,
+        take: fn(&mut dyn Aggregate, usize) -> tensql_core::Result<ArrayRef>,
+    ) -> Result<ArrayRef> {
+        let count = if let EmitTo::First(count) = emit { count } else { self.groups };
+        let array = self.feeder.named(take(self.aggregate.as_mut(), count))?;
+        self.aggregate.forget(count);
+        self.groups -= count;
+        Ok(array)
+    }
+}
+
+impl fmt::Debug for Running {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.feeder.name)
+    }
+}
+
+impl Accumulator for Running {
+    fn update_batch(&mut self, columns: &[ArrayRef]) -> Result<()> {
+        self.feeder.feed(self.aggregate.as_mut(), columns, Grouping::SINGLE, None)
+    }
+
+    fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
+        self.feeder.named(self.aggregate.merge(&states[0], Grouping::SINGLE))
+    }
+
+    fn state(&mut self) -> Result<Vec<ScalarValue>> {
+        Ok(vec![self.feeder.scalar(self.aggregate.state(1))?])
+    }
+
+    fn evaluate(&mut self) -> Result<ScalarValue> {
+        self.feeder.scalar(self.aggregate.finish(1))
+    }
+
+    fn size(&self) -> usize {
+        size_of::<Self>() + self.aggregate.size()
+    }
+}
+
+impl GroupsAccumulator for Running {
+    fn update_batch(
+        &mut self,
+        columns: &[ArrayRef],
+        groups: &[usize],
+        keep: Option<&BooleanArray>,
+        total: usize,
+    ) -> Result<()> {
+        self.groups = total;
+        self.feeder.feed(self.aggregate.as_mut(), columns, Grouping { groups: Some(groups), total }, keep)
+    }
+
+    fn merge_batch(&mut self, states: &[ArrayRef], groups: &[usize], total: usize) -> Result<()> {
+        self.groups = total;
+        self.feeder.named(self.aggregate.merge(&states[0], Grouping { groups: Some(groups), total }))
+    }
+
+    fn state(&mut self, emit: EmitTo) -> Result<Vec<ArrayRef>> {
+        Ok(vec![self.emit(emit, |aggregate, count| aggregate.state(count))?])
+    }
+
+    fn evaluate(&mut self, emit: EmitTo) -> Result<ArrayRef> {
+        self.emit(emit, |aggregate, count| aggregate.finish(count))
+    }
+
+    fn convert_to_state(&self, columns: &[ArrayRef], keep: Option<&BooleanArray>) -> Result<Vec<ArrayRef>> {
+        let own_groups: Vec<_> = (0..columns[0].len()).collect();
+        let mut aggregate = (self.feeder.bound.start)();
+        self.feeder.feed(
+            aggregate.as_mut(),
+            columns,
+            Grouping { groups: Some(&own_groups), total: own_groups.len() },
+            keep,
+        )?;
+        Ok(vec![self.feeder.named(aggregate.state(own_groups.len()))?])
+    }
+
+    fn size(&self) -> usize {
+        self.aggregate.size()
+    }
+}
+
+/// A window whose start moves. It aggregates each frame afresh: subtracting floats would leave their error behind.
+pub(super) struct Sliding {
+    feeder: Feeder,
+    /// The frame's rows, in pieces.
+    frame: VecDeque<Vec<ArrayRef>>,
+}
+
+impl Sliding {
+    pub fn new(feeder: Feeder) -> Self {
+        Self { feeder, frame: VecDeque::new() }
+    }
+}
+
+impl fmt::Debug for Sliding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.feeder.name)
+    }
+}
+
+impl Accumulator for Sliding {
+    fn update_batch(&mut self, columns: &[ArrayRef]) -> Result<()> {
+        self.frame.push_back(columns.to_vec());
+        Ok(())
+    }
+
+    fn supports_retract_batch(&self) -> bool {
+        true
+    }
+
+    fn retract_batch(&mut self, columns: &[ArrayRef]) -> Result<()> {
+        let mut leaving = columns[0].len();
+        while let Some(piece) = self.frame.pop_front() {
+            let len = piece[0].len();
+            if len > leaving {
+                self.frame.push_front(piece.iter().map(|column| column.slice(leaving, len - leaving)).collect());
+                break;
+            }
+            leaving -= len;
+        }
+        Ok(())
+    }
+
+    fn evaluate(&mut self) -> Result<ScalarValue> {
+        let mut aggregate = (self.feeder.bound.start)();
+        for piece in &self.frame {
+            self.feeder.feed(aggregate.as_mut(), piece, Grouping::SINGLE, None)?;
+        }
+        self.feeder.scalar(aggregate.finish(1))
+    }
+
+    fn state(&mut self) -> Result<Vec<ScalarValue>> {
+        internal_err!("a window has no partial state")
+    }
+
+    fn merge_batch(&mut self, _: &[ArrayRef]) -> Result<()> {
+        internal_err!("a window has no partial state")
+    }
+
+    fn size(&self) -> usize {
+        size_of::<Self>() + self.frame.capacity() * size_of::<Vec<ArrayRef>>()
+    }
+}

@@ -1,0 +1,22 @@
+//! The registry's operations inside DataFusion, and the rules that keep a tensor's type alive through a query.
+
+mod accumulators;
+mod builder;
+mod call;
+mod constants;
+mod internal;
+mod physical;
+mod planners;
+mod rules;
+mod udaf;
+mod udf;
+mod unbatch;
+
+pub use builder::{DataFusion, TensorExt};
+pub(crate) use constants::constant_of;
+pub(crate) use physical::{AdoptMemoryTables, KeepOrder, SizeBatches};
+pub(crate) use planners::{Relations, TensorSyntax};
+pub(crate) use rules::{Finish, Prepare, keep_tagged};
+pub(crate) use udaf::aggregate_udf;
+pub(crate) use udf::scalar_udf;
+pub(crate) use unbatch::PruneUnbatch;

@@ -1,0 +1,168 @@
+//! Sizes each operator's batches by the bytes of its rows.
+//!
+//! DataFusion counts in rows, and its filters, sorts and joins gather 8,192 of them however large they are.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::datatypes::Field;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::coop::CooperativeExec;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, replace_children_if_necessary,
+};
+use tensql_core::types::{ColumnType, children};
+
+use super::ordered_merge::OrderedMergeExec;
+use crate::store::{ScanExec, rows_in_batch};
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// What a row of variable shape is taken to hold when it comes from a source that tells nothing of its rows.
+const UNKNOWN_ROW_BYTES: usize = 64 << 10;
+
+#[derive(Debug)]
+pub(crate) struct SizeBatches;
+
+impl PhysicalOptimizerRule for SizeBatches {
+    fn name(&self) -> &str {
+        "size_batches_by_bytes"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        let most = config.execution.batch_size.get();
+        resize(plan, most, most, most)
+    }
+}
+
+/// `given` is the batch size of the context that the node gets, and `limit` the one that its results can bear.
+fn resize(plan: Plan, given: usize, limit: usize, most: usize) -> Result<Plan> {
+    let variable = largest_scanned_row(&plan)?;
+    let row_bytes =
+        |plan: &Plan| plan.schema().fields().iter().map(|field| field_bytes(field, variable)).sum::<usize>();
+    let rows =
+        rows_in_batch(plan.children().into_iter().chain([&plan]).map(row_bytes).max().unwrap_or(0), most).min(limit);
+    if let Some(scan) = plan.downcast_ref::<ScanExec>() {
+        return Ok(Arc::new(scan.with_batch_rows_at_most(limit)));
+    }
+    // These hand on the batches that they get, so what they make of a row limits their inputs too.
+    let passes_on = plan.is::<ProjectionExec>() || plan.is::<CooperativeExec>() || plan.is::<OrderedMergeExec>();
+    let reads_context = !passes_on && !plan.is::<FilterExec>();
+    let (below, limit_below) =
+        (if reads_context { rows } else { given }, if passes_on || !reads_context { rows } else { most });
+    let children = plan
+        .children()
+        .into_iter()
+        .map(|child| resize(child.clone(), below, limit_below, most))
+        .collect::<Result<_>>()?;
+    let plan = replace_children_if_necessary(plan, children)?;
+    Ok(match plan.downcast_ref::<FilterExec>() {
+        Some(filter) if rows < filter.batch_size() => Arc::new(filter.with_batch_size(rows)?),
+        _ if below != given => Arc::new(BatchSizeExec { input: plan, rows }),
+        _ => plan,
+    })
+}
+
+fn largest_scanned_row(plan: &Plan) -> Result<usize> {
+    let mut largest = 0;
+    plan.apply(|node| {
+        if let Some(scan) = node.downcast_ref::<ScanExec>() {
+            largest = largest.max(scan.row_bytes());
+        } else if node.children().is_empty()
+            && node.schema().fields().iter().any(|field| field_bytes(field, 0) != field_bytes(field, usize::MAX >> 16))
+        {
+            largest = largest.max(UNKNOWN_ROW_BYTES);
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(largest)
+}
+
+/// The bytes of a field's tensors in one row, given those of a value whose size its type does not tell.
+fn field_bytes(field: &Field, variable: usize) -> usize {
+    match (ColumnType::declared(field), children(field.data_type())) {
+        (Ok(Some(column)), _) => {
+            let known = column.tensor.dims().iter().filter_map(|dim| dim.size).product::<usize>()
+                * column.tensor.dtype().width();
+            if column.tensor.fixed_shape().is_some() { known } else { known.max(variable) }
+        }
+        (_, fields) if matches!(field.data_type(), arrow::datatypes::DataType::Struct(_)) => {
+            // The scanned row holds all of a struct's fields, so it counts once.
+            fields
+                .iter()
+                .map(|field| field_bytes(field, variable))
+                .max()
+                .unwrap_or(0)
+                .max(fields.iter().map(|field| field_bytes(field, 0)).sum())
+        }
+        (_, [item]) if ColumnType::occurs_in(item) => field_bytes(item, 0).max(variable),
+        _ => 0,
+    }
+}
+
+/// Runs its input under another batch size.
+#[derive(Debug)]
+struct BatchSizeExec {
+    input: Plan,
+    rows: usize,
+}
+
+impl DisplayAs for BatchSizeExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}: rows={}", self.name(), self.rows)
+    }
+}
+
+impl ExecutionPlan for BatchSizeExec {
+    fn name(&self) -> &str {
+        "BatchSizeExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        self.input.properties()
+    }
+
+    fn children(&self) -> Vec<&Plan> {
+        vec![&self.input]
+    }
+
+    fn maintains_input_order(&self) -> Vec<bool> {
+        vec![true]
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
+        Ok(Arc::new(Self { input: children.swap_remove(0), rows: self.rows }))
+    }
+
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let resized = TaskContext::new(
+            context.task_id(),
+            context.session_id(),
+            context.session_config().clone().with_batch_size(self.rows),
+            context.scalar_functions().clone(),
+            context.higher_order_functions().clone(),
+            context.aggregate_functions().clone(),
+            context.window_functions().clone(),
+            context.runtime_env(),
+        );
+        self.input.execute(partition, Arc::new(resized))
+    }
+}

@@ -1,0 +1,133 @@
+//! Keeps the stored order through projections, filters and limits, without giving up parallelism.
+//!
+//! DataFusion returns partitions as they finish. Here a scan under such a pipeline gets one partition for each of its
+//! morsels, and these are joined in order.
+
+use std::sync::Arc;
+
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::datasource::memory::{DataSourceExec, MemorySourceConfig};
+use datafusion::error::Result;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::coop::CooperativeExec;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
+use datafusion::physical_plan::unnest::UnnestExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning, replace_children_if_necessary};
+use tensql_core::types::ColumnType;
+
+use super::ordered_merge::OrderedMergeExec;
+use crate::store::ScanExec;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// Reads DataFusion's in-memory tables with our scan if they have tensors, for its order and its batch sizes.
+#[derive(Debug)]
+pub(crate) struct AdoptMemoryTables;
+
+impl PhysicalOptimizerRule for AdoptMemoryTables {
+    fn name(&self) -> &str {
+        "adopt_memory_tables"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        let adopted = plan.transform_up(|node| {
+            let source = node
+                .downcast_ref::<DataSourceExec>()
+                .and_then(|exec| exec.data_source().downcast_ref::<MemorySourceConfig>());
+            let Some(source) = source.filter(|source| source.sort_information().is_empty()) else {
+                return Ok(Transformed::no(node));
+            };
+            if !source.original_schema().fields().iter().any(|field| ColumnType::occurs_in(field)) {
+                return Ok(Transformed::no(node));
+            }
+            let scan = ScanExec::of_batches(
+                source.original_schema(),
+                source.partitions().concat(),
+                source.projection().as_ref(),
+                node.fetch(),
+                config,
+            )?;
+            Ok(Transformed::yes(Arc::new(scan)))
+        })?;
+        Ok(adopted.data)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct KeepOrder;
+
+impl PhysicalOptimizerRule for KeepOrder {
+    fn name(&self) -> &str {
+        "keep_stored_order"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+
+    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+        let plan = plan.transform_up(|node| {
+            let Some(coalesce) = node.downcast_ref::<CoalescePartitionsExec>() else {
+                return Ok(Transformed::no(node));
+            };
+            let Some(merged) = merged_in_order(coalesce.input())? else { return Ok(Transformed::no(node)) };
+            Ok(Transformed::yes(if node.fetch().is_some() {
+                Arc::new(GlobalLimitExec::new(merged, 0, node.fetch()))
+            } else {
+                merged
+            }))
+        })?;
+        Ok(merged_in_order(&plan.data)?.unwrap_or(plan.data))
+    }
+}
+
+fn merged_in_order(plan: &Plan) -> Result<Option<Plan>> {
+    Ok(pipeline(plan)?.map(|plan| {
+        if plan.output_partitioning().partition_count() > 1 { Arc::new(OrderedMergeExec::new(plan)) } else { plan }
+    }))
+}
+
+/// The same rows from partitions that are in stored order, if `plan` only works row by row on one of our scans.
+fn pipeline(plan: &Plan) -> Result<Option<Plan>> {
+    if let Some(scan) = plan.downcast_ref::<ScanExec>() {
+        return Ok(Some(Arc::new(scan.by_morsel())));
+    }
+    if plan.is::<OrderedMergeExec>() {
+        return Ok(Some(plan.clone()));
+    }
+    if let Some(repartition) = plan.downcast_ref::<RepartitionExec>() {
+        return if matches!(repartition.partitioning(), Partitioning::RoundRobinBatch(_)) {
+            pipeline(repartition.input())
+        } else {
+            Ok(None)
+        };
+    }
+    let needs_one_partition = plan.is::<GlobalLimitExec>()
+        || plan.is::<ScalarSubqueryExec>()
+        || plan.fetch().is_some() && plan.output_partitioning().partition_count() == 1;
+    let row_by_row = plan.is::<ProjectionExec>()
+        || plan.is::<FilterExec>()
+        || plan.is::<CooperativeExec>()
+        || plan.is::<UnnestExec>()
+        || plan.is::<LocalLimitExec>();
+    if !row_by_row && !plan.is::<GlobalLimitExec>() && !plan.is::<ScalarSubqueryExec>() {
+        return Ok(None);
+    }
+    let mut children: Vec<_> = plan.children().into_iter().cloned().collect();
+    let Some(input) = (if needs_one_partition { merged_in_order(&children[0]) } else { pipeline(&children[0]) })?
+    else {
+        return Ok(None);
+    };
+    children[0] = input;
+    replace_children_if_necessary(plan.clone(), children).map(Some)
+}

@@ -1,0 +1,79 @@
+//! Evaluates the constant arguments of our functions, and fixes them in the call.
+
+use std::sync::Arc;
+
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::error::Result;
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::{AggregateUDF, Expr, ExprSchemable, WindowFunctionDefinition};
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use tensql_core::types::{ColumnType, Constant};
+
+use crate::engine::constant_of;
+use crate::engine::udaf::TensorUdaf;
+use crate::engine::udf::TensorUdf;
+
+pub(super) fn is_ours(expr: &Expr) -> bool {
+    match expr {
+        Expr::ScalarFunction(call) => super::is_our_udf(&call.func),
+        Expr::AggregateFunction(call) => TensorUdaf::of(&call.func).is_some(),
+        Expr::WindowFunction(call) => {
+            matches!(&call.fun, WindowFunctionDefinition::AggregateUDF(udaf) if TensorUdaf::of(udaf).is_some())
+        }
+        _ => false,
+    }
+}
+
+pub(super) fn settle(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    let aggregate = |udaf: &mut Arc<AggregateUDF>, args: &mut [Expr]| -> Result<()> {
+        if let Some(ours) = TensorUdaf::of(udaf).filter(|ours| !ours.call.is_analyzed()) {
+            *udaf = Arc::new(ours.with_constants(fold(args, schema)?));
+        }
+        Ok(())
+    };
+    match &mut expr {
+        Expr::ScalarFunction(call) => {
+            if let Some(ours) = TensorUdf::of(&call.func).filter(|ours| !ours.call.is_analyzed()) {
+                call.func = Arc::new(ours.with_constants(fold(&mut call.args, schema)?));
+            }
+        }
+        Expr::AggregateFunction(call) => aggregate(&mut call.func, &mut call.params.args)?,
+        Expr::WindowFunction(call) => {
+            if let WindowFunctionDefinition::AggregateUDF(udaf) = &mut call.fun {
+                aggregate(udaf, &mut call.params.args)?;
+            }
+        }
+        _ => {}
+    }
+    // Typing the call now reports its faults before DataFusion can wrap them in its own.
+    expr.get_type(schema)?;
+    Ok(expr)
+}
+
+/// Replaces each argument that is the same in every row, and is no tensor, by its value.
+fn fold(args: &mut [Expr], schema: &DFSchema) -> Result<Vec<Option<Constant>>> {
+    let varies = |expr: &Expr| {
+        Ok(expr.is_volatile_node()
+            || matches!(
+                expr,
+                Expr::Column(_)
+                    | Expr::OuterReferenceColumn(..)
+                    | Expr::ScalarSubquery(_)
+                    | Expr::Placeholder(_)
+                    | Expr::LambdaVariable(_)
+            ))
+    };
+    let mut constants = Vec::new();
+    for arg in args {
+        if !matches!(arg, Expr::Literal(..)) && !arg.exists(varies)? && !ColumnType::occurs_in(&arg.to_field(schema)?.1)
+        {
+            let simplifier = ExprSimplifier::new(SimplifyContext::default());
+            // The casts that coercion adds get the same check as those of the whole plan.
+            let coerced = super::finish::check_casts(simplifier.coerce(arg.clone().unalias(), schema)?, schema)?;
+            *arg = simplifier.simplify(coerced)?;
+        }
+        constants.push(arg.as_literal().and_then(constant_of));
+    }
+    Ok(constants)
+}

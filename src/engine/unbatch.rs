@@ -1,0 +1,161 @@
+//! `FROM unbatch(t, name)`: one row for each index of a dimension.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{Column, DFSchema, UnnestOptions, plan_err};
+use datafusion::error::Result;
+use datafusion::logical_expr::expr::Alias;
+use datafusion::logical_expr::planner::RelationPlannerContext;
+use datafusion::logical_expr::{Expr, Filter, LogicalPlan, LogicalPlanBuilder, Projection, Unnest};
+use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+use datafusion::scalar::ScalarValue;
+use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, ObjectName, TableFactor, TableFunctionArgs};
+use tensql_core::eval::Split;
+use tensql_core::types::describe;
+
+use super::internal::Internal;
+use crate::error::planning;
+
+const USAGE: &str =
+    "unbatch takes a table, view, CTE or subquery, and a dimension's name in quotes: unbatch(t, 'prompt')";
+
+pub(super) fn plan_unbatch(args: &[FunctionArg], context: &mut dyn RelationPlannerContext) -> Result<LogicalPlan> {
+    let [FunctionArg::Unnamed(FunctionArgExpr::Expr(table)), FunctionArg::Unnamed(FunctionArgExpr::Expr(dim))] = args
+    else {
+        return plan_err!("{USAGE}");
+    };
+    let (Some(table), Ok(Expr::Literal(ScalarValue::Utf8(Some(dim)), _))) =
+        (relation(table), context.sql_to_expr(dim.clone(), &DFSchema::empty()))
+    else {
+        return plan_err!("{USAGE}");
+    };
+    unbatch(context.plan(table)?, &dim)
+}
+
+/// An argument, which was parsed as an expression, as the relation that it names.
+fn relation(argument: &ast::Expr) -> Option<TableFactor> {
+    let (name, args) = match argument {
+        ast::Expr::Identifier(name) => (ObjectName::from(vec![name.clone()]), None),
+        ast::Expr::CompoundIdentifier(parts) => (ObjectName::from(parts.clone()), None),
+        ast::Expr::Function(ast::Function { name, args: ast::FunctionArguments::List(list), .. }) => {
+            (name.clone(), Some(TableFunctionArgs { args: list.args.clone(), settings: None }))
+        }
+        ast::Expr::Subquery(subquery) => {
+            return Some(TableFactor::Derived { lateral: false, subquery: subquery.clone(), alias: None, sample: None });
+        }
+        _ => return None,
+    };
+    Some(TableFactor::Table {
+        name,
+        args,
+        alias: None,
+        with_hints: Vec::new(),
+        version: None,
+        with_ordinality: false,
+        partitions: Vec::new(),
+        json_path: None,
+        sample: None,
+        index_hints: Vec::new(),
+    })
+}
+
+/// Lists each row's indices, then each column's parts, and unnests them all together.
+fn unbatch(input: LogicalPlan, dim: &str) -> Result<LogicalPlan> {
+    let (schema, index_name) = (input.schema().clone(), format!("{dim}_index"));
+    let splits =
+        schema.fields().iter().map(|field| Split::plan(field, dim)).collect::<Result<Vec<_>, _>>().map_err(planning)?;
+    let columns: Vec<_> = schema.columns().into_iter().zip(splits).collect();
+    let split_columns = || columns.iter().filter(|(_, split)| split.is_some()).map(|(column, _)| column);
+    if split_columns().next().is_none() {
+        let found: Vec<_> =
+            schema.fields().iter().map(|field| format!("{} {}", field.name(), describe(field))).collect();
+        return plan_err!("unbatch: no column has a dimension '{dim}'; the columns are {}", found.join(", "));
+    }
+    if schema.has_column_with_unqualified_name(&index_name) {
+        return plan_err!("unbatch: the table already has a column '{index_name}'");
+    }
+
+    let index = Column::from_name(&index_name);
+    let indices =
+        Internal::Indices { dim: dim.to_owned(), columns: split_columns().map(|column| column.name.clone()).collect() };
+    let indices = indices.call(split_columns().cloned().map(Expr::Column).collect()).alias(&index_name);
+    let parts = columns.iter().map(|(column, split)| match split {
+        Some(_) => Internal::Parts { dim: dim.to_owned() }
+            .call(vec![Expr::Column(column.clone()), Expr::Column(index.clone())])
+            .alias(&column.name),
+        None => Expr::Column(column.clone()),
+    });
+    // Unnesting drops a field's metadata, which holds the names of a plain list's other levels.
+    let results = columns.iter().map(|(column, split)| match split {
+        Some(split) => {
+            let metadata = Some(split.field.metadata()).filter(|metadata| !metadata.is_empty()).map(Into::into);
+            Expr::Column(Column::from_name(&column.name)).alias_qualified_with_metadata(
+                column.relation.clone(),
+                &column.name,
+                metadata,
+            )
+        }
+        None => Expr::Column(column.clone()),
+    });
+    let unnested = split_columns().map(|column| Column::from_name(&column.name)).chain([index.clone()]).collect();
+    LogicalPlanBuilder::from(input)
+        .project(schema.columns().into_iter().map(Expr::Column).chain([indices]))?
+        .project(parts.chain([Expr::Column(index.clone())]))?
+        .unnest_columns_with_options(unnested, UnnestOptions::new().with_preserve_nulls(true))?
+        .project(results.chain([Expr::Column(index)]))?
+        .build()
+}
+
+/// Stops `unbatch` from splitting columns that the query does not use. DataFusion keeps every unnested column.
+#[derive(Debug)]
+pub(crate) struct PruneUnbatch;
+
+impl OptimizerRule for PruneUnbatch {
+    fn name(&self) -> &str {
+        "prune_unbatch"
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        Some(ApplyOrder::TopDown)
+    }
+
+    fn rewrite(&self, plan: LogicalPlan, _: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+        let LogicalPlan::Projection(projection) = &plan else { return Ok(Transformed::no(plan)) };
+        let (filter, below) = match projection.input.as_ref() {
+            LogicalPlan::Filter(filter) => (Some(&filter.predicate), filter.input.as_ref()),
+            other => (None, other),
+        };
+        let LogicalPlan::Unnest(unnest) = below else { return Ok(Transformed::no(plan)) };
+        let used = projection
+            .expr
+            .iter()
+            .chain(filter)
+            .flat_map(Expr::column_refs)
+            .map(|column| column.name.as_str())
+            .collect();
+        let Some(mut input) = without_unused(unnest, &used)? else { return Ok(Transformed::no(plan)) };
+        if let Some(predicate) = filter {
+            input = LogicalPlan::Filter(Filter::try_new(predicate.clone(), Arc::new(input))?);
+        }
+        Ok(Transformed::yes(LogicalPlan::Projection(Projection::try_new(projection.expr.clone(), Arc::new(input))?)))
+    }
+}
+
+fn without_unused(unnest: &Unnest, used: &HashSet<&str>) -> Result<Option<LogicalPlan>> {
+    let LogicalPlan::Projection(parts) = unnest.input.as_ref() else { return Ok(None) };
+    let is_unused = |expr: &&Expr| match expr {
+        Expr::Alias(Alias { expr, name, .. }) => {
+            matches!(Internal::of(expr), Some((Internal::Parts { .. }, _))) && !used.contains(name.as_str())
+        }
+        _ => false,
+    };
+    let kept: Vec<_> = parts.expr.iter().filter(|expr| !is_unused(expr)).cloned().collect();
+    if kept.len() == parts.expr.len() {
+        return Ok(None);
+    }
+    let parts = LogicalPlan::Projection(Projection::try_new(kept, parts.input.clone())?);
+    let columns = unnest.exec_columns.iter().filter(|column| parts.schema().has_column(column)).cloned().collect();
+    LogicalPlanBuilder::from(parts).unnest_columns_with_options(columns, unnest.options.clone())?.build().map(Some)
+}

@@ -1,0 +1,70 @@
+//! The core's errors as DataFusion's, and DataFusion's as a message for people.
+
+use datafusion::error::DataFusionError;
+use tensql_core::types::{ColumnType, TAG_PREFIX};
+
+/// A fault found while a query is planned.
+pub(crate) fn planning(error: tensql_core::Error) -> DataFusionError {
+    DataFusionError::Plan(error.to_string())
+}
+
+/// A fault found in the data.
+pub(crate) fn running(error: tensql_core::Error) -> DataFusionError {
+    DataFusionError::Execution(error.to_string())
+}
+
+/// What to use in place of one of SQL's own functions or operators.
+pub(crate) fn alternative(operation: &str) -> &'static str {
+    match operation {
+        "array_element" | "array_slice" => "take an index with tensor_select(x, dim, index)",
+        "array_length" | "cardinality" | "array_dims" | "array_ndims" | "empty" => {
+            "read its sizes with tensor_shape(x) or tensor_size(x, dim)"
+        }
+        "sum" | "array_sum" => "add elements with tensor_sum(x), or rows with tensor_sum_agg(x)",
+        "avg" | "array_avg" => "average elements with tensor_mean(x), or rows with tensor_mean_agg(x)",
+        "array_resize" => "change its sizes with tensor_pad(x, lengths)",
+        "CAST" | "arrow_cast" => {
+            "change its dtype with tensor_cast(x, dtype), or get a plain list with tensor_to_list(x)"
+        }
+        _ => "reduce it to a number, as with tensor_sum(x), or get its elements as a plain list with tensor_values(x)",
+    }
+}
+
+/// The cause of an error in one message, without the layers of DataFusion that it passed through.
+///
+/// Where DataFusion itself refused a tensor, its storage type is replaced by the tensor's notation.
+pub fn error_message(error: &DataFusionError) -> String {
+    let message = match error.find_root() {
+        DataFusionError::Plan(message) | DataFusionError::Execution(message) => message.clone(),
+        other => other.to_string(),
+    };
+    explain_tags(message)
+}
+
+fn explain_tags(mut message: String) -> String {
+    if !message.contains(TAG_PREFIX) {
+        return message;
+    }
+    let mut tensors = Vec::new();
+    while let Some(start) = message.find(TAG_PREFIX) {
+        let Ok((column, rest)) = ColumnType::parse_tag(&message[start..]) else { break };
+        let (tag, notation) = (message[start..message.len() - rest.len()].to_owned(), column.tensor.to_string());
+        message = message.replace(&column.tagged().to_string(), &notation).replace(&tag, &notation);
+        tensors.push(notation);
+    }
+    if tensors.is_empty() {
+        return message;
+    }
+    // What follows is a list of the function's signatures, none of which takes a tensor.
+    let cause = message.split(" No function matches").next().unwrap_or_default().trim_end_matches('.');
+    let function =
+        message.split_once("argument types '").and_then(|(_, call)| call.split_once('(')).map_or("", |(name, _)| name);
+    let hint = match &tensors[..] {
+        [one] => format!("{one} is a tensor: {}", alternative(function)),
+        several => format!(
+            "the tensors are {}: give them one type with tensor_pad, tensor_cast or tensor",
+            several.join(" and ")
+        ),
+    };
+    format!("{cause}; {hint}")
+}

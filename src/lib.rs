@@ -1,0 +1,52 @@
+//! Named tensors as a column type in DataFusion.
+//!
+//! ```
+//! use datafusion::prelude::*;
+//! use tensql::TensorExt;
+//!
+//! # #[tokio::main]
+//! # async fn main() -> datafusion::error::Result<()> {
+//! let context = SessionContext::new();
+//! tensql::register(&context)?;
+//!
+//! let frame = context.sql("SELECT tensor([[1, 2, 6], [4, 8, 9]], ['lat', 'time']) AS x").await?;
+//! let means = frame.select([col("x").tensor().mean("time").alias("mean")])?;
+//!
+//! let means = tensql::resolve(means)?;
+//! let mean = tensql::tensor_type(means.schema().field(0))?.expect("a tensor");
+//! assert_eq!(mean.to_string(), "float64[lat=2]");
+//! means.show().await?;
+//! # Ok(())
+//! # }
+//! ```
+
+#![warn(missing_docs)]
+
+mod cli;
+mod engine;
+mod error;
+mod render;
+mod session;
+mod store;
+
+pub use engine::TensorExt;
+pub use error::error_message;
+pub use session::{register, resolve, sql};
+pub use store::{ReadOptions, TensorTable};
+pub use tensql_core::types::{DType, Dim, TensorType};
+
+/// The tensor methods of an expression, which [`TensorExt::tensor`] gives.
+pub type TensorExpr = tensql_core::ops::Builder<engine::DataFusion>;
+
+/// The type of a field of tensors: `None` for any other field, and an error if its metadata is malformed.
+pub fn tensor_type(field: &arrow::datatypes::Field) -> datafusion::error::Result<Option<TensorType>> {
+    Ok(tensql_core::types::ColumnType::declared(field).map_err(error::planning)?.map(|column| column.tensor))
+}
+
+/// For tensql's own command, Python package and tests. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::cli::run;
+    pub use crate::render::{Detail, render_column, render_table};
+    pub use crate::session::{new_context, new_runtime, parse_bytes, with_tagged_results};
+}

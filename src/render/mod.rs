@@ -1,0 +1,9 @@
+//! Results as text.
+
+mod table;
+mod value;
+
+pub use table::render_table;
+pub use value::{Detail, render_column};
+
+pub(crate) use table::printable;

@@ -1,0 +1,106 @@
+//! Puts tensql into a DataFusion context.
+
+use std::sync::Arc;
+
+use datafusion::error::Result;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::optimizer::AnalyzerRule;
+use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
+
+use crate::engine::{
+    AdoptMemoryTables, Finish, KeepOrder, Prepare, PruneUnbatch, Relations, SizeBatches, TensorSyntax, aggregate_udf,
+    keep_tagged, scalar_udf,
+};
+use crate::store::{ReadTensors, StoredAsTensors};
+
+/// Adds tensql's functions, `read_tensors`, `unbatch`, `STORED AS TENSORS` and its rules to a context.
+///
+/// Tables and functions that the context has stay as they are. Calling it again changes nothing.
+pub fn register(context: &SessionContext) -> Result<()> {
+    let state = context.state();
+    if state.analyzer().rules.iter().any(|rule| rule.name() == Prepare.name()) {
+        return Ok(());
+    }
+    let mut builder = SessionStateBuilder::new_from_existing(state).with_session_id(context.session_id());
+    for op in tensql_core::ops::all() {
+        if op.is_aggregate() {
+            builder.aggregate_functions().get_or_insert_default().push(Arc::new(aggregate_udf(op)));
+        } else {
+            builder.scalar_functions().get_or_insert_default().push(Arc::new(scalar_udf(op)));
+        }
+    }
+    builder.expr_planners().get_or_insert_default().insert(0, Arc::new(TensorSyntax));
+    builder.relation_planners().get_or_insert_default().push(Arc::new(Relations));
+    builder.analyzer().get_or_insert_default().rules.insert(0, Arc::new(Prepare));
+    builder.analyzer().get_or_insert_default().rules.push(Arc::new(Finish));
+    builder.physical_optimizers().get_or_insert_default().rules.insert(0, Arc::new(AdoptMemoryTables));
+    let state = builder
+        .with_optimizer_rule(Arc::new(PruneUnbatch))
+        .with_physical_optimizer_rule(Arc::new(KeepOrder))
+        .with_physical_optimizer_rule(Arc::new(SizeBatches))
+        .with_table_factory("TENSORS".to_owned(), Arc::new(StoredAsTensors))
+        .build();
+    *context.state_ref().write() = state;
+    context.register_udtf("read_tensors", Arc::new(ReadTensors));
+    Ok(())
+}
+
+/// Checks a frame now, and gives it the schema that its results will have.
+///
+/// The batches of any frame hold canonical tensors. Its [`schema`](DataFrame::schema), until it has passed through
+/// here, shows the form that they have inside the query.
+pub fn resolve(frame: DataFrame) -> Result<DataFrame> {
+    let (state, mut plan) = frame.into_parts();
+    if !matches!(plan, LogicalPlan::Explain(_)) {
+        plan = state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})?;
+    }
+    Ok(DataFrame::new(state, plan))
+}
+
+/// Runs a statement as [`SessionContext::sql`] does, and [`resolve`]s the frame.
+pub async fn sql(context: &SessionContext, statement: &str) -> Result<DataFrame> {
+    resolve(context.sql(statement).await?)
+}
+
+/// The context of the command line and of Python.
+pub fn new_context(threads: Option<usize>, memory_limit: Option<usize>) -> Result<SessionContext> {
+    let mut config = SessionConfig::new().with_information_schema(true);
+    if let Some(threads) = threads {
+        config = config.with_target_partitions(threads);
+    }
+    let runtime =
+        memory_limit.into_iter().fold(RuntimeEnvBuilder::new(), |runtime, bytes| runtime.with_memory_limit(bytes, 1.0));
+    let context = SessionContext::new_with_config_rt(config, runtime.build_arc()?);
+    register(&context)?;
+    Ok(context)
+}
+
+/// The threads that run queries.
+pub fn new_runtime(threads: Option<usize>) -> std::io::Result<tokio::runtime::Runtime> {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    if let Some(threads) = threads {
+        builder.worker_threads(threads);
+    }
+    builder.thread_name("tensql").enable_all().build()
+}
+
+/// A frame whose batches hold tagged tensors, for a reader that copies them itself.
+pub fn with_tagged_results(frame: DataFrame) -> Result<DataFrame> {
+    let (state, plan) = frame.into_parts();
+    Ok(DataFrame::new(state, keep_tagged(plan)?))
+}
+
+/// A size such as `512MB`, `1.5G` or `2GiB`. Every unit is a power of 1,024.
+pub fn parse_bytes(text: &str) -> Result<usize, String> {
+    let lower = text.trim().to_ascii_lowercase();
+    let (number, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
+    let power = ["", "k", "m", "g", "t"]
+        .iter()
+        .position(|prefix| unit.strip_prefix(prefix).is_some_and(|rest| matches!(rest, "" | "b" | "ib")));
+    match (number.trim().parse::<f64>(), power) {
+        (Ok(number), Some(power)) if number > 0.0 => Ok((number * 1024f64.powi(power as i32)) as usize),
+        _ => Err(format!("'{text}' is not a size; write it as 512MB or 2GB")),
+    }
+}

@@ -1,0 +1,191 @@
+//! Reads `col_cfg`: settings by column or nested field, as YAML or JSON.
+
+use std::path::Path;
+
+use serde_json::Value;
+use tensql_core::types::{Constant, DType, Labels, MAX_LABELS};
+use tensql_core::{Result, bail, fault, suggestion};
+
+/// The largest `col_cfg`, in bytes.
+const MAX_BYTES: u64 = 64 << 20;
+
+const OUR_KEYS: [&str; 7] = ["dyn_dim", "non_tensor", "per_latent", "dims", "labels", "dtype", "pad_value"];
+
+/// interpretune's keys that say nothing about reading.
+const OTHER_KEYS: [&str; 10] = [
+    "datasets_dtype",
+    "required",
+    "dyn_dim_ceil",
+    "per_latent_model_hook",
+    "intermediate_only",
+    "connected_obj",
+    "array_shape",
+    "sequence_type",
+    "array_dtype",
+    "default",
+];
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Settings {
+    pub dyn_dim: Option<i64>,
+    pub non_tensor: Option<bool>,
+    pub per_latent: Option<bool>,
+    pub dims: Option<Vec<Constant>>,
+    pub labels: Option<Vec<(String, Labels)>>,
+    pub dtype: Option<DType>,
+    pub pad_value: Option<Constant>,
+    /// The store need not have this column.
+    pub optional: bool,
+}
+
+impl Settings {
+    /// These settings, with those of the enclosing struct where they are silent.
+    pub fn within(self, outer: Self) -> Self {
+        Self {
+            dyn_dim: self.dyn_dim.or(outer.dyn_dim),
+            non_tensor: self.non_tensor.or(outer.non_tensor),
+            per_latent: self.per_latent.or(outer.per_latent),
+            dims: self.dims.or(outer.dims),
+            labels: self.labels.or(outer.labels),
+            dtype: self.dtype.or(outer.dtype),
+            pad_value: self.pad_value.or(outer.pad_value),
+            optional: self.optional,
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct ColCfg {
+    /// What messages call it.
+    pub source: String,
+    pub entries: Vec<(String, Settings)>,
+}
+
+impl ColCfg {
+    /// From the settings themselves, or the path of a file of them.
+    pub fn load(text_or_path: &str) -> Result<Self> {
+        let is_text = text_or_path.contains([':', '{', '\n']) || text_or_path.trim().is_empty();
+        if is_text && !Path::new(text_or_path).is_file() {
+            Self::parse("col_cfg", text_or_path)
+        } else {
+            Self::read(Path::new(text_or_path))
+        }
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        let source = path.display().to_string();
+        if path.metadata().is_ok_and(|metadata| metadata.len() > MAX_BYTES) {
+            bail!("{source}: a col_cfg may have at most {MAX_BYTES} bytes");
+        }
+        Self::parse(&source, &std::fs::read_to_string(path).map_err(|error| fault!("{source}: {error}"))?)
+    }
+
+    fn parse(source: &str, text: &str) -> Result<Self> {
+        let entries = entries(text).map_err(|error| error.context(source))?;
+        Ok(Self { source: source.to_owned(), entries })
+    }
+}
+
+fn entries(text: &str) -> Result<Vec<(String, Settings)>> {
+    let options = serde_saphyr::options! {
+        // Otherwise dimensions called y or n would be booleans, and the label 007 a number.
+        strict_booleans: true,
+        leading_zero_numbers_as_strings: true,
+        non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::AsString,
+        reject_unsupported_tags: true,
+        with_snippet: false,
+        budget: serde_saphyr::budget! { max_nodes: 2 * MAX_LABELS, max_events: 2 * MAX_LABELS },
+    };
+    let mut columns = match serde_saphyr::from_str_with_options(text, options).map_err(|error| fault!("{error}"))? {
+        Value::Null => return Ok(Vec::new()),
+        Value::Object(columns) => columns,
+        _ => bail!("expected a mapping from columns to their settings, as in {{logits: {{dyn_dim: 1}}}}"),
+    };
+    if let Some(Value::Object(enclosed)) = columns.get("output_schema") {
+        if let Some(other) = columns.keys().find(|key| *key != "output_schema") {
+            bail!("unknown key '{other}' beside output_schema");
+        }
+        columns = enclosed.clone();
+    }
+    let entry = |(column, value): (String, Value)| {
+        Ok((settings(&value).map_err(|error| error.context(format_args!("column '{column}'")))?, column))
+    };
+    columns.into_iter().map(|column| entry(column).map(|(settings, column)| (column, settings))).collect()
+}
+
+fn settings(value: &Value) -> Result<Settings> {
+    let mut settings = Settings::default();
+    let entries = match value {
+        Value::Null => return Ok(settings),
+        Value::Object(entries) => entries,
+        other => bail!("expected a mapping of settings, got {other}"),
+    };
+    for (key, value) in entries {
+        if !OUR_KEYS.contains(&key.as_str()) && !OTHER_KEYS.contains(&key.as_str()) {
+            let hint = suggestion(key, OUR_KEYS.into_iter().chain(OTHER_KEYS));
+            bail!("unknown key '{key}'; the keys are {}{hint}", OUR_KEYS.join(", "));
+        }
+        if !value.is_null() {
+            set(&mut settings, key, value).map_err(|error| error.context(key))?;
+        }
+    }
+    Ok(settings)
+}
+
+fn set(settings: &mut Settings, key: &str, value: &Value) -> Result<()> {
+    match key {
+        "dyn_dim" => settings.dyn_dim = Some(value.as_i64().ok_or_else(|| fault!("expected an integer, got {value}"))?),
+        "non_tensor" => settings.non_tensor = Some(flag(value)?),
+        "per_latent" => settings.per_latent = Some(flag(value)?),
+        "required" => settings.optional |= !flag(value)?,
+        "intermediate_only" => settings.optional |= flag(value)?,
+        "dtype" => settings.dtype = Some(word(value)?.parse()?),
+        "pad_value" => settings.pad_value = Some(number(value)?),
+        "dims" => {
+            let name = |name: &Value| if name.is_null() { Ok(Constant::Null) } else { word(name).map(Constant::Text) };
+            settings.dims = Some(
+                value
+                    .as_array()
+                    .map_or(std::slice::from_ref(value), Vec::as_slice)
+                    .iter()
+                    .map(name)
+                    .collect::<Result<_>>()?,
+            );
+        }
+        "labels" => {
+            let usage = || fault!("expected a list for each dimension, as in {{features: [u, v]}}");
+            let labels = |(dim, labels): (&String, &Value)| {
+                Ok((
+                    dim.clone(),
+                    Labels::new(labels.as_array().ok_or_else(usage)?.iter().map(word).collect::<Result<_>>()?)?,
+                ))
+            };
+            settings.labels = Some(value.as_object().ok_or_else(usage)?.iter().map(labels).collect::<Result<_>>()?);
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn flag(value: &Value) -> Result<bool> {
+    match word(value).unwrap_or_default().to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" => Ok(true),
+        "false" | "no" | "off" => Ok(false),
+        _ => bail!("expected true or false, got {value}"),
+    }
+}
+
+/// A name or a label, which YAML may have taken for a number.
+fn word(value: &Value) -> Result<String> {
+    match value {
+        Value::String(text) => Ok(text.clone()),
+        Value::Bool(_) | Value::Number(_) => Ok(value.to_string()),
+        _ => bail!("expected a name, got {value}; put it in quotes"),
+    }
+}
+
+fn number(value: &Value) -> Result<Constant> {
+    // YAML writes .nan and -.inf.
+    let text = word(value).unwrap_or_default().to_ascii_lowercase().replace(".nan", "nan").replace(".inf", "inf");
+    Constant::parse_number(&text).ok_or_else(|| fault!("expected a number, got {value}"))
+}

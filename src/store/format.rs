@@ -1,0 +1,189 @@
+//! Plans how a file's columns become the table's: which are tensors, and what `col_cfg` asks of them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use tensql_core::column::{Rewrite, nested_type};
+use tensql_core::eval::{Chain, LIST_DIMS_KEY, swap_list_axes};
+use tensql_core::kernels::Rounding;
+use tensql_core::ops::{LatentPair, dyn_dim_axis};
+use tensql_core::types::{ColumnType, Constant, DType, Dim, TensorType, children, describe, list_child};
+use tensql_core::{Result, bail, fault, suggestion};
+
+use super::col_cfg::{ColCfg, Settings};
+
+/// One rewrite for each column.
+pub(super) fn plan(schema: &Schema, cfg: &ColCfg) -> Result<Vec<Rewrite>> {
+    let mut known = Vec::new();
+    schema.fields().iter().for_each(|field| field_names(field, field.name(), &mut known));
+    if let Some((name, _)) = cfg.entries.iter().find(|(name, settings)| !settings.optional && !known.contains(name)) {
+        bail!(
+            "{} has settings for '{name}', but there is no such column or field{}",
+            cfg.source,
+            suggestion(name, known.iter().map(String::as_str))
+        );
+    }
+    let by_name = cfg.entries.iter().map(|(name, settings)| (name.as_str(), settings)).collect();
+    let column = |field: &FieldRef| {
+        let planner = Planner { by_name: &by_name, root: vec![field.name()] };
+        planner.plan(field).map_err(|error| error.context(format_args!("column '{}'", field.name())))
+    };
+    schema.fields().iter().map(column).collect()
+}
+
+/// Every name under which settings may be given: a column's or struct field's own, and its dotted path.
+fn field_names(field: &Field, path: &str, names: &mut Vec<String>) {
+    let is_struct = matches!(field.data_type(), DataType::Struct(_));
+    names.push(path.to_owned());
+    for child in children(field.data_type()) {
+        if is_struct {
+            names.push(child.name().clone());
+        }
+        field_names(child, &if is_struct { format!("{path}.{}", child.name()) } else { path.to_owned() }, names);
+    }
+}
+
+struct Planner<'a> {
+    by_name: &'a HashMap<&'a str, &'a Settings>,
+    /// The names that lead to the field being planned.
+    root: Vec<&'a str>,
+}
+
+impl Planner<'_> {
+    /// What is set for the field at the end of `path` itself.
+    fn own_settings(&self, path: &[&str]) -> Settings {
+        let under = |name: &str| self.by_name.get(name).map_or_else(Settings::default, |settings| (*settings).clone());
+        under(&path.join(".")).within(under(path[path.len() - 1]))
+    }
+
+    fn plan(&self, field: &FieldRef) -> Result<Rewrite> {
+        Rewrite::plan(field, &mut |field, below| {
+            let path = [&self.root, below].concat();
+            let settings = (1..=path.len())
+                .fold(Settings::default(), |outer, depth| self.own_settings(&path[..depth]).within(outer));
+            self.choose(field, &path, &settings)
+        })
+    }
+
+    fn choose(&self, field: &FieldRef, path: &[&str], settings: &Settings) -> Result<Option<Rewrite>> {
+        let plain = settings.non_tensor == Some(true);
+        if let Some(pair) = LatentPair::of(field)? {
+            if settings.per_latent == Some(true) {
+                let values = Planner { by_name: self.by_name, root: [path, &["per_latent"]].concat() }
+                    .plan(&pair.value_field())?;
+                return Ok(Some(pair.into_map(values)));
+            }
+            if !plain {
+                return self.checked_pair(field, path, pair).map(Some);
+            }
+        }
+        let (levels, leaf) = list_levels(field);
+        match ColumnType::inferred(field)? {
+            Some(_) if plain && ColumnType::declared(field)?.is_some() => declared_as_lists(field, settings).map(Some),
+            Some(column) if !plain && (levels > 0 || column.tensor.rank() > 0) => {
+                tensor(field, column, settings).map(Some)
+            }
+            Some(column) if levels == 0 && (settings.dtype.is_some() || ColumnType::occurs_in(field)) => {
+                tensor(field, column, &Settings { dtype: settings.dtype, ..Settings::default() }).map(Some)
+            }
+            _ if levels > 0
+                && !leaf.data_type().is_nested()
+                && (plain || DType::from_arrow(leaf.data_type()).is_none()) =>
+            {
+                plain_lists(field, levels, settings).map(Some)
+            }
+            _ if !field.data_type().is_nested()
+                && self.own_settings(path).dims.is_some_and(|dims| !dims.is_empty())
+                && settings.per_latent != Some(true) =>
+            {
+                bail!("col_cfg names its dimensions, but it is {}, which has none", describe(field))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// A pair that stays a struct. Its lengths are checked here, where a fault can be traced to a file and a row.
+    fn checked_pair(&self, field: &FieldRef, path: &[&str], pair: LatentPair) -> Result<Rewrite> {
+        let part = |child: &FieldRef| {
+            let planner = Planner { by_name: self.by_name, root: [path, &[child.name()]].concat() };
+            planner.plan(child).map_err(|error| error.in_field(child.name()))
+        };
+        let parts = Rewrite::of_struct(field, children(field.data_type()).iter().map(part).collect::<Result<_>>()?);
+        Ok(Rewrite::new(field.as_ref().clone(), move |array| pair.check(array).map(|_| array.clone())).then(parts))
+    }
+}
+
+/// How deep a field's lists are nested, and what they hold.
+fn list_levels(field: &Field) -> (usize, &Field) {
+    let levels = std::iter::successors(Some(field), |field| list_child(field.data_type()).map(AsRef::as_ref));
+    levels.enumerate().last().unwrap_or((0, field))
+}
+
+fn formatted(column: ColumnType, settings: &Settings) -> Result<Chain> {
+    let mut chain = Chain::input(0, column);
+    if let Some(axis) = settings.dyn_dim.and_then(|k| dyn_dim_axis(chain.tensor.rank(), k)) {
+        chain = chain.swap(0, axis);
+    }
+    let mut tensor =
+        settings.dims.as_ref().map_or_else(|| Ok(chain.tensor.clone()), |dims| chain.tensor.named(dims))?;
+    for (dim, labels) in settings.labels.iter().flatten() {
+        let position = dim.parse().ok().filter(|_| tensor.position(dim).is_none()).map(Constant::Int);
+        tensor = tensor.labelled(tensor.axis(&position.unwrap_or_else(|| dim.as_str().into()))?, labels.clone())?;
+    }
+    let dtype = settings.dtype.unwrap_or(tensor.dtype());
+    chain = chain.typed(tensor).cast(dtype, Rounding::Allowed);
+    if let Some(fill) = &settings.pad_value {
+        Chain::scalar(fill, dtype).map_err(|error| error.context("pad_value"))?;
+        chain.fill = Some(fill.clone());
+    }
+    Ok(chain)
+}
+
+fn tensor(field: &Field, column: ColumnType, settings: &Settings) -> Result<Rewrite> {
+    let chain = formatted(column, settings)?;
+    let column = chain.column();
+    Ok(chain.into_rewrite(field.name(), column))
+}
+
+/// A canonical tensor that is wanted as nested lists.
+fn declared_as_lists(field: &FieldRef, settings: &Settings) -> Result<Rewrite> {
+    let arg = tensql_core::ops::Arg { field: field.clone(), constant: None };
+    let to_list = tensql_core::ops::find("tensor_to_list")
+        .ok_or_else(|| fault!("tensor_to_list is missing"))?
+        .bind_scalar(&[arg])?;
+    let lists = Arc::new(to_list.field.clone().with_name(field.name()));
+    let rest = plain_lists(&lists, list_levels(&lists).0, settings)?;
+    Ok(Rewrite::new(lists.as_ref().clone(), move |array| to_list.run(std::slice::from_ref(array))).then(rest))
+}
+
+/// Lists that stay lists. They may still have their axes restored, their dtype set and their levels named.
+fn plain_lists(field: &FieldRef, levels: usize, settings: &Settings) -> Result<Rewrite> {
+    let swap = settings.dyn_dim.and_then(|k| dyn_dim_axis(levels, k));
+    let stored = list_levels(field).1.data_type();
+    let dtype = settings.dtype.filter(|_| DType::from_arrow(stored).is_some());
+    let retyped = (swap.is_some() || dtype.is_some())
+        .then(|| nested_type(&dtype.map_or_else(|| stored.clone(), DType::to_arrow), levels));
+    let mut metadata = HashMap::new();
+    if let Some(dims) = &settings.dims {
+        if dims.len() != levels {
+            bail!("{} names for the {levels} dimensions of {}", dims.len(), describe(field));
+        }
+        let named = TensorType::new(DType::Bool, vec![Dim::default(); levels])?.named(dims)?;
+        metadata.insert(
+            LIST_DIMS_KEY.to_owned(),
+            serde_json::json!(named.dims().iter().map(|dim| &dim.name).collect::<Vec<_>>()).to_string(),
+        );
+    } else if let Some(dims) = field.metadata().get(LIST_DIMS_KEY).filter(|_| swap.is_none()) {
+        metadata.insert(LIST_DIMS_KEY.to_owned(), dims.clone());
+    }
+    let output = Field::new(field.name(), retyped.clone().unwrap_or_else(|| field.data_type().clone()), true)
+        .with_metadata(metadata);
+    Ok(Rewrite::new(output, move |array| {
+        let array = swap.map_or_else(|| Ok(array.clone()), |axis| swap_list_axes(array, levels, axis))?;
+        let strict = arrow::compute::CastOptions { safe: false, ..Default::default() };
+        Ok(retyped
+            .as_ref()
+            .map_or_else(|| Ok(array.clone()), |retyped| arrow::compute::cast_with_options(&array, retyped, &strict))?)
+    }))
+}

@@ -1,0 +1,39 @@
+//! Record batches that are already in memory.
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use tensql_core::Result;
+use tensql_core::column::referenced_bytes;
+
+use super::shard::{Batches, Reader, Unit};
+
+pub(super) struct Memory {
+    schema: SchemaRef,
+    batches: Vec<RecordBatch>,
+    units: Vec<Unit>,
+}
+
+impl Memory {
+    pub fn new(schema: SchemaRef, batches: Vec<RecordBatch>) -> Self {
+        let unit = |batch: &RecordBatch| Unit {
+            rows: batch.num_rows(),
+            bytes: batch.columns().iter().map(|column| referenced_bytes(column)).collect(),
+            in_place: true,
+        };
+        Self { schema, units: batches.iter().map(unit).collect(), batches }
+    }
+}
+
+impl Reader for Memory {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn units(&self) -> &[Unit] {
+        &self.units
+    }
+
+    fn read(&self, unit: usize, columns: &[usize], _: usize) -> Result<Batches> {
+        Ok(Box::new(std::iter::once(Ok(self.batches[unit].project(columns)?))))
+    }
+}

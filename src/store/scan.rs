@@ -1,0 +1,229 @@
+//! The operator that reads morsels and formats their columns.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, RecordBatchOptions};
+use arrow::datatypes::SchemaRef;
+use datafusion::common::Statistics;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::stats::Precision;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
+};
+use tensql_core::column::{Rewrite, referenced_bytes};
+use tensql_core::fault;
+
+use super::memory::Memory;
+use super::morsels::{self, BATCH_BYTES, Morsel, Piece, rows_in_batch};
+use super::shard::Shard;
+use crate::error::running;
+
+/// Partition `p` of `n` reads the morsels `p`, `p + n`, and so on.
+#[derive(Clone)]
+pub(crate) struct ScanExec {
+    name: String,
+    morsels: Arc<[Morsel]>,
+    /// The stored columns to read, in ascending order.
+    stored: Arc<[usize]>,
+    /// Where each column of the result stands in `stored`. `None` is the row index.
+    sources: Arc<[Option<usize>]>,
+    batch_rows: usize,
+    properties: Arc<PlanProperties>,
+}
+
+impl ScanExec {
+    /// A column of `schema` past those of the shards is the row index.
+    pub(super) fn new(
+        name: &str,
+        shards: &[Arc<Shard>],
+        schema: &SchemaRef,
+        projection: Option<&Vec<usize>>,
+        limit: Option<usize>,
+        config: &ConfigOptions,
+    ) -> Result<Self> {
+        let projection = projection.cloned().unwrap_or_else(|| (0..schema.fields().len()).collect());
+        let stored: Arc<[_]> = (0..shards[0].columns.len()).filter(|column| projection.contains(column)).collect();
+        let morsels = morsels::plan(shards, &stored, limit.unwrap_or(usize::MAX));
+        let partitions = Partitioning::UnknownPartitioning(morsels.len().min(config.execution.target_partitions));
+        let equivalences = EquivalenceProperties::new(Arc::new(schema.project(&projection)?));
+        Ok(Self {
+            name: name.to_owned(),
+            morsels: morsels.into(),
+            sources: projection.iter().map(|column| stored.binary_search(column).ok()).collect(),
+            stored,
+            batch_rows: config.execution.batch_size.get(),
+            properties: Arc::new(PlanProperties::new(
+                equivalences,
+                partitions,
+                EmissionType::Incremental,
+                Boundedness::Bounded,
+            )),
+        })
+    }
+
+    /// A scan of batches as they are.
+    pub fn of_batches(
+        schema: SchemaRef,
+        batches: Vec<RecordBatch>,
+        projection: Option<&Vec<usize>>,
+        limit: Option<usize>,
+        config: &ConfigOptions,
+    ) -> Result<Self> {
+        let columns = schema.fields().iter().map(Rewrite::unchanged).collect();
+        let shard =
+            Shard { name: "memory".to_owned(), reader: Arc::new(Memory::new(schema.clone(), batches)), columns };
+        Self::new("memory", &[Arc::new(shard)], &schema, projection, limit, config)
+    }
+
+    /// The same scan with one partition for each morsel, so that the partitions are in stored order.
+    pub fn by_morsel(&self) -> Self {
+        let properties =
+            self.properties.as_ref().clone().with_partitioning(Partitioning::UnknownPartitioning(self.morsels.len()));
+        Self { properties: Arc::new(properties), ..self.clone() }
+    }
+
+    pub fn with_batch_rows_at_most(&self, rows: usize) -> Self {
+        Self { batch_rows: self.batch_rows.min(rows), ..self.clone() }
+    }
+
+    /// The mean size of a row, in the part of the table where it is largest.
+    pub fn row_bytes(&self) -> usize {
+        self.morsels.iter().flatten().map(|piece| piece.row_bytes).max().unwrap_or(0)
+    }
+
+    fn pieces(&self, partition: usize) -> impl Iterator<Item = &Piece> {
+        self.morsels.iter().skip(partition).step_by(self.properties.partitioning.partition_count()).flatten()
+    }
+
+    fn read(self: Arc<Self>, piece: Piece) -> Box<dyn Iterator<Item = Result<RecordBatch>> + Send> {
+        let rows = rows_in_batch(piece.row_bytes, self.batch_rows);
+        let batches = piece.read(&self.stored, rows).unwrap_or_else(|error| Box::new(std::iter::once(Err(error))));
+        let mut done = 0;
+        let sized = batches.flat_map(move |batch| {
+            batch.map_or_else(|error| vec![Err(error)], |batch| cut(&batch, rows).into_iter().map(Ok).collect())
+        });
+        Box::new(sized.map(move |batch| {
+            let batch = batch.map_err(|error| running(error.context(&piece.shard.name)))?;
+            done += batch.num_rows();
+            self.format(&piece, &batch, done - batch.num_rows())
+        }))
+    }
+
+    /// `first` is the batch's first row within its piece.
+    fn format(&self, piece: &Piece, batch: &RecordBatch, first: usize) -> Result<RecordBatch> {
+        let column = |source: &Option<usize>| match *source {
+            None => {
+                Ok(Arc::new(Int64Array::from_iter_values(((piece.table_row + first) as i64..).take(batch.num_rows())))
+                    as ArrayRef)
+            }
+            Some(source) => {
+                let rewrite = &piece.shard.columns[self.stored[source]];
+                rewrite.apply(batch.column(source)).map_err(|error| {
+                    let row = error.row().map_or_else(String::new, |row| describe_row(piece, first + row));
+                    running(fault!("{}: column '{}'{row}: {error}", piece.shard.name, rewrite.field.name()))
+                })
+            }
+        };
+        let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+        Ok(RecordBatch::try_new_with_options(
+            self.schema(),
+            self.sources.iter().map(column).collect::<Result<_>>()?,
+            &options,
+        )?)
+    }
+}
+
+fn describe_row(piece: &Piece, row: usize) -> String {
+    let (in_file, in_table) = (piece.file_row + row, piece.table_row + row);
+    if in_file == in_table {
+        format!(", row {in_file}")
+    } else {
+        format!(", row {in_file} (row {in_table} of the table)")
+    }
+}
+
+/// Slices of at most `rows` rows, halved again wherever the rows are much larger than their mean.
+fn cut(batch: &RecordBatch, rows: usize) -> Vec<RecordBatch> {
+    let slices =
+        (0..batch.num_rows()).step_by(rows).map(|start| batch.slice(start, rows.min(batch.num_rows() - start)));
+    let halved = |slice: RecordBatch| {
+        let too_large = slice.num_rows() > 1
+            && slice.columns().iter().map(|column| referenced_bytes(column)).sum::<usize>() > 2 * BATCH_BYTES;
+        if too_large { cut(&slice, slice.num_rows().div_ceil(2)) } else { vec![slice] }
+    };
+    slices.flat_map(halved).collect()
+}
+
+impl fmt::Debug for ScanExec {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let schema = self.schema();
+        let columns: Vec<_> = schema.fields().iter().map(|field| field.name().as_str()).collect();
+        let rows: usize = self.morsels.iter().flatten().map(Piece::len).sum();
+        write!(
+            f,
+            "{}: {}, columns=[{}], rows={rows}, morsels={}",
+            self.name(),
+            self.name,
+            columns.join(", "),
+            self.morsels.len()
+        )
+    }
+}
+
+impl DisplayAs for ScanExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+impl ExecutionPlan for ScanExec {
+    fn name(&self) -> &str {
+        "TensorScanExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        Vec::new()
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(self)
+    }
+
+    fn statistics_from_inputs(&self, _: &[Arc<Statistics>], args: &StatisticsArgs) -> Result<Arc<Statistics>> {
+        let pieces: Vec<_> = args
+            .partition()
+            .map_or_else(|| self.morsels.iter().flatten().collect(), |partition| self.pieces(partition).collect());
+        let bytes =
+            pieces.iter().fold(0usize, |sum, piece| sum.saturating_add(piece.len().saturating_mul(piece.row_bytes)));
+        let rows = pieces.iter().map(|piece| piece.len()).sum();
+        Ok(Arc::new(
+            Statistics::new_unknown(&self.schema())
+                .with_num_rows(Precision::Exact(rows))
+                .with_total_byte_size(Precision::Inexact(bytes)),
+        ))
+    }
+
+    fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let (scan, pieces) = (Arc::new(self.clone()), self.pieces(partition).cloned().collect::<Vec<_>>());
+        let batches = pieces.into_iter().flat_map(move |piece| scan.clone().read(piece));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), futures::stream::iter(batches))))
+    }
+}
