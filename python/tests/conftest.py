@@ -1,0 +1,20 @@
+import os
+import zlib
+
+import numpy as np
+import pytest
+import tensql
+
+pytest.register_assert_rewrite("support")
+os.environ.update(HF_HUB_OFFLINE="1", HF_DATASETS_DISABLE_PROGRESS_BARS="1")
+
+
+@pytest.fixture
+def session():
+    return tensql.Session(threads=3)
+
+
+@pytest.fixture
+def rng(request):
+    """Seeded by the test's name, so that a test draws the same numbers alone as in the whole suite."""
+    return np.random.default_rng(zlib.crc32(request.node.name.encode()))
