@@ -43,7 +43,12 @@ fn relation(argument: &ast::Expr) -> Option<TableFactor> {
             (name.clone(), Some(TableFunctionArgs { args: list.args.clone(), settings: None }))
         }
         ast::Expr::Subquery(subquery) => {
-            return Some(TableFactor::Derived { lateral: false, subquery: subquery.clone(), alias: None, sample: None });
+            return Some(TableFactor::Derived {
+                lateral: false,
+                subquery: subquery.clone(),
+                alias: None,
+                sample: None,
+            });
         }
         _ => return None,
     };

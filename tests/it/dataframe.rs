@@ -154,7 +154,9 @@ async fn a_users_function_gets_row_major_elements() {
         Ok(ColumnarValue::Array(Arc::new(lists.as_fixed_size_list().iter().map(second).collect::<Int32Array>())))
     };
     let signature = Signature::any(1, Volatility::Immutable);
-    context.register_udf(SimpleScalarUDF::new_with_signature("second", signature, DataType::Int32, Arc::new(second)).into());
+    context.register_udf(
+        SimpleScalarUDF::new_with_signature("second", signature, DataType::Int32, Arc::new(second)).into(),
+    );
     assert_eq!(query(&context, "SELECT second(x), second(tensor_swap(x, 0, 1)) FROM t").await, ["2 | 4", "8 | 10"]);
 }
 

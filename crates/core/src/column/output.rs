@@ -7,7 +7,7 @@ use arrow::buffer::Buffer;
 
 use super::extents::checked_count;
 use super::{Extents, Rows, Tensors};
-use crate::kernels::{self, Cell, Isa, View, with_width};
+use crate::kernels::{self, Cell, Isa, View, Writes, with_width};
 use crate::types::DType;
 use crate::{Result, fault};
 
@@ -16,6 +16,7 @@ pub struct Target<'a> {
     pub dtype: DType,
     pub bytes: &'a mut [MaybeUninit<u8>],
     view: View,
+    writes: Writes,
 }
 
 impl Target<'_> {
@@ -36,7 +37,8 @@ impl Target<'_> {
     /// Writes the part `to` of the block with the part `from` of `source`, which has the same dtype.
     #[inline]
     pub fn copy(&mut self, source: &Tensors, from: &View, to: &View) {
-        with_width!(self.dtype, T => kernels::copy::<T>(Isa::best(), source.cells(), from, self.cells(), to));
+        let writes = self.writes;
+        with_width!(self.dtype, T => kernels::copy::<T>(Isa::best(), source.cells(), from, self.cells(), to, writes));
     }
 }
 
@@ -65,7 +67,8 @@ pub unsafe fn produce(
         memory[written..byte(block.start)].fill(MaybeUninit::new(0));
         written = byte(block.end);
         let view = View::dense(0, std::iter::once(block.len()).chain(extents.shape(block.start)));
-        let mut target = Target { dtype, bytes: &mut memory[byte(block.start)..written], view };
+        let mut target =
+            Target { dtype, bytes: &mut memory[byte(block.start)..written], view, writes: Writes::for_result(size) };
         write(block, &mut target)?;
     }
     memory[written..].fill(MaybeUninit::new(0));

@@ -2,8 +2,9 @@
 
 use std::mem::MaybeUninit;
 
+use super::stream::stream_run;
 use super::walk::{Axis, Walk};
-use super::{Cell, Isa, View};
+use super::{Cell, Isa, View, Writes};
 
 /// The side of the squares in which a transpose moves data through registers.
 const TILE: usize = 8;
@@ -15,11 +16,20 @@ const BAND: usize = 64;
 /// Runs of up to this many elements cost less to move one by one than through `memcpy`.
 const SHORT_RUN: usize = 4;
 
+/// Runs of this many bytes are long enough to be streamed, and to be visited in any order.
+const LONG_RUN: usize = 512;
+
 /// Writes every element of the view `to` with the one at the same position of `from`.
-pub fn copy<T: Cell>(isa: Isa, source: &[T], from: &View, target: &mut [MaybeUninit<T>], to: &View) {
+pub fn copy<T: Cell>(isa: Isa, source: &[T], from: &View, target: &mut [MaybeUninit<T>], to: &View, writes: Writes) {
     assert!(from.fits(source.len()) && to.fits(target.len()), "a view lies outside its buffer");
     let Some(mut walk) = Walk::new(from, to, |axis| axis.to) else { return };
     let inner = walk.take_innermost();
+    let long_runs = inner.to == 1 && matches!(inner.from, 0 | 1) && inner.size * size_of::<T>() >= LONG_RUN;
+    let writes = if long_runs { writes } else { Writes::Cached };
+    if long_runs {
+        // Reads stall on a jump and writes do not, so the source is the side to go through in order.
+        walk.sort(|axis| axis.from);
+    }
     let crossing = if inner.to == 1 && inner.from.unsigned_abs() > 1 { walk.take(|axis| axis.from == 1) } else { None };
     let outer = crossing.unwrap_or_else(|| walk.take_innermost());
     let (source, target) = (source.as_ptr(), target.as_mut_ptr().cast::<T>());
@@ -35,6 +45,8 @@ pub fn copy<T: Cell>(isa: Isa, source: &[T], from: &View, target: &mut [MaybeUni
                         let (source, target) = (source.offset(from), target.offset(to));
                         if crossing.is_some() {
                             transpose(source, target, outer, inner);
+                        } else if writes == Writes::Streamed {
+                            streamed_runs(source, target, outer, inner);
                         } else {
                             runs(source, target, outer, inner);
                         }
@@ -43,6 +55,24 @@ pub fn copy<T: Cell>(isa: Isa, source: &[T], from: &View, target: &mut [MaybeUni
             );
         },
     );
+    writes.finish();
+}
+
+/// # Safety
+/// As for [`runs`] and [`stream_run`]. `inner` is contiguous in the target, and contiguous or repeated in the source.
+#[inline(always)]
+unsafe fn streamed_runs<T: Cell>(source: *const T, target: *mut T, outer: Axis, inner: Axis) {
+    for row in 0..outer.size as isize {
+        // SAFETY: all offsets are positions of the two axes.
+        unsafe {
+            let (source, target) = (source.offset(row * outer.from), target.offset(row * outer.to));
+            if inner.from == 0 {
+                stream_run::<T, true>(source, target, inner.size);
+            } else {
+                stream_run::<T, false>(source, target, inner.size);
+            }
+        }
+    }
 }
 
 /// # Safety

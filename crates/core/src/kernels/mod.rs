@@ -4,6 +4,7 @@ mod cell;
 mod convert;
 mod copy;
 mod isa;
+mod stream;
 mod sum;
 mod view;
 mod walk;
@@ -13,6 +14,7 @@ pub(crate) use cell::{with_cell, with_width};
 pub use convert::{Rounding, convert};
 pub use copy::{copy, keep_where};
 pub use isa::Isa;
+pub use stream::Writes;
 pub use sum::{Summand, Total, accumulate};
 pub use view::View;
 

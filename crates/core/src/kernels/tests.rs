@@ -1,1 +1,207 @@
+//! Each kernel against ndarray or a plain loop, on each instruction set, at sizes around the vector widths.
 
+use std::mem::MaybeUninit;
+
+use bytemuck::Zeroable;
+use half::f16;
+use ndarray::{ArrayD, ArrayViewD, Axis};
+
+use super::cell::{f64_to_half, half_to_f32};
+use super::*;
+use crate::types::DType;
+
+const SIZES: [usize; 12] = [0, 1, 2, 3, 5, 7, 8, 9, 16, 17, 33, 70];
+
+/// Distinct values, seen through a random permutation and perhaps with one axis selected.
+fn random_case<T>(random: &mut fastrand::Rng, value: impl Fn(usize) -> T) -> (ArrayD<T>, Vec<usize>, Option<usize>) {
+    let mut shape: Vec<_> = (0..random.usize(0..=4)).map(|_| SIZES[random.usize(..SIZES.len())]).collect();
+    while shape.iter().product::<usize>() > 20_000 {
+        shape.pop();
+    }
+    let mut order: Vec<_> = (0..shape.len()).collect();
+    random.shuffle(&mut order);
+    let selected = (0..shape.len()).find(|&axis| shape[order[axis]] > 1 && random.u8(..4) == 0);
+    (ArrayD::from_shape_vec(&shape[..], (0..shape.iter().product()).map(value).collect()).unwrap(), order, selected)
+}
+
+fn views<'a, T>(array: &'a ArrayD<T>, order: &[usize], selected: Option<usize>) -> (View, ArrayViewD<'a, T>) {
+    let (mut ours, mut theirs) = (View::dense(0, array.shape().iter().copied()), array.view().permuted_axes(order));
+    ours.permute(0, order);
+    if let Some(axis) = selected {
+        ours.select(axis, 1);
+        theirs = theirs.index_axis_move(Axis(axis), 1);
+    }
+    (ours, theirs)
+}
+
+/// What `write` leaves in a buffer that starts as zeros.
+fn written<T: Cell>(len: usize, write: impl FnOnce(&mut [MaybeUninit<T>])) -> Vec<T> {
+    let mut cells = vec![MaybeUninit::new(T::zeroed()); len];
+    write(&mut cells);
+    // SAFETY: every cell was given a value above.
+    cells.into_iter().map(|cell| unsafe { cell.assume_init() }).collect()
+}
+
+fn check_copies<T: Cell>(value: impl Fn(usize) -> T) {
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..300 {
+        let (array, order, selected) = random_case(&mut random, &value);
+        let (from, expected) = views(&array, &order, selected);
+        let to = View::dense(0, from.shape().iter().copied());
+        for isa in Isa::all() {
+            let copied =
+                written(to.count(), |target| copy(isa, array.as_slice().unwrap(), &from, target, &to, Writes::Cached));
+            assert!(copied.iter().eq(expected.iter()), "{isa:?}, {:?} by {order:?}", array.shape());
+        }
+    }
+}
+
+#[test]
+fn copies_match_ndarray() {
+    check_copies(|n| (n % 251 + 1) as u8);
+    check_copies(|n| n as u16 + 1);
+    check_copies(|n| n as u32 + 1);
+    check_copies(|n| n as u64 + 1);
+}
+
+fn check_streaming<T: Cell>(value: impl Fn(usize) -> T) {
+    for (isa, run) in Isa::all().into_iter().flat_map(|isa| [512, 513, 575, 701].map(|run| (isa, run))) {
+        let array = ArrayD::from_shape_vec(vec![5, 3, run], (0..15 * run).map(&value).collect()).unwrap();
+        let (swapped, expected) = views(&array, &[1, 0, 2], None);
+        let (source, to) = (array.as_slice().unwrap(), View::dense(0, [3, 5, run]));
+        assert!(
+            written(to.count(), |target| copy(isa, source, &swapped, target, &to, Writes::Streamed))
+                .iter()
+                .eq(expected.iter())
+        );
+
+        let mut middle = to;
+        middle.narrow(1, 1, 3);
+        let filled = written(to.count(), |target| {
+            copy(isa, source, &View::repeated(7, middle.shape()), target, &middle, Writes::Streamed)
+        });
+        let expected =
+            (0..to.count()).map(|cell| if (1..4).contains(&(cell / run % 5)) { value(7) } else { T::zeroed() });
+        assert!(filled.into_iter().eq(expected));
+    }
+}
+
+#[test]
+fn streamed_runs_start_and_end_anywhere_in_a_line() {
+    check_streaming(|n| (n % 251 + 1) as u8);
+    check_streaming(|n| n as u32 + 1);
+    check_streaming(|n| n as u64 + 1);
+}
+
+#[test]
+#[should_panic(expected = "outside its buffer")]
+fn a_view_past_its_buffer_is_never_read() {
+    written(4, |target| {
+        copy(Isa::best(), &[0u8; 4], &View::dense(1, [4]), target, &View::dense(0, [4]), Writes::Cached)
+    });
+}
+
+fn check_sums<T: Summand>(value: impl Fn(usize) -> T) {
+    let mut random = fastrand::Rng::with_seed(2);
+    for _ in 0..300 {
+        let (array, order, selected) = random_case(&mut random, &value);
+        let (from, viewed) = views(&array, &order, selected);
+        let summed: Vec<_> = (0..viewed.ndim()).filter(|_| random.bool()).collect();
+        // Whole numbers this small add exactly in any order.
+        let whole = viewed.mapv(|cell| cell.total().to_f64());
+        let expected = summed.iter().rev().fold(whole, |array, &axis| array.sum_axis(Axis(axis)));
+        let mut to = View::dense(0, expected.shape().iter().copied());
+        summed.iter().for_each(|&axis| to.insert(axis, from.shape()[axis]));
+        for isa in Isa::all() {
+            let mut totals = vec![T::Total::zeroed(); expected.len()];
+            accumulate(isa, array.as_slice().unwrap(), &from, &mut totals, &to);
+            assert!(
+                totals.iter().map(|total| total.to_f64()).eq(expected.iter().copied()),
+                "{isa:?}, {from:?} over {summed:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn sums_match_ndarray() {
+    check_sums(|n| (n % 251) as u8);
+    check_sums(|n| 9000 - n as i16);
+    check_sums(|n| 9000 - n as i64);
+    check_sums(|n| f16::from_f32((n % 1021) as f32));
+    check_sums(|n| n as f32);
+    check_sums(|n| n as f64);
+}
+
+fn total<T: Summand>(isa: Isa, cells: &[T]) -> f64 {
+    let mut total = [T::Total::zeroed()];
+    accumulate(isa, cells, &View::dense(0, [cells.len()]), &mut total, &View::repeated(0, &[cells.len()]));
+    total[0].to_f64()
+}
+
+#[test]
+fn float_sums_keep_their_digits_and_their_infinities() {
+    for isa in Isa::all() {
+        assert_eq!(total(isa, &vec![0.1f32; 1 << 22]), f64::from(0.1f32) * f64::from(1 << 22));
+        assert_eq!(total(isa, &vec![0.1f64; 1 << 20]), 0.1 * f64::from(1 << 20));
+        assert_eq!(total(isa, &[1e100, 1.0, -1e100]), 1.0);
+        assert_eq!(total(isa, &[1.0, f64::INFINITY, 2.0]), f64::INFINITY);
+        assert!(total(isa, &[f64::NEG_INFINITY, f64::INFINITY]).is_nan());
+    }
+}
+
+fn converted<S: Cell, T: Cell>(
+    isa: Isa,
+    (from, to): (DType, DType),
+    cells: &[S],
+    rounding: Rounding,
+) -> Result<Vec<T>, usize> {
+    let mut outcome = Ok(());
+    let cells = written(cells.len(), |target: &mut [MaybeUninit<T>]| {
+        // SAFETY: `MaybeUninit<u8>` is valid for any bytes.
+        let (_, bytes, _) = unsafe { target.align_to_mut() };
+        outcome = convert(isa, (from, bytemuck::cast_slice(cells)), (to, bytes), rounding);
+    });
+    outcome.map(|()| cells)
+}
+
+#[test]
+fn conversions_report_the_first_value_that_does_not_fit() {
+    use DType::*;
+    use Rounding::*;
+    for isa in Isa::all() {
+        let ramp: Vec<_> = (0..1500).map(|n| n - 700).collect();
+        assert_eq!(converted(isa, (Int32, Float32), &ramp, Allowed), Ok(ramp.iter().map(|&n| n as f32).collect()));
+        assert_eq!(
+            converted::<i32, i8>(isa, (Int32, Int8), &[vec![-128; 600], vec![127, 128]].concat(), Allowed),
+            Err(601)
+        );
+        assert_eq!(converted(isa, (Float64, UInt8), &[-0.9, 255.9], Allowed), Ok(vec![0u8, 255]));
+        assert_eq!(converted::<f64, u8>(isa, (Float64, UInt8), &[1.0, 1.5], Refused), Err(1));
+        assert_eq!(converted::<f32, i32>(isa, (Float32, Int32), &[0.0, f32::NAN], Allowed), Err(1));
+        assert_eq!(converted::<f64, i64>(isa, (Float64, Int64), &[-(2f64.powi(63)), 2f64.powi(63)], Allowed), Err(1));
+        assert_eq!(converted::<u64, i64>(isa, (UInt64, Int64), &[i64::MAX as u64, 1 << 63], Allowed), Err(1));
+        assert_eq!(converted::<f64, f32>(isa, (Float64, Float32), &[f64::INFINITY, 1e39], Allowed), Err(1));
+        assert_eq!(converted::<i32, f16>(isa, (Int32, Float16), &[65519, 65520], Allowed), Err(1));
+        assert_eq!(converted(isa, (Float32, Bool), &[0.0, -0.0, 0.5, f32::NAN], Allowed), Ok(vec![0u8, 0, 1, 1]));
+    }
+}
+
+#[test]
+fn every_half_widens_as_the_half_crate_says() {
+    for half in (0..=u16::MAX).map(f16::from_bits) {
+        assert!(
+            half_to_f32(half).to_bits() == half.to_f32().to_bits() || half.is_nan() && half_to_f32(half).is_nan(),
+            "{half}"
+        );
+    }
+}
+
+#[test]
+fn a_double_just_past_a_tie_rounds_to_the_nearer_half() {
+    let tie = 1.0 + 2f64.powi(-11);
+    assert_eq!(
+        [tie - 1e-12, tie, tie + 1e-12].map(|value| f64_to_half(value).to_f64()),
+        [1.0, 1.0, 1.0 + 2f64.powi(-10)]
+    );
+}

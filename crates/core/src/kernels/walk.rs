@@ -38,8 +38,7 @@ impl Walk {
                 }
             }
         }
-        // An axis that repeats costs nothing to step along, so it goes outermost.
-        axes[..count].sort_unstable_by_key(|axis| std::cmp::Reverse(stride(axis).unsigned_abs().wrapping_sub(1)));
+        sort(&mut axes[..count], stride);
 
         let mut rank = 0usize;
         for position in 0..count {
@@ -56,6 +55,12 @@ impl Walk {
             }
         }
         Some(Self { axes, rank, start: (from.offset, to.offset) })
+    }
+
+    /// Orders the axes that are left by another stride.
+    #[inline]
+    pub fn sort(&mut self, stride: impl Fn(&Axis) -> isize) {
+        sort(&mut self.axes[..self.rank], stride);
     }
 
     /// Takes the innermost axis, or one of size 1 if none is left.
@@ -95,4 +100,10 @@ impl Walk {
             return;
         }
     }
+}
+
+/// Largest stride first. An axis that repeats costs nothing to step along, so it goes before all.
+#[inline]
+fn sort(axes: &mut [Axis], stride: impl Fn(&Axis) -> isize) {
+    axes.sort_unstable_by_key(|axis| std::cmp::Reverse(stride(axis).unsigned_abs().wrapping_sub(1)));
 }
