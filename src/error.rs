@@ -16,7 +16,12 @@ pub(crate) fn running(error: tensql_core::Error) -> DataFusionError {
 /// What to use in place of one of SQL's own functions or operators.
 pub(crate) fn alternative(operation: &str) -> &'static str {
     match operation {
-        "array_element" | "array_slice" => "take an index with tensor_select(x, dim, index)",
+        "array_element" => "take an index with tensor_select(x, dim, index)",
+        "array_slice" | "array_reverse" | "array_pop_front" | "array_pop_back" => {
+            "use tensor_slice(x, dim, start, stop, step)"
+        }
+        "array_concat" | "array_append" | "array_prepend" => "join tensors with tensor_concat(a, b, dim)",
+        "flatten" => "merge dimensions with tensor_flatten(x, dims, name), or get a plain list with tensor_values(x)",
         "array_length" | "cardinality" | "array_dims" | "array_ndims" | "empty" => {
             "read its sizes with tensor_shape(x) or tensor_size(x, dim)"
         }
@@ -60,11 +65,14 @@ fn explain_tags(mut message: String) -> String {
     let function =
         message.split_once("argument types '").and_then(|(_, call)| call.split_once('(')).map_or("", |(name, _)| name);
     let hint = match &tensors[..] {
+        [one] if function.is_empty() && (cause.contains("convert") || cause.contains("cast")) => {
+            format!("{one} is a tensor, and here it needs the other side's kind of shape, fixed or variable")
+        }
         [one] => format!("{one} is a tensor: {}", alternative(function)),
         several => format!(
-            "the tensors are {}: give them one type with tensor_pad, tensor_cast or tensor",
-            several.join(" and ")
+            "cannot mix {} here; give them one type first, or use CASE or UNION, which convert",
+            several.join(" with ")
         ),
     };
-    format!("{cause}; {hint}")
+    format!("{}; {hint}", cause.replace("Execution error: ", ""))
 }

@@ -22,13 +22,17 @@
 
 #![warn(missing_docs)]
 
+mod arrays;
 mod cli;
 mod engine;
 mod error;
 mod render;
+mod rows;
 mod session;
 mod store;
+mod yaml;
 
+pub use arrays::{Element, TensorArray, map_rows, map_rows_with_indices};
 pub use engine::TensorExt;
 pub use error::error_message;
 pub use session::{register, resolve, sql};
@@ -48,5 +52,7 @@ pub fn tensor_type(field: &arrow::datatypes::Field) -> datafusion::error::Result
 pub mod internal {
     pub use crate::cli::run;
     pub use crate::render::{Detail, render_column, render_table};
+    pub use crate::rows::RowReader;
     pub use crate::session::{new_context, new_runtime, parse_bytes, with_tagged_results};
+    pub use crate::yaml::load_yaml;
 }

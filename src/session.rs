@@ -10,8 +10,8 @@ use datafusion::optimizer::AnalyzerRule;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 
 use crate::engine::{
-    AdoptMemoryTables, Finish, KeepOrder, Prepare, PruneUnbatch, Relations, SizeBatches, TensorSyntax, aggregate_udf,
-    keep_tagged, scalar_udf,
+    AdoptMemoryTables, FindTable, Finish, Guard, KeepOrder, Prepare, PruneUnbatch, Relations, SizeBatches,
+    TensorSyntax, aggregate_udf, keep_tagged, scalar_udf, shielded,
 };
 use crate::store::{ReadTensors, StoredAsTensors};
 
@@ -35,15 +35,18 @@ pub fn register(context: &SessionContext) -> Result<()> {
     builder.relation_planners().get_or_insert_default().push(Arc::new(Relations));
     builder.analyzer().get_or_insert_default().rules.insert(0, Arc::new(Prepare));
     builder.analyzer().get_or_insert_default().rules.push(Arc::new(Finish));
+    builder.optimizer().get_or_insert_default().rules.iter_mut().for_each(|rule| *rule = shielded(rule.clone()));
     builder.physical_optimizers().get_or_insert_default().rules.insert(0, Arc::new(AdoptMemoryTables));
     let state = builder
         .with_optimizer_rule(Arc::new(PruneUnbatch))
+        .with_optimizer_rule(Arc::new(Guard))
         .with_physical_optimizer_rule(Arc::new(KeepOrder))
         .with_physical_optimizer_rule(Arc::new(SizeBatches))
         .with_table_factory("TENSORS".to_owned(), Arc::new(StoredAsTensors))
         .build();
     *context.state_ref().write() = state;
     context.register_udtf("read_tensors", Arc::new(ReadTensors));
+    context.register_udtf(FindTable::NAME, Arc::new(FindTable));
     Ok(())
 }
 

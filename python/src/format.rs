@@ -3,17 +3,18 @@
 use std::collections::HashMap;
 
 use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::buffer::NullBuffer;
+
 use arrow::datatypes::{DataType, Field, Fields, Schema};
-use arrow_pyarrow::ToPyArrow;
+
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
-use tensql_core::column::{Lists, Tensors, with_nulls};
+use tensql_core::column::{Extents, Stored, Tensors, with_nulls};
 use tensql_core::eval::{Chain, Collate, Piece, Side};
-use tensql_core::types::{ColumnType, Constant, children};
+use tensql_core::types::{ColumnType, Constant};
 use tensql_core::{Result, bail, fault, suggestion};
 
 use crate::block::Dense;
+use crate::objects::Objects;
 
 pub struct Padding {
     pub fill: Option<String>,
@@ -29,7 +30,7 @@ pub struct Stack {
 }
 
 impl Stack {
-    fn new(column: ColumnType, fill: Option<&String>, side: Side) -> Result<Self> {
+    pub fn new(column: ColumnType, fill: Option<&String>, side: Side) -> Result<Self> {
         let given = fill
             .map(|text| Constant::parse_number(text).ok_or_else(|| fault!("pad_value: expected a number, got {text}")))
             .transpose()?;
@@ -52,7 +53,7 @@ impl Stack {
         Dense::new(self.collate.run(&[pieces.collect()])?)
     }
 
-    fn each_row(&self, array: &ArrayRef) -> Result<Vec<Option<Dense>>> {
+    pub fn each_row(&self, array: &ArrayRef) -> Result<Vec<Option<Dense>>> {
         let tensors = Tensors::read(array, &self.column)?;
         let one = |row| {
             let mut dense = Dense::new(self.collate.run(&[vec![Piece {
@@ -65,6 +66,26 @@ impl Stack {
         };
         (0..array.len()).map(|row| array.is_valid(row).then(|| one(row)).transpose()).collect()
     }
+}
+
+/// The type of a column of tensors or numbers. Plain lists are neither.
+pub fn stacked_type(field: &Field) -> Result<Option<ColumnType>> {
+    if field.data_type().is_nested() { ColumnType::declared(field) } else { ColumnType::inferred(field) }
+}
+
+/// The rows of `parts` as one array, if they are tensors or numbers of one shape and none is null.
+pub fn unpadded(field: &Field, parts: &[ArrayRef]) -> Result<Option<Dense>> {
+    let alike = parts.iter().all(|part| part.null_count() == 0 && part.data_type() == field.data_type());
+    let Some(column) = stacked_type(field)?.filter(|_| alike) else { return Ok(None) };
+    let mut shapes = Vec::new();
+    for part in parts {
+        match Stored::read(part, &column)?.extents {
+            Extents::Uniform(shape) => shapes.push(shape),
+            Extents::Ragged { .. } => return Ok(None),
+        }
+    }
+    shapes.dedup();
+    (shapes.len() == 1).then(|| Stack::new(column, None, Side::Right)?.batch(parts)).transpose()
 }
 
 /// How a column appears in a batch.
@@ -96,20 +117,11 @@ impl Format {
     }
 
     fn of_fields(fields: &Fields, format: impl Fn(&Field) -> Result<Self>) -> Result<Self> {
-        let mut entries: Vec<(String, Self)> = Vec::new();
-        for field in fields {
-            if entries.iter().any(|(name, _)| name == field.name()) {
-                bail!("two columns are called '{}', and a batch is a dict; rename one with AS", field.name());
-            }
-            entries.push((field.name().clone(), format(field)?));
-        }
-        Ok(Self::Dict(entries))
+        Ok(Self::Dict(fields.iter().map(|field| Ok((field.name().clone(), format(field)?))).collect::<Result<_>>()?))
     }
 
     fn of(field: &Field, fill: Option<&String>, side: Side) -> Result<Self> {
-        let column =
-            if field.data_type().is_nested() { ColumnType::declared(field) } else { ColumnType::inferred(field) }?;
-        match (column, field.data_type()) {
+        match (stacked_type(field)?, field.data_type()) {
             (Some(column), _) => Ok(Self::Array(Box::new(Stack::new(column, fill, side)?))),
             (None, DataType::Struct(fields)) => Self::of_fields(fields, |field| {
                 Self::of(field, fill, side).map_err(|error| error.in_field(field.name()))
@@ -153,81 +165,6 @@ impl Value {
             Self::List(parts) => {
                 let parts = parts.into_iter().map(|part| part.into_python(wrap)).collect::<PyResult<Vec<_>>>()?;
                 Ok(PyList::new(wrap.py(), parts.concat())?.into_any())
-            }
-        }
-    }
-}
-
-/// Rows that become one Python object each. Tensors inside them are arrays of their own, without padding.
-pub enum Objects {
-    Arrays(Vec<Option<Dense>>),
-    Dicts(Vec<(String, Objects)>, usize, Option<NullBuffer>),
-    Lists(Lists, Box<Objects>),
-    Maps(Lists, Box<[Objects; 2]>),
-    Plain(ArrayRef),
-}
-
-impl Objects {
-    fn new(field: &Field, array: &ArrayRef) -> Result<Self> {
-        if let Some(column) = ColumnType::declared(field)? {
-            return Ok(Self::Arrays(Stack::new(column, None, Side::Right)?.each_row(array)?));
-        }
-        Ok(match (field.data_type(), children(field.data_type()), Lists::of(array)) {
-            (DataType::Struct(fields), ..) => {
-                let columns = fields.iter().zip(array.as_struct().columns());
-                let entries = columns.map(|(field, column)| {
-                    Ok((field.name().clone(), Self::new(field, &with_nulls(column, array.nulls())?)?))
-                });
-                Self::Dicts(entries.collect::<Result<_>>()?, array.len(), array.nulls().cloned())
-            }
-            (DataType::Map(..), [entries], Some(lists)) => {
-                let (fields, columns) = (children(entries.data_type()), lists.used_values());
-                let part = |index: usize| Self::new(&fields[index], columns.as_struct().column(index));
-                Self::Maps(lists.clone(), Box::new([part(0)?, part(1)?]))
-            }
-            (_, [item], Some(lists)) => Self::Lists(lists.clone(), Box::new(Self::new(item, &lists.used_values())?)),
-            _ => Self::Plain(array.clone()),
-        })
-    }
-
-    fn into_python<'py>(self, wrap: &Bound<'py, PyAny>) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        let py = wrap.py();
-        let none = || Ok(py.None().into_bound(py));
-        let each_list = |lists: &Lists, build: &dyn Fn(std::ops::Range<usize>) -> PyResult<Bound<'py, PyAny>>| {
-            let items = |row| lists.start(row) - lists.start(0)..lists.start(row + 1) - lists.start(0);
-            (0..lists.len).map(|row| if lists.is_valid(row) { build(items(row)) } else { none() }).collect()
-        };
-        let dict = |entries: &mut dyn Iterator<Item = (Bound<'py, PyAny>, Bound<'py, PyAny>)>| {
-            let dict = PyDict::new(py);
-            for (key, value) in entries {
-                dict.set_item(key, value)?;
-            }
-            Ok(dict.into_any())
-        };
-        match self {
-            Self::Arrays(rows) => {
-                rows.into_iter().map(|row| row.map_or_else(none, |dense| dense.into_python(wrap))).collect()
-            }
-            Self::Plain(array) => array.to_data().to_pyarrow(py)?.call_method0("to_pylist")?.extract(),
-            Self::Lists(lists, items) => {
-                let items = items.into_python(wrap)?;
-                each_list(&lists, &|range| Ok(PyList::new(py, &items[range])?.into_any()))
-            }
-            Self::Maps(lists, parts) => {
-                let [keys, values] = *parts;
-                let (keys, values) = (keys.into_python(wrap)?, values.into_python(wrap)?);
-                each_list(&lists, &|range| dict(&mut range.map(|entry| (keys[entry].clone(), values[entry].clone()))))
-            }
-            Self::Dicts(entries, len, nulls) => {
-                let entries = entries
-                    .into_iter()
-                    .map(|(name, values)| Ok((name.into_pyobject(py)?.into_any(), values.into_python(wrap)?)));
-                let entries = entries.collect::<PyResult<Vec<_>>>()?;
-                let row = |row: usize| match &nulls {
-                    Some(nulls) if nulls.is_null(row) => none(),
-                    _ => dict(&mut entries.iter().map(|(name, values)| (name.clone(), values[row].clone()))),
-                };
-                (0..len).map(row).collect()
             }
         }
     }

@@ -1,30 +1,43 @@
 //! A query that has been planned, and the ways to read it.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{RecordBatchIterator, RecordBatchReader};
 use arrow_pyarrow::{IntoPyArrow, ToPyArrow};
 use datafusion::prelude::DataFrame;
 use futures::TryStreamExt;
 use pyo3::prelude::*;
-use tensql::internal::{render_table, with_tagged_results};
+use tensql::internal::{RowReader, render_table, with_tagged_results};
 use tensql_core::types::describe;
 
 use crate::format::{Format, Padding};
 use crate::loader::Loader;
-use crate::raise_core;
+use crate::rows::Rows;
 use crate::runtime::Runtime;
+use crate::{Error, raise, raise_core};
 
 #[pyclass(frozen, module = "tensql._native")]
 pub struct Frame {
     frame: DataFrame,
     runtime: Arc<Runtime>,
+    rows: OnceLock<Py<Rows>>,
 }
 
 impl Frame {
     pub fn new(frame: DataFrame, runtime: Arc<Runtime>) -> Self {
-        Self { frame, runtime }
+        Self { frame, runtime, rows: OnceLock::new() }
+    }
+
+    /// Rows and batches are dicts, in which a repeated name would hide a column.
+    fn with_distinct_names(&self) -> PyResult<DataFrame> {
+        let mut names = std::collections::HashSet::new();
+        match self.frame.schema().fields().iter().find(|field| !names.insert(field.name())) {
+            Some(field) => {
+                Err(Error::new_err(format!("two columns are called '{}'; rename one with AS", field.name())))
+            }
+            None => Ok(self.frame.clone()),
+        }
     }
 }
 
@@ -39,11 +52,32 @@ impl Frame {
     }
 
     fn count(&self, py: Python) -> PyResult<usize> {
-        self.runtime.wait(py, self.frame.clone().count())
+        self.rows
+            .get()
+            .map_or_else(|| self.runtime.wait(py, self.frame.clone().count()), |rows| Ok(rows.get().0.count()))
+    }
+
+    fn rows(&self, py: Python) -> PyResult<Py<Rows>> {
+        if let Some(rows) = self.rows.get() {
+            return Ok(rows.clone_ref(py));
+        }
+        let rows = Py::new(py, Rows(self.runtime.wait(py, RowReader::new(self.with_distinct_names()?))?))?;
+        Ok(self.rows.get_or_init(|| rows).clone_ref(py))
+    }
+
+    fn column(&self, name: &str) -> PyResult<Self> {
+        let names = || self.frame.schema().fields().iter().map(|field| field.name().as_str());
+        if !names().any(|known| known == name) {
+            return Err(Error::new_err(format!("no column '{name}'{}", tensql_core::suggestion(name, names()))));
+        }
+        Ok(Self::new(
+            self.frame.clone().select([datafusion::prelude::ident(name)]).map_err(raise)?,
+            self.runtime.clone(),
+        ))
     }
 
     fn preview(&self, py: Python, rows: usize) -> PyResult<String> {
-        self.runtime.wait(py, async { render_table(self.frame.clone().execute_stream().await?, rows).await })
+        self.runtime.wait(py, async { render_table(&mut self.frame.clone().execute_stream().await?, rows).await })
     }
 
     fn to_arrow<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
@@ -67,9 +101,9 @@ impl Frame {
         side: &str,
         drop_last: bool,
     ) -> PyResult<Loader> {
-        let Self { frame, runtime } = this.get();
+        let (frame, runtime) = (this.get().with_distinct_names()?, &this.get().runtime);
         let padding = Padding { fill, fills, side: side.parse().map_err(raise_core)? };
-        let batches = runtime.wait(this.py(), async { with_tagged_results(frame.clone())?.execute_stream().await })?;
+        let batches = runtime.wait(this.py(), async { with_tagged_results(frame)?.execute_stream().await })?;
         let format = Format::of_batch(&batches.schema(), &padding).map_err(raise_core)?;
         Ok(Loader::start(runtime.clone(), batches, format, size, drop_last, wrap))
     }

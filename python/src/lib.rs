@@ -4,6 +4,8 @@ mod block;
 mod format;
 mod frame;
 mod loader;
+mod objects;
+mod rows;
 mod runtime;
 mod session;
 
@@ -25,10 +27,16 @@ fn raise_core(error: tensql_core::Error) -> PyErr {
     Error::new_err(error.to_string())
 }
 
+#[pyfunction]
+fn yaml_as_json(text: &str) -> PyResult<String> {
+    Ok(tensql::internal::load_yaml(text).map_err(raise_core)?.to_string())
+}
+
 #[pymodule]
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("Error", module.py().get_type::<Error>())?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(yaml_as_json, module)?)?;
     module.add_class::<session::Session>()?;
     module.add_class::<frame::Frame>()
 }

@@ -39,7 +39,8 @@ impl Session {
     }
 
     fn register_stream(&self, py: Python, name: &str, source: &Bound<PyAny>, col_cfg: Option<String>) -> PyResult<()> {
-        let reader = ArrowArrayStreamReader::from_pyarrow_bound(source)?;
+        let reader = ArrowArrayStreamReader::from_pyarrow_bound(source)
+            .map_err(|error| Error::new_err(format!("cannot read '{name}' as a table: {error}")))?;
         let register = || {
             let (schema, batches) = (reader.schema(), reader.collect::<Result<_, _>>()?);
             self.replace(name, TensorTable::from_batches(name, schema, batches, &options(col_cfg))?)

@@ -2,21 +2,37 @@
 
 from __future__ import annotations
 
+import copy
+
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
-from tensql import _native
+from tensql import _native, _results
 from tensql._arguments import whole_number
+from tensql._formats import ArrayMaker, Format, array_maker, plain_values
+from tensql._index import row_numbers
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+Hydrate = Callable[[dict[str, Any]], Any]
+
+# The rows that iteration reads at once.
+_CHUNK_ROWS = 32
+
 
 class Frame:
-    """A query that has been planned and checked. Each method that reads it runs it again."""
+    """A query that has been planned and checked.
+
+    `to_arrow`, `batches` and `show` run it each time. Indexing, iteration and `map` read just the rows that
+    they need if the frame is a table, or expressions over one; any other query runs once and is kept.
+    """
 
     def __init__(self, frame: _native.Frame) -> None:
         self._frame = frame
+        self._format: Format = "numpy"
+        self._hydrate_row: Hydrate | None = None
+        self._hydrate_batch: Hydrate | None = None
 
     def __repr__(self) -> str:
         columns = ", ".join(f"{name}: {type_}" for name, type_ in self._frame.columns())
@@ -24,6 +40,76 @@ class Frame:
 
     def __len__(self) -> int:
         return self._frame.count()
+
+    def __getitem__(self, index: Any) -> Any:
+        """A row for an integer, a column for its name, and a batch for a slice, mask or list of integers.
+
+        A row and a batch are dicts by column. In a batch or a column, tensors are one array where their
+        shapes agree and none is null, and otherwise a list. Every array has its own memory.
+        """
+        maker = array_maker(self._format)
+        if isinstance(index, str):
+            column = self._frame.column(index).rows()
+            return column.take(range(len(column)), True, maker)[index]
+        rows = self._frame.rows()
+        wanted = row_numbers(index, len(rows))
+        if isinstance(wanted, int):
+            row = {name: values[0] for name, values in rows.take([wanted], False, maker).items()}
+            return _hydrated(row, self._hydrate_row)
+        return _hydrated(rows.take(wanted, True, maker), self._hydrate_batch)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (_hydrated(row, self._hydrate_row) for row in self._each_row(array_maker(self._format)))
+
+    def _each_row(self, maker: ArrayMaker) -> Iterator[dict[str, Any]]:
+        rows = self._frame.rows()
+        for chunk in _chunks(len(rows), _CHUNK_ROWS):
+            columns = rows.take(chunk, False, maker)
+            yield from _results.split(columns, len(chunk))
+
+    def with_format(self, format: Format) -> Frame:
+        """The same rows, indexed and mapped as `"numpy"` arrays or `"torch"` tensors."""
+        array_maker(format)
+        frame = copy.copy(self)
+        frame._format = format
+        return frame
+
+    def with_hydrate(self, row: Hydrate | None = None, batch: Hydrate | None = None) -> Frame:
+        """The same rows, with a function that each formatted row, or batch, goes through when it is read.
+
+        The function returns what to give in its place, or `None` after changing it.
+        """
+        frame = copy.copy(self)
+        frame._hydrate_row, frame._hydrate_batch = row, batch
+        return frame
+
+    def map(
+        self,
+        fn: Callable[..., Any],
+        with_indices: bool = False,
+        batched: bool = False,
+        materialize: bool = True,
+        *,
+        batch_size: int = 1000,
+    ) -> list[Any] | dict[Any, list[Any]]:
+        """Calls `fn` on each row, and gives a list of the results or, if they are dicts, a dict of lists.
+
+        With `with_indices`, `fn` also gets the row's number. With `batched`, it gets a batch and the list of
+        its rows' numbers, and returns a result for each row: as a sequence, or as a dict of sequences.
+        Without `materialize`, rows are unformatted: Python's own numbers and lists, and not hydrated.
+        """
+
+        def call(value: Any, index: int | list[int]) -> Any:
+            return fn(value, index) if with_indices else fn(value)
+
+        if not batched:
+            source = iter(self) if materialize else self._each_row(plain_values)
+            return _results.gather(call(row, index) for index, row in enumerate(source))
+        rows, results = self._frame.rows(), list[Any]()
+        for chunk in _chunks(len(rows), whole_number("batch_size", batch_size, 1)):
+            batch = self[chunk.start : chunk.stop] if materialize else rows.take(chunk, False, plain_values)
+            results.extend(_results.split(call(batch, list(chunk)), len(chunk)))
+        return _results.gather(results)
 
     @property
     def schema(self) -> pa.Schema:
@@ -41,7 +127,7 @@ class Frame:
     def batches(
         self,
         size: int,
-        format: Literal["numpy", "torch"] = "numpy",
+        format: Format = "numpy",
         *,
         pad_value: float | Mapping[str, float] | None = None,
         side: Literal["right", "left"] = "right",
@@ -59,29 +145,26 @@ class Frame:
         by_column = pad_value if isinstance(pad_value, Mapping) else {}
         return self._frame.batches(
             whole_number("size", size, 1),
-            _array_maker(format),
+            array_maker(format),
             fill=None if pad_value is None or pad_value is by_column else _number_text(pad_value),
             fills={name: _number_text(value) for name, value in by_column.items()},
-            side=side,
-            drop_last=drop_last,
+            side=str(side),
+            drop_last=bool(drop_last),
         )
+
+
+def _hydrated(value: dict[str, Any], hydrate: Hydrate | None) -> Any:
+    result = None if hydrate is None else hydrate(value)
+    return value if result is None else result
+
+
+def _chunks(count: int, size: int) -> Iterator[range]:
+    return (range(start, min(count, start + size)) for start in range(0, count, size))
 
 
 def _number_text(value: Any) -> str:
     """A number as text, which keeps every 64-bit integer and float exact."""
-    number = value.item() if hasattr(value, "item") else value
+    number = value.item() if getattr(value, "ndim", None) == 0 else value
     if not isinstance(number, int | float):
         raise _native.Error(f"pad_value must be a number, not {value!r}")
     return repr(number).lower()
-
-
-def _array_maker(format: str) -> Callable[[Any, str, tuple[int, ...]], Any]:
-    import numpy as np
-
-    if format == "numpy":
-        return lambda block, dtype, shape: np.ndarray(shape, dtype, block)
-    if format == "torch":
-        import torch
-
-        return lambda block, dtype, shape: torch.from_numpy(np.ndarray(shape, dtype, block))
-    raise _native.Error(f"format is 'numpy' or 'torch', not {format!r}")

@@ -5,5 +5,5 @@ CREATE EXTERNAL TABLE store STORED AS TENSORS LOCATION 'tests/data/gpt2';
 SELECT effect.hook AS hook, effect.latent AS latent, tensor_sum_agg(effect.value, 'prompt') AS total_effect
 FROM (SELECT unnest(per_latent_rows(ablation_effect)) AS effect FROM store)
 GROUP BY 1, 2
-ORDER BY total_effect DESC
+ORDER BY abs(total_effect) DESC
 LIMIT 10;

@@ -37,7 +37,7 @@ pub(super) async fn run(context: &SessionContext, path: &str, options: &ReadOpti
     if format == Format::Table {
         println!("{}: {rows} rows", printable(path));
     }
-    output::print(context.read_batch(summary)?.execute_stream().await?, format).await
+    output::print(&mut context.read_batch(summary)?.execute_stream().await?, format).await
 }
 
 /// One line for a column, or one for each field if it is a struct.

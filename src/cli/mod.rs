@@ -1,5 +1,6 @@
 //! The `tensql` command: its flags, and what each runs.
 
+mod check;
 mod inspect;
 mod output;
 mod script;
@@ -49,18 +50,36 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Action {
     /// Show a store's columns, their types and its first row
-    Inspect {
-        /// A datasets folder, or a file, folder or glob of Parquet or Arrow IPC
-        path: String,
+    Inspect(Store),
 
-        /// Settings by column: YAML, JSON or a path [default: the folder's col_cfg.yaml]
-        #[arg(long)]
-        col_cfg: Option<String>,
+    /// List the rows of a store that differ from a spec, and fail if there are any
+    Check {
+        #[command(flatten)]
+        store: Store,
 
-        /// The split of a datasets folder that has several
-        #[arg(long)]
-        split: Option<String>,
+        /// The columns' shapes, such as '{x: float32[n, 3], y: [n]}', or the path of a file of them
+        spec: String,
     },
+}
+
+#[derive(clap::Args)]
+struct Store {
+    /// A datasets folder, or a file, folder or glob of Parquet or Arrow IPC
+    path: String,
+
+    /// Settings by column: YAML, JSON or a path [default: the folder's col_cfg.yaml]
+    #[arg(long)]
+    col_cfg: Option<String>,
+
+    /// The split of a datasets folder that has several
+    #[arg(long)]
+    split: Option<String>,
+}
+
+impl Store {
+    fn options(&self) -> ReadOptions {
+        ReadOptions { col_cfg: self.col_cfg.clone(), split: self.split.clone(), ..Default::default() }
+    }
 }
 
 /// Runs the command with the process's arguments.
@@ -94,12 +113,12 @@ fn execute(arguments: Arguments) -> Result<()> {
     }
     arguments.command.iter().try_for_each(|command| run(command, None))?;
     match arguments.action {
-        Some(Action::Inspect { path, col_cfg, split }) => runtime.block_on(inspect::run(
-            &context,
-            &path,
-            &ReadOptions { col_cfg, split, ..Default::default() },
-            arguments.format,
-        )),
+        Some(Action::Inspect(store)) => {
+            runtime.block_on(inspect::run(&context, &store.path, &store.options(), arguments.format))
+        }
+        Some(Action::Check { store, spec }) => {
+            runtime.block_on(check::run(&context, &store.path, store.options(), &spec, arguments.format))
+        }
         None if !arguments.file.is_empty() || !arguments.command.is_empty() => Ok(()),
         None if std::io::stdin().is_terminal() => shell::run(&runtime, &context, arguments.format),
         None => run(&std::io::read_to_string(std::io::stdin())?, None),

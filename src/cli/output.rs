@@ -24,7 +24,7 @@ pub(super) enum Format {
     Csv,
 }
 
-pub(super) async fn print(batches: SendableRecordBatchStream, format: Format) -> Result<()> {
+pub(super) async fn print(batches: &mut SendableRecordBatchStream, format: Format) -> Result<()> {
     let mut out = BufWriter::new(stdout());
     match format {
         Format::Json if !batches.schema().fields().is_empty() => print_json(&mut out, batches).await?,
@@ -49,7 +49,7 @@ fn rows(
     Ok((0..batch.num_rows()).map(move |_| columns.iter_mut().flat_map(Iterator::next).collect()))
 }
 
-async fn print_json(out: &mut impl Write, mut batches: SendableRecordBatchStream) -> Result<()> {
+async fn print_json(out: &mut impl Write, batches: &mut SendableRecordBatchStream) -> Result<()> {
     let members = |field: &Field, column: &ArrayRef| {
         let name = serde_json::Value::from(field.name().as_str());
         Ok(render_column(field, column, Detail::Json)?.iter().map(|value| format!("{name}: {value}")).collect())
@@ -74,7 +74,7 @@ fn csv_text(text: &str) -> String {
     }
 }
 
-async fn print_csv(out: &mut impl Write, mut batches: SendableRecordBatchStream) -> Result<()> {
+async fn print_csv(out: &mut impl Write, batches: &mut SendableRecordBatchStream) -> Result<()> {
     let cells = |field: &Field, column: &ArrayRef| {
         let detail = if field.data_type().is_nested() { Detail::Json } else { Detail::Preview };
         let nulls = column.logical_nulls();

@@ -29,5 +29,5 @@ pub(super) async fn run(context: &SessionContext, text: &str, file: Option<&Path
 
 async fn run_statement(context: &SessionContext, statement: Statement, format: Format) -> Result<()> {
     let plan = context.state().statement_to_plan(statement).await?;
-    output::print(context.execute_logical_plan(plan).await?.execute_stream().await?, format).await
+    output::print(&mut context.execute_logical_plan(plan).await?.execute_stream().await?, format).await
 }

@@ -16,7 +16,7 @@ use crate::error::planning;
 /// Takes any arguments as they are, by position or by name. The operation checks them.
 pub(super) fn signature(op: &Op) -> Signature {
     Signature {
-        parameter_names: Some(op.params.iter().map(|param| param.name.to_owned()).collect()),
+        parameter_names: (!op.is_variadic()).then(|| op.params.iter().map(|param| param.name.to_owned()).collect()),
         ..Signature::user_defined(Volatility::Immutable)
     }
 }
@@ -32,6 +32,10 @@ pub(super) struct Call<B> {
 impl<B> Call<B> {
     pub fn new(constants: Option<Vec<Option<Constant>>>) -> Self {
         Self { constants, bound: Mutex::new(None) }
+    }
+
+    pub fn constant(&self, index: usize) -> Option<Constant> {
+        self.constants.as_ref()?.get(index)?.clone()
     }
 
     pub fn is_analyzed(&self) -> bool {
@@ -53,15 +57,16 @@ impl<B> Call<B> {
                 .map(|(index, field)| Arg { field: field.clone(), constant: constant(index) })
                 .collect()
         };
-        let Some(constants) = &self.constants else {
+        if !self.is_analyzed() {
             let args = with(&|index| literal(index).map_or_else(|| guess_constant(&fields[index]), constant_of));
+            let is_parameter = |arg: &Arg| arg.constant.is_none() && arg.field.name().starts_with('$');
             if op.is_some_and(|op| {
-                op.missing_constant(&args).is_some() || args.first().is_some_and(|arg| arg.field.data_type().is_null())
+                args.iter().any(is_parameter) || op.missing_constant(&args).is_some() || op.gives_null(&args)
             }) {
                 return Ok(None);
             }
             return Ok(Some(Arc::new(bind(&args).map_err(planning)?)));
-        };
+        }
         let alike = |(a, b): (&FieldRef, &FieldRef)| a.data_type() == b.data_type() && a.metadata() == b.metadata();
         let mut cached = self.bound.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((known, bound)) = &*cached
@@ -70,7 +75,7 @@ impl<B> Call<B> {
         {
             return Ok(Some(bound.clone()));
         }
-        let bound = Arc::new(bind(&with(&|index| constants.get(index).cloned().flatten())).map_err(planning)?);
+        let bound = Arc::new(bind(&with(&|index| self.constant(index))).map_err(planning)?);
         *cached = Some((fields.to_vec(), bound.clone()));
         Ok(Some(bound))
     }

@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field, FieldRef};
 use tensql_core::column::{Lists, Rewrite, list_of};
 use tensql_core::eval::{Split, convert, export, import};
 use tensql_core::ops::Bound;
-use tensql_core::types::{ColumnType, children, describe};
+use tensql_core::types::{ColumnType, Labels, children, describe};
 use tensql_core::{Result, bail, fault};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -21,7 +21,7 @@ pub(super) enum Internal {
     /// For `unbatch`: the list of a dimension's indices, from all the columns named, which have it.
     Indices { dim: String, columns: Vec<String> },
     /// For `unbatch`: the list of a column's parts, given its indices.
-    Parts { dim: String },
+    Parts { dim: String, labels: Option<Labels> },
 }
 
 impl Internal {
@@ -44,18 +44,18 @@ impl Internal {
     }
 
     pub fn bind(&self, fields: &[FieldRef]) -> Result<Bound> {
-        let split = |field: &FieldRef, dim| {
-            Split::plan(field, dim)?.ok_or_else(|| fault!("{} has no dimension '{dim}'", describe(field)))
+        let split = |field: &FieldRef, dim, mut labels| {
+            Split::plan(field, dim, &mut labels)?.ok_or_else(|| fault!("{} has no dimension '{dim}'", describe(field)))
         };
         match self {
             Self::Import => Ok(import(&fields[0]).map_err(|error| error.context(self.context(fields)))?.into()),
             Self::Export => Ok(export(&fields[0])?.into()),
             Self::Convert(target) => Ok(convert_all(&fields[0], target)?.into()),
             Self::Indices { dim, columns } => {
-                let splits = fields.iter().map(|field| split(field, dim)).collect::<Result<_>>()?;
+                let splits = fields.iter().map(|field| split(field, dim, None)).collect::<Result<_>>()?;
                 Ok(indices(dim.clone(), columns.clone(), splits))
             }
-            Self::Parts { dim } => Ok(parts(split(&fields[0], dim)?)),
+            Self::Parts { dim, labels } => Ok(parts(split(&fields[0], dim, labels.clone())?)),
         }
     }
 }
@@ -74,7 +74,11 @@ pub(super) fn convert_all(field: &FieldRef, target: &DataType) -> Result<Rewrite
     if let Some(column) = ColumnType::from_tag(target)? {
         // DataFusion found the two a common storage under one side's tag, which means that they differ.
         if column.tagged() != *target {
-            bail!("cannot mix {} with a value of another type here; give both one type first", describe(field));
+            bail!(
+                "cannot mix {} with a value of another type here, such as {}; give both one type first",
+                describe(field),
+                column.tensor
+            );
         }
         return convert(field, &column);
     }

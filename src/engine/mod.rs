@@ -14,9 +14,9 @@ mod unbatch;
 
 pub use builder::{DataFusion, TensorExt};
 pub(crate) use constants::constant_of;
-pub(crate) use physical::{AdoptMemoryTables, KeepOrder, SizeBatches};
+pub(crate) use physical::{AdoptMemoryTables, KeepOrder, SizeBatches, passes_rows_on};
 pub(crate) use planners::{Relations, TensorSyntax};
-pub(crate) use rules::{Finish, Prepare, keep_tagged};
+pub(crate) use rules::{Finish, Guard, Prepare, keep_tagged, shielded};
 pub(crate) use udaf::aggregate_udf;
 pub(crate) use udf::scalar_udf;
-pub(crate) use unbatch::PruneUnbatch;
+pub(crate) use unbatch::{FindTable, PruneUnbatch};

@@ -1,43 +1,63 @@
 //! Hooks into the planning of SQL text.
 
-use datafusion::common::DFSchema;
+use arrow::datatypes::{DataType, FieldRef};
+use datafusion::common::{DFSchema, TableReference};
 use datafusion::error::Result;
 use datafusion::logical_expr::planner::{
     ExprPlanner, PlannedRelation, PlannerResult, RawBinaryExpr, RawFieldAccessExpr, RelationPlanner,
     RelationPlannerContext, RelationPlanning,
 };
-use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess};
+use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, LogicalPlan, LogicalPlanBuilder, lit};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, TableFactor};
-use tensql_core::types::ColumnType;
+use tensql_core::types::{ColumnType, list_child};
 
-use super::rules::{import_columns, refusal};
+use super::TensorExt;
+use super::rules::{import_columns, refusal, unify};
 use super::unbatch::plan_unbatch;
 
-/// Refuses the syntax that SQL would apply to a tensor's storage, or refuse in terms of that storage.
+/// Gives `a || b`, `x['u']` and `x[['u', 'v']]` their meaning, and refuses the syntax that SQL would apply to a
+/// tensor's storage.
 #[derive(Debug)]
 pub(crate) struct TensorSyntax;
 
-fn refuse_tensor(expr: &Expr, schema: &DFSchema, syntax: &str, operation: &str) -> Result<()> {
-    // An expression that cannot be typed yet is left for DataFusion to report.
-    match expr.to_field(schema) {
-        Ok((_, field)) if ColumnType::is_tagged(field.data_type()) => Err(refusal(syntax, operation, &field)),
-        _ => Ok(()),
+/// The field of an expression that is a tensor. One that cannot be typed yet is left for DataFusion to report.
+fn tensor_field(expr: &Expr, schema: &DFSchema) -> Option<FieldRef> {
+    // Operators give no tensors, and typing every level of a long sum would take quadratic time.
+    if matches!(expr, Expr::BinaryExpr(_)) {
+        return None;
     }
+    expr.to_field(schema).ok().map(|(_, field)| field).filter(|field| ColumnType::is_tagged(field.data_type()))
 }
 
-/// Whether an expression may be a tensor. Typing every operand of a long sum would take quadratic time.
-fn may_be_tensor(expr: &Expr) -> bool {
-    !matches!(expr, Expr::BinaryExpr(_) | Expr::Literal(..))
+/// DataFusion refuses a tensor beside a value of another storage before the analyzer could convert either.
+fn unify_storage(exprs: Vec<&mut Expr>, schema: &DFSchema) -> Result<()> {
+    let Some(tensor) = exprs.iter().find_map(|expr| tensor_field(expr, schema)) else { return Ok(()) };
+    let differs = |other: DataType| {
+        other.is_nested()
+            && (!ColumnType::is_tagged(&other)
+                || list_child(&other).is_some() != list_child(tensor.data_type()).is_some())
+    };
+    if exprs.iter().any(|expr| expr.get_type(schema).is_ok_and(differs)) { unify(exprs, schema) } else { Ok(()) }
 }
 
 impl ExprPlanner for TensorSyntax {
-    fn plan_binary_op(&self, expr: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
-        if !matches!(expr.op, BinaryOperator::Eq | BinaryOperator::NotEq | BinaryOperator::Spaceship) {
-            for operand in [&expr.left, &expr.right].into_iter().filter(|operand| may_be_tensor(operand)) {
-                refuse_tensor(operand, schema, &format!("the operator {}", expr.op), "")?;
-            }
+    fn plan_array_literal(&self, mut items: Vec<Expr>, schema: &DFSchema) -> Result<PlannerResult<Vec<Expr>>> {
+        unify_storage(items.iter_mut().collect(), schema)?;
+        Ok(PlannerResult::Original(items))
+    }
+
+    fn plan_binary_op(&self, mut expr: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
+        if matches!(expr.op, BinaryOperator::Eq | BinaryOperator::NotEq | BinaryOperator::Spaceship) {
+            unify_storage(vec![&mut expr.left, &mut expr.right], schema)?;
+            return Ok(PlannerResult::Original(expr));
         }
-        Ok(PlannerResult::Original(expr))
+        match tensor_field(&expr.left, schema).or_else(|| tensor_field(&expr.right, schema)) {
+            None => Ok(PlannerResult::Original(expr)),
+            Some(_) if expr.op == BinaryOperator::StringConcat => {
+                Ok(PlannerResult::Planned(expr.left.tensor().concat(expr.right)))
+            }
+            Some(field) => Err(refusal(&format!("the operator {}", expr.op), "", &field)),
+        }
     }
 
     fn plan_field_access(
@@ -45,13 +65,20 @@ impl ExprPlanner for TensorSyntax {
         access: RawFieldAccessExpr,
         schema: &DFSchema,
     ) -> Result<PlannerResult<RawFieldAccessExpr>> {
-        let syntax = if matches!(access.field_access, GetFieldAccess::NamedStructField { .. }) {
-            "a field's name"
-        } else {
-            "a list's index"
+        let Some(field) = tensor_field(&access.expr, schema) else { return Ok(PlannerResult::Original(access)) };
+        let is_labels = |key: &Expr| {
+            key.get_type(schema).is_ok_and(|list| list_child(&list).is_some_and(|item| item.data_type().is_string()))
         };
-        refuse_tensor(&access.expr, schema, syntax, "array_element")?;
-        Ok(PlannerResult::Original(access))
+        match access.field_access {
+            GetFieldAccess::NamedStructField { name } if name.data_type().is_string() => {
+                Ok(PlannerResult::Planned(access.expr.tensor().select((), lit(name))))
+            }
+            GetFieldAccess::ListIndex { key } if is_labels(&key) => {
+                Ok(PlannerResult::Planned(access.expr.tensor().take((), *key)))
+            }
+            GetFieldAccess::ListRange { .. } => Err(refusal("a list's range", "array_slice", &field)),
+            _ => Err(refusal("a list's index", "array_element", &field)),
+        }
     }
 }
 
@@ -62,6 +89,22 @@ pub(crate) struct Relations;
 /// A table hint that marks a table as seen. Planning it for DataFusion calls this planner again.
 fn seen() -> ast::Expr {
     ast::Expr::Identifier(ast::Ident::new("tensql seen"))
+}
+
+/// DataFusion gives all scans of a table function one name, and takes scans of one name for equal. So each is named
+/// by its whole call, under an alias that keeps the columns' names short.
+fn read_tensors(mut call: TableFactor, context: &mut dyn RelationPlannerContext) -> Result<LogicalPlan> {
+    let name = TableReference::bare(call.to_string());
+    if let TableFactor::Table { name, with_hints, .. } = &mut call {
+        *name = vec![ast::Ident::new("read_tensors")].into();
+        with_hints.push(seen());
+    }
+    match context.plan(call)? {
+        LogicalPlan::TableScan(scan) => {
+            LogicalPlanBuilder::scan(name, scan.source, None)?.alias("read_tensors")?.build()
+        }
+        other => Ok(other),
+    }
 }
 
 impl RelationPlanner for Relations {
@@ -79,6 +122,10 @@ impl RelationPlanner for Relations {
         }
         if let Some(args) = args.as_ref().filter(|_| name.to_string().eq_ignore_ascii_case("unbatch")) {
             return planned(plan_unbatch(&args.args, context)?, alias.take());
+        }
+        if args.is_some() && name.to_string().eq_ignore_ascii_case("read_tensors") {
+            let alias = alias.take();
+            return planned(read_tensors(relation, context)?, alias);
         }
         with_hints.push(seen());
         planned(import_columns(context.plan(relation)?)?, None)

@@ -11,7 +11,7 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 use datafusion::scalar::ScalarValue;
-use tensql_core::ops::{Bound, Op};
+use tensql_core::ops::{Bound, Fused, Op};
 use tensql_core::types::Constant;
 
 use super::call::{Call, signature};
@@ -21,6 +21,8 @@ use crate::error::running;
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) enum Function {
     Op(&'static Op),
+    /// Nested calls, and the name under which plans show them.
+    Fused(Fused, String),
     Internal(Internal),
 }
 
@@ -37,7 +39,9 @@ pub(crate) fn scalar_udf(op: &'static Op) -> ScalarUDF {
 
 impl Internal {
     pub(super) fn call(self, args: Vec<Expr>) -> Expr {
-        let signature = Signature::user_defined(Volatility::Immutable);
+        // An export must not be folded into a constant, which would lose the metadata of the tensors in its lists.
+        let signature =
+            Signature::user_defined(if self == Self::Export { Volatility::Volatile } else { Volatility::Immutable });
         let udf = TensorUdf { function: Function::Internal(self), call: Call::new(Some(Vec::new())), signature };
         Expr::ScalarFunction(ScalarFunction::new_udf(Arc::new(udf.into()), args))
     }
@@ -47,7 +51,7 @@ impl Internal {
         let Expr::ScalarFunction(call) = expr else { return None };
         match &TensorUdf::of(&call.func)?.function {
             Function::Internal(internal) => Some((internal, &call.args)),
-            Function::Op(_) => None,
+            _ => None,
         }
     }
 }
@@ -62,13 +66,19 @@ impl TensorUdf {
             .into()
     }
 
-    fn bind<'a>(
+    pub fn fused(fused: Fused, constants: Vec<Option<Constant>>) -> ScalarUDF {
+        let (name, signature) = (fused.to_string(), Signature::user_defined(Volatility::Immutable));
+        Self { function: Function::Fused(fused, name), call: Call::new(Some(constants)), signature }.into()
+    }
+
+    pub fn bind<'a>(
         &self,
         fields: &[FieldRef],
         literal: impl Fn(usize) -> Option<&'a ScalarValue>,
     ) -> Result<Option<Arc<Bound>>> {
         match &self.function {
             Function::Op(op) => self.call.bind(Some(op), fields, literal, |args| op.bind_scalar(args)),
+            Function::Fused(fused, _) => self.call.bind(None, fields, literal, |args| fused.bind(args)),
             Function::Internal(internal) => self.call.bind(None, fields, literal, |_| internal.bind(fields)),
         }
     }
@@ -78,6 +88,7 @@ impl ScalarUDFImpl for TensorUdf {
     fn name(&self) -> &str {
         match &self.function {
             Function::Op(op) => op.name,
+            Function::Fused(_, name) => name,
             Function::Internal(internal) => internal.name(),
         }
     }
@@ -109,17 +120,18 @@ impl ScalarUDFImpl for TensorUdf {
         let bound = bound.ok_or_else(|| {
             plan_datafusion_err!("{} needs a context on which tensql::register was called", self.name())
         })?;
+        let is_export = self.function == Function::Internal(Internal::Export);
         let inputs = call.args.iter().map(|arg| match arg {
             ColumnarValue::Array(array) => Ok(array.clone()),
-            ColumnarValue::Scalar(value) => value.to_array(),
+            ColumnarValue::Scalar(value) => value.to_array_of_size(if is_export { call.number_rows } else { 1 }),
         });
         let result = bound.run(&inputs.collect::<Result<Vec<_>>>()?).map_err(|error| {
             running(match &self.function {
-                Function::Op(op) => error.context(op.name),
+                Function::Op(op) | Function::Fused(Fused { op, .. }, _) => error.in_call(op.name),
                 Function::Internal(internal) => error.context(internal.context(&call.arg_fields)),
             })
         })?;
-        let all_constant = (0..call.args.len()).all(|index| literal(index).is_some());
+        let all_constant = !is_export && (0..call.args.len()).all(|index| literal(index).is_some());
         Ok(if all_constant || result.len() != call.number_rows {
             ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?)
         } else {

@@ -3,19 +3,22 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use datafusion::catalog::{TableFunctionArgs, TableFunctionImpl, TableProvider};
 use datafusion::common::tree_node::Transformed;
-use datafusion::common::{Column, DFSchema, UnnestOptions, plan_err};
+use datafusion::common::{Column, DFSchema, TableReference, UnnestOptions, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::Alias;
 use datafusion::logical_expr::planner::RelationPlannerContext;
-use datafusion::logical_expr::{Expr, Filter, LogicalPlan, LogicalPlanBuilder, Projection, Unnest};
+use datafusion::logical_expr::{Expr, Filter, LogicalPlan, LogicalPlanBuilder, Projection, Unnest, lit};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use datafusion::scalar::ScalarValue;
-use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, ObjectName, TableFactor, TableFunctionArgs};
+use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, ObjectName, TableFactor};
+use futures::FutureExt;
 use tensql_core::eval::Split;
 use tensql_core::types::describe;
 
 use super::internal::Internal;
+use super::rules::import_columns;
 use crate::error::planning;
 
 const USAGE: &str =
@@ -31,7 +34,42 @@ pub(super) fn plan_unbatch(args: &[FunctionArg], context: &mut dyn RelationPlann
     else {
         return plan_err!("{USAGE}");
     };
-    unbatch(context.plan(table)?, &dim)
+    let input = match (context.plan(table.clone()), table) {
+        (Err(not_found), TableFactor::Table { name, args: None, .. }) => {
+            let name = context.object_name_to_table_reference(name)?;
+            let source = context
+                .context_provider()
+                .get_table_function_source(FindTable::NAME, vec![lit(name.to_quoted_string())])
+                .map_err(|_| not_found)?;
+            import_columns(LogicalPlanBuilder::scan(name, source, None)?.build()?)
+        }
+        (planned, _) => planned,
+    };
+    unbatch(input?, &dim)
+}
+
+/// Looks up a table for `unbatch`. The SQL planner can reach only the tables that a query names after `FROM`, but a
+/// table function is given the session.
+#[derive(Debug)]
+pub(crate) struct FindTable;
+
+impl FindTable {
+    /// No query can call a table function by this name.
+    pub const NAME: &str = "tensql find table";
+}
+
+impl TableFunctionImpl for FindTable {
+    fn call_with_args(&self, args: TableFunctionArgs) -> Result<Arc<dyn TableProvider>> {
+        let (session, name) =
+            (args.session(), args.exprs().first().and_then(Expr::as_literal).map(ScalarValue::to_string));
+        let defaults = &session.config_options().catalog;
+        let name =
+            TableReference::from(name.unwrap_or_default()).resolve(&defaults.default_catalog, &defaults.default_schema);
+        let schema = session.catalog_list().catalog(&name.catalog).and_then(|catalog| catalog.schema(&name.schema));
+        // Planning cannot wait. A catalog in memory answers at once; for any other, a subquery names the table.
+        let table = schema.and_then(|schema| schema.table(&name.table).now_or_never()).transpose()?.flatten();
+        table.map_or_else(|| plan_err!("table '{name}' not found"), Ok)
+    }
 }
 
 /// An argument, which was parsed as an expression, as the relation that it names.
@@ -40,7 +78,7 @@ fn relation(argument: &ast::Expr) -> Option<TableFactor> {
         ast::Expr::Identifier(name) => (ObjectName::from(vec![name.clone()]), None),
         ast::Expr::CompoundIdentifier(parts) => (ObjectName::from(parts.clone()), None),
         ast::Expr::Function(ast::Function { name, args: ast::FunctionArguments::List(list), .. }) => {
-            (name.clone(), Some(TableFunctionArgs { args: list.args.clone(), settings: None }))
+            (name.clone(), Some(ast::TableFunctionArgs { args: list.args.clone(), settings: None }))
         }
         ast::Expr::Subquery(subquery) => {
             return Some(TableFactor::Derived {
@@ -69,8 +107,10 @@ fn relation(argument: &ast::Expr) -> Option<TableFactor> {
 /// Lists each row's indices, then each column's parts, and unnests them all together.
 fn unbatch(input: LogicalPlan, dim: &str) -> Result<LogicalPlan> {
     let (schema, index_name) = (input.schema().clone(), format!("{dim}_index"));
+    let mut labels = None;
     let splits =
-        schema.fields().iter().map(|field| Split::plan(field, dim)).collect::<Result<Vec<_>, _>>().map_err(planning)?;
+        schema.fields().iter().map(|field| Split::plan(field, dim, &mut labels)).collect::<Result<Vec<_>, _>>();
+    let splits = splits.map_err(|error| planning(error.context("unbatch")))?;
     let columns: Vec<_> = schema.columns().into_iter().zip(splits).collect();
     let split_columns = || columns.iter().filter(|(_, split)| split.is_some()).map(|(column, _)| column);
     if split_columns().next().is_none() {
@@ -87,7 +127,7 @@ fn unbatch(input: LogicalPlan, dim: &str) -> Result<LogicalPlan> {
         Internal::Indices { dim: dim.to_owned(), columns: split_columns().map(|column| column.name.clone()).collect() };
     let indices = indices.call(split_columns().cloned().map(Expr::Column).collect()).alias(&index_name);
     let parts = columns.iter().map(|(column, split)| match split {
-        Some(_) => Internal::Parts { dim: dim.to_owned() }
+        Some(_) => Internal::Parts { dim: dim.to_owned(), labels: labels.clone() }
             .call(vec![Expr::Column(column.clone()), Expr::Column(index.clone())])
             .alias(&column.name),
         None => Expr::Column(column.clone()),

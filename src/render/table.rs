@@ -19,7 +19,7 @@ pub(crate) fn printable(text: &str) -> String {
 }
 
 /// The first `most` rows, with a preview of each value, and a line if more follow.
-pub async fn render_table(mut batches: SendableRecordBatchStream, most: usize) -> Result<String> {
+pub async fn render_table(batches: &mut SendableRecordBatchStream, most: usize) -> Result<String> {
     let schema = batches.schema();
     let (mut columns, mut rows) = (vec![Vec::new(); schema.fields().len()], 0);
     while rows <= most

@@ -3,8 +3,10 @@
 use std::path::Path;
 
 use serde_json::Value;
-use tensql_core::types::{Constant, DType, Labels, MAX_LABELS};
+use tensql_core::types::{Constant, DType, Labels};
 use tensql_core::{Result, bail, fault, suggestion};
+
+use crate::yaml::load_yaml;
 
 /// The largest `col_cfg`, in bytes.
 const MAX_BYTES: u64 = 64 << 20;
@@ -87,16 +89,7 @@ impl ColCfg {
 }
 
 fn entries(text: &str) -> Result<Vec<(String, Settings)>> {
-    let options = serde_saphyr::options! {
-        // Otherwise dimensions called y or n would be booleans, and the label 007 a number.
-        strict_booleans: true,
-        leading_zero_numbers_as_strings: true,
-        non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::AsString,
-        reject_unsupported_tags: true,
-        with_snippet: false,
-        budget: serde_saphyr::budget! { max_nodes: 2 * MAX_LABELS, max_events: 2 * MAX_LABELS },
-    };
-    let mut columns = match serde_saphyr::from_str_with_options(text, options).map_err(|error| fault!("{error}"))? {
+    let mut columns = match load_yaml(text)? {
         Value::Null => return Ok(Vec::new()),
         Value::Object(columns) => columns,
         _ => bail!("expected a mapping from columns to their settings, as in {{logits: {{dyn_dim: 1}}}}"),
@@ -179,13 +172,19 @@ fn flag(value: &Value) -> Result<bool> {
 fn word(value: &Value) -> Result<String> {
     match value {
         Value::String(text) => Ok(text.clone()),
-        Value::Bool(_) | Value::Number(_) => Ok(value.to_string()),
+        // How a fraction was spelt is lost by now.
+        Value::Bool(_) | Value::Number(_) if !value.is_f64() => Ok(value.to_string()),
         _ => bail!("expected a name, got {value}; put it in quotes"),
     }
 }
 
 fn number(value: &Value) -> Result<Constant> {
     // YAML writes .nan and -.inf.
-    let text = word(value).unwrap_or_default().to_ascii_lowercase().replace(".nan", "nan").replace(".inf", "inf");
+    let text = value
+        .as_str()
+        .map_or_else(|| value.to_string(), str::to_owned)
+        .to_ascii_lowercase()
+        .replace(".nan", "nan")
+        .replace(".inf", "inf");
     Constant::parse_number(&text).ok_or_else(|| fault!("expected a number, got {value}"))
 }

@@ -8,6 +8,7 @@ mod memory;
 mod morsels;
 mod options;
 mod parquet;
+mod random;
 mod scan;
 mod shard;
 mod sql;
@@ -17,5 +18,6 @@ pub use options::ReadOptions;
 pub use table::TensorTable;
 
 pub(crate) use morsels::rows_in_batch;
+pub(crate) use random::RandomAccess;
 pub(crate) use scan::ScanExec;
 pub(crate) use sql::{ReadTensors, StoredAsTensors};

@@ -27,7 +27,7 @@ struct Shared {
 pub(super) struct Piece {
     pub shard: Arc<Shard>,
     unit: usize,
-    rows: Range<usize>,
+    pub rows: Range<usize>,
     pub row_bytes: usize,
     /// The number of the first row in its file, and in the table.
     pub file_row: usize,
@@ -80,14 +80,26 @@ impl Piece {
         self.rows.len()
     }
 
+    pub fn is_in_place(&self) -> bool {
+        self.shard.reader.units()[self.unit].in_place
+    }
+
+    /// All of the unit that this is a piece of.
+    pub fn whole_unit(&self, columns: &[usize]) -> Result<RecordBatch> {
+        let rows = self.shard.reader.units()[self.unit].rows;
+        let batch = guarded(|| self.shard.reader.read(self.unit, columns, rows)?.next().transpose())?;
+        batch.filter(|batch| batch.num_rows() == rows).ok_or_else(cut_short)
+    }
+
     /// The piece's rows as the file has them.
     pub fn read(&self, columns: &[usize], batch_rows: usize) -> Result<Batches> {
-        let read = || guarded(|| self.shard.reader.read(self.unit, columns, batch_rows));
-        let Some(shared) = &self.shared else { return Ok(first_rows(read()?, self.len())) };
+        let Some(shared) = &self.shared else {
+            return Ok(first_rows(guarded(|| self.shard.reader.read(self.unit, columns, batch_rows))?, self.len()));
+        };
         let mut decoded = shared.decoded.lock().unwrap_or_else(PoisonError::into_inner);
         let (batch, waiting) = match decoded.take() {
             Some(known) => known,
-            None => (read()?.next().ok_or_else(cut_short)??, shared.pieces),
+            None => (self.whole_unit(columns)?, shared.pieces),
         };
         let rows = batch.slice(self.rows.start, self.len());
         *decoded = (waiting > 1).then_some((batch, waiting - 1));

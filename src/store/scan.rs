@@ -29,11 +29,11 @@ use crate::error::running;
 #[derive(Clone)]
 pub(crate) struct ScanExec {
     name: String,
-    morsels: Arc<[Morsel]>,
+    pub(super) morsels: Arc<[Morsel]>,
     /// The stored columns to read, in ascending order.
-    stored: Arc<[usize]>,
+    pub(super) stored: Arc<[usize]>,
     /// Where each column of the result stands in `stored`. `None` is the row index.
-    sources: Arc<[Option<usize>]>,
+    pub(super) sources: Arc<[Option<usize>]>,
     batch_rows: usize,
     properties: Arc<PlanProperties>,
 }
@@ -112,31 +112,31 @@ impl ScanExec {
         Box::new(sized.map(move |batch| {
             let batch = batch.map_err(|error| running(error.context(&piece.shard.name)))?;
             done += batch.num_rows();
-            self.format(&piece, &batch, done - batch.num_rows())
+            let columns =
+                self.sources.iter().map(|source| self.format_column(&piece, &batch, done - batch.num_rows(), *source));
+            let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+            Ok(RecordBatch::try_new_with_options(self.schema(), columns.collect::<Result<_>>()?, &options)?)
         }))
     }
 
     /// `first` is the batch's first row within its piece.
-    fn format(&self, piece: &Piece, batch: &RecordBatch, first: usize) -> Result<RecordBatch> {
-        let column = |source: &Option<usize>| match *source {
-            None => {
-                Ok(Arc::new(Int64Array::from_iter_values(((piece.table_row + first) as i64..).take(batch.num_rows())))
-                    as ArrayRef)
-            }
-            Some(source) => {
-                let rewrite = &piece.shard.columns[self.stored[source]];
-                rewrite.apply(batch.column(source)).map_err(|error| {
-                    let row = error.row().map_or_else(String::new, |row| describe_row(piece, first + row));
-                    running(fault!("{}: column '{}'{row}: {error}", piece.shard.name, rewrite.field.name()))
-                })
-            }
+    pub(super) fn format_column(
+        &self,
+        piece: &Piece,
+        batch: &RecordBatch,
+        first: usize,
+        source: Option<usize>,
+    ) -> Result<ArrayRef> {
+        let Some(source) = source else {
+            return Ok(Arc::new(Int64Array::from_iter_values(
+                ((piece.table_row + first) as i64..).take(batch.num_rows()),
+            )));
         };
-        let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-        Ok(RecordBatch::try_new_with_options(
-            self.schema(),
-            self.sources.iter().map(column).collect::<Result<_>>()?,
-            &options,
-        )?)
+        let rewrite = &piece.shard.columns[self.stored[source]];
+        rewrite.apply(batch.column(source)).map_err(|error| {
+            let row = error.row().map_or_else(String::new, |row| describe_row(piece, first + row));
+            running(fault!("{}: column '{}'{row}: {error}", piece.shard.name, rewrite.field.name()))
+        })
     }
 }
 

@@ -92,3 +92,10 @@ async fn unbatch_splits_only_the_columns_in_use() {
     let plan = query(&context(), sql).await.concat();
     assert!(plan.contains("unbatch_parts(labels") && !plan.contains("unbatch_parts(logits"), "{plan}");
 }
+
+#[tokio::test]
+async fn a_chain_of_shape_functions_is_one_call() {
+    let chain = "tensor_swap(tensor_slice(tensor_unflatten(x, 0, [4, -1], ['a', 'b']), 'b', 0, 2), 0, 1)";
+    let plan = query(&with_large_rows(), &format!("EXPLAIN SELECT {chain} AS y FROM t")).await.concat();
+    assert!(plan.contains("tensor_unflatten+tensor_slice+tensor_swap(x@0"), "{plan}");
+}

@@ -1,7 +1,10 @@
 //! One binary for all integration tests, because each binary links the whole of DataFusion.
 
+mod arrays;
 mod dataframe;
 mod large_rows;
+mod reference;
 mod registry;
 mod sql_files;
 mod support;
+mod sweep;

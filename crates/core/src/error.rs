@@ -12,11 +12,13 @@ pub struct Error {
     message: String,
     row: Option<usize>,
     path: Vec<String>,
+    /// The message already starts with the function at fault.
+    has_call: bool,
 }
 
 impl Error {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), row: None, path: Vec::new() }
+        Self { message: message.into(), row: None, path: Vec::new(), has_call: false }
     }
 
     /// Records the row within the array being read. Only a scan knows which stored row that is.
@@ -39,7 +41,12 @@ impl Error {
 
     /// Puts `context` and a colon before the message.
     pub fn context(self, context: impl fmt::Display) -> Self {
-        Self { message: format!("{context}: {self}"), row: self.row, path: Vec::new() }
+        Self { message: format!("{context}: {self}"), path: Vec::new(), ..self }
+    }
+
+    /// Names the function at fault, unless one that was fused into it is named already.
+    pub fn in_call(self, function: &str) -> Self {
+        if self.has_call { self } else { Self { has_call: true, ..self.context(function) } }
     }
 
     pub fn row(&self) -> Option<usize> {

@@ -57,7 +57,7 @@ fn resize(plan: Plan, given: usize, limit: usize, most: usize) -> Result<Plan> {
         return Ok(Arc::new(scan.with_batch_rows_at_most(limit)));
     }
     // These hand on the batches that they get, so what they make of a row limits their inputs too.
-    let passes_on = plan.is::<ProjectionExec>() || plan.is::<CooperativeExec>() || plan.is::<OrderedMergeExec>();
+    let passes_on = passes_rows_on(&plan);
     let reads_context = !passes_on && !plan.is::<FilterExec>();
     let (below, limit_below) =
         (if reads_context { rows } else { given }, if passes_on || !reads_context { rows } else { most });
@@ -72,6 +72,11 @@ fn resize(plan: Plan, given: usize, limit: usize, most: usize) -> Result<Plan> {
         _ if below != given => Arc::new(BatchSizeExec { input: plan, rows }),
         _ => plan,
     })
+}
+
+/// Whether an operator gives one batch for each that it gets, with the same rows.
+pub(crate) fn passes_rows_on(plan: &Plan) -> bool {
+    plan.is::<ProjectionExec>() || plan.is::<CooperativeExec>() || plan.is::<OrderedMergeExec>()
 }
 
 fn largest_scanned_row(plan: &Plan) -> Result<usize> {

@@ -97,13 +97,11 @@ fn merged_in_order(plan: &Plan) -> Result<Option<Plan>> {
     }))
 }
 
-/// The same rows from partitions that are in stored order, if `plan` only works row by row on one of our scans.
+/// The same rows from partitions that are in stored order, if `plan` only works row by row on one of our scans,
+/// or on one partition of tensors.
 fn pipeline(plan: &Plan) -> Result<Option<Plan>> {
     if let Some(scan) = plan.downcast_ref::<ScanExec>() {
         return Ok(Some(Arc::new(scan.by_morsel())));
-    }
-    if plan.is::<OrderedMergeExec>() {
-        return Ok(Some(plan.clone()));
     }
     if let Some(repartition) = plan.downcast_ref::<RepartitionExec>() {
         return if matches!(repartition.partitioning(), Partitioning::RoundRobinBatch(_)) {
@@ -120,13 +118,17 @@ fn pipeline(plan: &Plan) -> Result<Option<Plan>> {
         || plan.is::<CooperativeExec>()
         || plan.is::<UnnestExec>()
         || plan.is::<LocalLimitExec>();
-    if !row_by_row && !plan.is::<GlobalLimitExec>() && !plan.is::<ScalarSubqueryExec>() {
-        return Ok(None);
-    }
     let mut children: Vec<_> = plan.children().into_iter().cloned().collect();
-    let Some(input) = (if needs_one_partition { merged_in_order(&children[0]) } else { pipeline(&children[0]) })?
-    else {
-        return Ok(None);
+    let input = match () {
+        () if !row_by_row && !plan.is::<GlobalLimitExec>() && !plan.is::<ScalarSubqueryExec>() => None,
+        () if needs_one_partition => merged_in_order(&children[0])?,
+        () => pipeline(&children[0])?,
+    };
+    let Some(input) = input else {
+        // DataFusion would deal out the rows of a sort to export their tensors, and never put them back in order.
+        let is_ours =
+            plan.is::<OrderedMergeExec>() || plan.schema().fields().iter().any(|field| ColumnType::occurs_in(field));
+        return Ok(Some(plan.clone()).filter(|plan| is_ours && plan.output_partitioning().partition_count() == 1));
     };
     children[0] = input;
     replace_children_if_necessary(plan.clone(), children).map(Some)

@@ -4,5 +4,5 @@ mod batch_size;
 mod keep_order;
 mod ordered_merge;
 
-pub(crate) use batch_size::SizeBatches;
+pub(crate) use batch_size::{SizeBatches, passes_rows_on};
 pub(crate) use keep_order::{AdoptMemoryTables, KeepOrder};

@@ -6,9 +6,12 @@
 //! DataFusion analyzes some plans twice, so both rules accept their own output.
 
 mod finish;
+mod fuse;
+mod guard;
 mod prepare;
 mod refuse;
 mod settle;
+mod shield;
 mod unify;
 
 use std::sync::Arc;
@@ -23,9 +26,12 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 use tensql_core::types::ColumnType;
 
 pub(crate) use finish::{Finish, keep_tagged};
+pub(crate) use guard::Guard;
 pub(crate) use prepare::Prepare;
 pub(super) use prepare::import_columns;
 pub(super) use refuse::refusal;
+pub(crate) use shield::shielded;
+pub(super) use unify::unify;
 
 use super::udf::TensorUdf;
 

@@ -2,17 +2,23 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::Field;
+use arrow::datatypes::{DataType, Field};
+use datafusion::common::DFSchema;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::Transformed;
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::Alias;
-use datafusion::logical_expr::{DescribeTable, Expr, LogicalPlan, Values, WriteOp, lit};
+use datafusion::logical_expr::{
+    BinaryExpr, DescribeTable, Expr, ExprSchemable, LogicalPlan, Operator, Values, WriteOp, lit,
+};
 use datafusion::optimizer::AnalyzerRule;
+use datafusion::scalar::ScalarValue;
 use tensql_core::eval::import;
 use tensql_core::types::{ColumnType, describe};
 
-use super::{concerns_tensors, map_columns, refuse, rewrite_expressions, settle, unify};
+use super::unify::uncast;
+use super::{concerns_tensors, fuse, map_columns, refuse, rewrite_expressions, settle, unify};
+use crate::engine::TensorExt;
 use crate::engine::internal::Internal;
 use crate::error::planning;
 
@@ -31,7 +37,12 @@ impl AnalyzerRule for Prepare {
         if let LogicalPlan::DescribeTable(table) = plan {
             return Ok(describe_table(table));
         }
-        Ok(without_insert_casts(plan).transform_up_with_subqueries(|node| prepare(node).map(Transformed::yes))?.data)
+        // DataFusion plans a bare `FROM t` as a query of no columns.
+        let plan = match plan {
+            LogicalPlan::Projection(projection) if projection.expr.is_empty() => Arc::unwrap_or_clone(projection.input),
+            other => other,
+        };
+        Ok(without_insert_casts(plan)?.transform_up_with_subqueries(|node| prepare(node).map(Transformed::yes))?.data)
     }
 }
 
@@ -44,13 +55,61 @@ fn prepare(mut node: LogicalPlan) -> Result<LogicalPlan> {
             }
         }
     }
+    let shared = shared_literals(&node);
     let node = rewrite_expressions(node, |mut expr, schema| {
+        if let Some((_, literal)) = shared.iter().find(|(column, _)| *column == expr) {
+            return Ok(literal.clone());
+        }
+        if let Some((Internal::Import, [column])) = Internal::of(&expr)
+            && !import(&column.to_field(schema)?.1).map_err(planning)?.changes()
+        {
+            return Ok(column.clone());
+        }
+        expr = operator_as_call(expr, schema)?;
         refuse::check_expr(&mut expr, schema)?;
         unify::unify_expr(&mut expr, schema)?;
-        if settle::is_ours(&expr) { settle::settle(expr, schema) } else { Ok(expr) }
+        if settle::is_ours(&expr) {
+            fuse::fuse(settle::settle(expr, schema)?, schema)
+        } else {
+            import_result(expr, schema)
+        }
     })?;
     refuse::check_plan(&node)?;
     import_columns(unify::unify_plan(node)?.recompute_schema()?)
+}
+
+/// The literals in a node's input that the optimizer took out of its expressions. `PREPARE` does that to a parameter
+/// that is used twice, which would then be no constant.
+fn shared_literals(node: &LogicalPlan) -> Vec<(Expr, Expr)> {
+    let [LogicalPlan::Projection(input)] = node.inputs()[..] else { return Vec::new() };
+    let literal = |expr: &Expr| match expr {
+        Expr::Alias(Alias { expr, name, .. }) if name.starts_with("__common_expr") => {
+            Some((datafusion::prelude::ident(name), expr.as_ref().clone().unalias()))
+                .filter(|(_, value)| value.as_literal().is_some())
+        }
+        _ => None,
+    };
+    input.expr.iter().filter_map(literal).collect()
+}
+
+/// Tags the canonical tensors that a user's own function returns.
+fn import_result(expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    let is_canonical =
+        matches!(expr, Expr::ScalarFunction(_)) && import(&expr.to_field(schema)?.1).map_err(planning)?.changes();
+    Ok(if is_canonical { Internal::Import.call(vec![expr]) } else { expr })
+}
+
+/// DataFrame expressions do not pass through the planner that gives SQL's operators their meaning.
+fn operator_as_call(expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    let is_tensor = |operand: &Expr| operand.get_type(schema).is_ok_and(|operand| ColumnType::is_tagged(&operand));
+    Ok(match expr {
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::StringConcat, right })
+            if is_tensor(&left) || is_tensor(&right) =>
+        {
+            left.tensor().concat(*right)
+        }
+        other => other,
+    })
 }
 
 fn unaliased(expr: &mut Expr) -> &mut Expr {
@@ -73,20 +132,41 @@ pub(in crate::engine) fn import_columns(plan: LogicalPlan) -> Result<LogicalPlan
 }
 
 /// SQL casts what is inserted to the table's storage, which forgets its type. `Finish` converts it instead.
-fn without_insert_casts(mut plan: LogicalPlan) -> LogicalPlan {
+fn without_insert_casts(mut plan: LogicalPlan) -> Result<LogicalPlan> {
     if let LogicalPlan::Dml(dml) = &mut plan
         && matches!(dml.op, WriteOp::Insert(_))
         && let LogicalPlan::Projection(projection) = Arc::make_mut(&mut dml.input)
     {
         for (expr, field) in projection.expr.iter_mut().map(unaliased).zip(dml.target.schema().fields()) {
-            if let Expr::Cast(cast) = expr
-                && ColumnType::occurs_in(field)
+            if !ColumnType::occurs_in(field) {
+                continue;
+            }
+            *expr = uncast(expr).clone();
+            if let (Expr::Column(column), LogicalPlan::Values(values)) = (&*expr, Arc::make_mut(&mut projection.input))
             {
-                *expr = cast.expr.as_ref().clone();
+                untype_values(values, values.schema.index_of_column(column)?)?;
             }
         }
     }
-    plan
+    Ok(plan)
+}
+
+/// Takes a column of `VALUES` back to the values as they were written, with no type until they are unified.
+fn untype_values(values: &mut Values, index: usize) -> Result<()> {
+    for row in &mut values.values {
+        while let Expr::Cast(cast) = &row[index]
+            && cast.field.data_type() == values.schema.field(index).data_type()
+        {
+            row[index] = cast.expr.as_ref().clone();
+        }
+        if uncast(&row[index]).as_literal().is_some_and(ScalarValue::is_null) {
+            row[index] = lit(ScalarValue::Null);
+        }
+    }
+    let mut fields: Vec<_> = values.schema.iter().map(|(relation, field)| (relation.cloned(), field.clone())).collect();
+    fields[index].1 = Arc::new(Field::new(fields[index].1.name(), DataType::Null, true));
+    values.schema = Arc::new(DFSchema::new_with_metadata(fields, values.schema.metadata().clone())?);
+    Ok(())
 }
 
 /// `DESCRIBE`, with tensors in their own notation.

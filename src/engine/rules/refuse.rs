@@ -154,7 +154,7 @@ pub(super) fn check_plan(plan: &LogicalPlan) -> Result<()> {
                 });
                 if let Some(tensor) = levels.take(depth).find(|field| ColumnType::is_tagged(field.data_type())) {
                     return plan_err!(
-                        "unnest does not apply to the tensor {}; split it with FROM unbatch(t, dim), or unnest tensor_values(x)",
+                        "unnest does not apply to the tensor {}; unnest tensor_unstack(x, dim), tensor_cells(x) or tensor_values(x), or use FROM unbatch(t, dim)",
                         describe(tensor)
                     );
                 }

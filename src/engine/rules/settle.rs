@@ -51,9 +51,9 @@ pub(super) fn settle(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
     Ok(expr)
 }
 
-/// Replaces each argument that is the same in every row, and is no tensor, by its value.
-fn fold(args: &mut [Expr], schema: &DFSchema) -> Result<Vec<Option<Constant>>> {
-    let varies = |expr: &Expr| {
+/// Whether an expression may differ from row to row.
+pub(super) fn varies(expr: &Expr) -> Result<bool> {
+    expr.exists(|expr| {
         Ok(expr.is_volatile_node()
             || matches!(
                 expr,
@@ -63,11 +63,14 @@ fn fold(args: &mut [Expr], schema: &DFSchema) -> Result<Vec<Option<Constant>>> {
                     | Expr::Placeholder(_)
                     | Expr::LambdaVariable(_)
             ))
-    };
+    })
+}
+
+/// Replaces each argument that is the same in every row, and is no tensor, by its value.
+fn fold(args: &mut [Expr], schema: &DFSchema) -> Result<Vec<Option<Constant>>> {
     let mut constants = Vec::new();
     for arg in args {
-        if !matches!(arg, Expr::Literal(..)) && !arg.exists(varies)? && !ColumnType::occurs_in(&arg.to_field(schema)?.1)
-        {
+        if !matches!(arg, Expr::Literal(..)) && !varies(arg)? && !ColumnType::occurs_in(&arg.to_field(schema)?.1) {
             let simplifier = ExprSimplifier::new(SimplifyContext::default());
             // The casts that coercion adds get the same check as those of the whole plan.
             let coerced = super::finish::check_casts(simplifier.coerce(arg.clone().unalias(), schema)?, schema)?;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::DFSchema;
+
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, Union, Values};
 use tensql_core::fault;
@@ -16,8 +17,7 @@ use crate::engine::internal::{Internal, convert_all};
 use crate::error::planning;
 
 /// Functions whose arguments, from the first position given, may each become the result or one of its items.
-const CHOOSERS: [(&str, usize); 6] =
-    [("coalesce", 0), ("nvl", 0), ("nullif", 0), ("make_array", 0), ("nvl2", 1), ("ifnull", 0)];
+const CHOOSERS: [(&str, usize); 4] = [("coalesce", 0), ("nullif", 0), ("make_array", 0), ("nvl2", 1)];
 
 pub(super) fn is_chooser(function: &str) -> bool {
     CHOOSERS.iter().any(|(name, _)| *name == function)
@@ -44,7 +44,7 @@ pub(super) fn converted(expr: &Expr, field: &FieldRef, target: &DataType) -> Res
     Ok(changes.then(|| Internal::Convert(target.clone()).call(vec![expr.clone()])))
 }
 
-fn unify<'a>(exprs: impl IntoIterator<Item = &'a mut Expr>, schema: &DFSchema) -> Result<()> {
+pub(in crate::engine) fn unify<'a>(exprs: impl IntoIterator<Item = &'a mut Expr>, schema: &DFSchema) -> Result<()> {
     let exprs: Vec<_> = exprs.into_iter().collect();
     let fields = exprs.iter().map(|expr| Ok(expr.to_field(schema)?.1)).collect::<Result<Vec<_>>>()?;
     let Some(common) = common_type(&fields)? else { return Ok(()) };
@@ -124,15 +124,21 @@ fn unify_union(union: Union) -> Result<LogicalPlan> {
     Ok(LogicalPlan::Union(Union::try_new_with_loose_types(inputs)?))
 }
 
+pub(super) fn uncast(expr: &Expr) -> &Expr {
+    if let Expr::Cast(cast) = expr { uncast(&cast.expr) } else { expr }
+}
+
 /// SQL has already cast each row to what it took for the column's type, or to that of an `INSERT`'s table.
 fn unify_values(Values { schema, mut values }: Values) -> Result<LogicalPlan> {
     let empty = DFSchema::empty();
     let mut fields = Vec::new();
     for (index, (relation, field)) in schema.iter().enumerate() {
         for row in &mut values {
-            if let Expr::Cast(cast) = &row[index]
+            row[index] = std::mem::take(&mut row[index]).unalias();
+            while let Expr::Cast(cast) = &row[index]
                 && cast.field.data_type().is_nested()
-                && ColumnType::occurs_in(&cast.expr.to_field(&empty)?.1)
+                && (ColumnType::occurs_in(&cast.field)
+                    || ColumnType::occurs_in(&uncast(&row[index]).to_field(&empty)?.1))
             {
                 row[index] = cast.expr.as_ref().clone();
             }

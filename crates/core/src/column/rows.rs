@@ -13,6 +13,12 @@ pub struct Rows {
 }
 
 impl Rows {
+    /// Rows that are each written on their own, from whether each is valid.
+    pub fn one_by_one(valid: impl Iterator<Item = bool>) -> Self {
+        let nulls: NullBuffer = valid.collect();
+        Self { len: nulls.len(), nulls: Some(nulls).filter(|nulls| nulls.null_count() > 0), uniform: false }
+    }
+
     /// The rows of a result of two operands. An operand of one row is a constant, and stands for every row.
     pub fn and(&self, other: &Self) -> Self {
         let len = if self.len == 1 { other.len } else { self.len };

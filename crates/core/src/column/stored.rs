@@ -96,7 +96,7 @@ impl Stored {
     }
 
     /// Checks every row against the sizes that the type fixes.
-    fn check(&self, column: &ColumnType) -> Result<()> {
+    pub fn check(&self, column: &ColumnType) -> Result<()> {
         let dims = column.order.iter().zip(column.tensor.dims());
         let fixed: Vec<_> = dims.filter_map(|(&axis, dim)| Some((axis, dim.size?))).collect();
         let mut rows = self.valid_rows().take(if self.extents.is_uniform() { 1 } else { self.len });
@@ -104,7 +104,7 @@ impl Stored {
             None => Ok(()),
             Some(row) => {
                 let shape: Vec<_> = column.order.iter().map(|&axis| self.extents.size(row, axis)).collect();
-                Err(fault!("a row of shape {shape:?} disagrees with its type, {}", column.tensor).at_row(row))
+                column.tensor.check_shape(&shape).map_err(|error| error.at_row(row))
             }
         }
     }

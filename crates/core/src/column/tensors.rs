@@ -6,22 +6,10 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayData, ArrayRef, AsArray, BooleanArray, make_array};
 use arrow::buffer::{BooleanBuffer, Buffer};
 
-use super::{Extents, Rows, Stored, produce};
+use super::{Extents, Move, Rows, Stored, produce};
 use crate::kernels::{Cell, View};
 use crate::types::{ColumnType, DType};
 use crate::{Result, fault};
-
-/// A change to each row's view. Axes count from the tensor's first.
-#[derive(Debug, Clone)]
-pub enum Move {
-    Permute(Vec<usize>),
-    /// Adds an axis of size 1.
-    Insert(usize),
-    /// Keeps one position of an axis, given by an `int64` for each row that is known to be in range.
-    Select(usize, Arc<Tensors>),
-    /// Adds an axis along which the tensor repeats, with an `int64` size for each row that is known to be valid.
-    Repeat(usize, Arc<Tensors>),
-}
 
 /// Tensors that kernels can read. Applying a [`Move`] costs the same for any number of rows and elements.
 #[derive(Debug, Clone)]
@@ -90,26 +78,31 @@ impl Tensors {
     }
 
     pub fn moved(mut self, change: Move) -> Self {
-        match &change {
-            Move::Permute(order) if order.is_sorted() => return self,
-            Move::Permute(_) => {}
-            Move::Insert(_) => self.rank += 1,
-            Move::Select(_, index) => {
-                self.rank -= 1;
-                self.rows = self.rows.and(&index.per_row());
-            }
-            Move::Repeat(_, size) => {
-                self.rank += 1;
-                self.rows = self.rows.and(&size.per_row());
-            }
+        if !matches!(&change, Move::Permute(order) if order.is_sorted()) {
+            self.rank = change.rank_after(self.rank);
+            self.rows = change.operands().iter().fold(self.rows, |rows, operand| rows.and(&operand.per_row()));
+            self.moves.push(change);
         }
-        self.moves.push(change);
         self
     }
 
     /// The rows of an operand whose values, and not only its shapes, decide each row's view or shape.
     pub fn per_row(&self) -> Rows {
-        Rows { uniform: self.rows.len == 1, ..self.rows.clone() }
+        Rows { uniform: self.repeated && self.rows.uniform, ..self.rows.clone() }
+    }
+
+    /// The size of an axis in each row, as `int64`.
+    pub fn sizes(&self, axis: usize) -> Self {
+        let size = |row| if self.rows.is_valid(row) { self.row_view(row).shape()[axis] as i64 } else { 0 };
+        let sizes: Vec<_> = if self.rows.uniform {
+            vec![self.rows.blocks().next().map_or(0, |block| size(block.start))]
+        } else {
+            (0..self.rows.len).map(size).collect()
+        };
+        Self {
+            repeated: sizes.len() == 1,
+            ..Self::new(DType::Int64, Buffer::from_vec(sizes), Extents::Uniform(Vec::new()), self.rows.clone())
+        }
     }
 
     /// A view of a block of rows that are not null, with the rows as its first axis.
@@ -121,18 +114,7 @@ impl Tensors {
             view.stretch(0, rows.len());
         }
         for change in &self.moves {
-            match change {
-                Move::Permute(order) => view.permute(1, order),
-                Move::Insert(axis) => view.insert(axis + 1, 1),
-                Move::Repeat(axis, size) => view.insert(axis + 1, size.int(rows.start) as usize),
-                Move::Select(axis, index) => {
-                    let index = index.int(rows.start);
-                    view.select(
-                        axis + 1,
-                        if index < 0 { index + view.shape()[axis + 1] as i64 } else { index } as usize,
-                    );
-                }
-            }
+            change.apply(&mut view, rows.start);
         }
         view
     }
@@ -150,18 +132,37 @@ impl Tensors {
         self.cells()[self.row_view(row).offset as usize]
     }
 
+    /// The extents after the moves, if those left every element where it was, as a reshape does.
+    fn extents_in_place(&self) -> Option<Extents> {
+        let in_place = |block: Range<usize>| {
+            let (view, start) = (self.view(block.clone()), self.extents.start(block.start));
+            Some(view).filter(|view| {
+                view.is_dense()
+                    && view.offset as usize == start
+                    && view.count() == self.extents.start(block.end) - start
+            })
+        };
+        if self.repeated && self.rows.len != 1 || self.rank == 0 && self.rows.has_nulls() {
+            return None;
+        }
+        if self.rows.uniform {
+            return Some(Extents::Uniform(in_place(self.rows.blocks().next()?)?.shape()[1..].to_vec()));
+        }
+        let mut shapes = vec![0; self.rows.len * self.rank];
+        for block in self.rows.blocks() {
+            let sizes = shapes[block.start * self.rank..].iter_mut();
+            sizes.zip(&in_place(block)?.shape()[1..]).for_each(|(stored, &size)| *stored = size as i32);
+        }
+        Some(Extents::new(self.rank, (0..=self.rows.len).map(|row| self.extents.start(row) as i64).collect(), shapes))
+    }
+
     /// The same tensors in a buffer of their own order, which is a copy only if any element has to move.
     pub fn dense(self) -> Result<Self> {
-        if self.moves.is_empty() {
+        if self.moves.is_empty() && (!self.repeated || self.rows.len == 1) {
             return Ok(self);
         }
-        let first = self.rows.blocks().next();
-        if let Some(block) = first.filter(|_| self.extents.is_uniform()) {
-            let view = self.view(block.clone());
-            let whole = block.len() == self.rows.len && view.count() * self.dtype.width() == self.cells.len();
-            if whole && view.is_dense() {
-                return Ok(Self::new(self.dtype, self.cells, Extents::Uniform(view.shape()[1..].to_vec()), self.rows));
-            }
+        if let Some(extents) = self.extents_in_place() {
+            return Ok(Self::new(self.dtype, self.cells, extents, self.rows));
         }
         // SAFETY: the copy writes the whole target.
         unsafe {

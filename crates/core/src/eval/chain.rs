@@ -7,8 +7,9 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Float64Array, Int64Array, UInt64Array, new_null_array};
 use arrow::datatypes::{DataType, Field};
 
-use super::{Pad, Sum, cast::cast, gather::gather};
-use crate::column::{Move, Rewrite, Stored, Tensors, with_nulls};
+use super::cast::cast;
+use super::{Step, Take};
+use crate::column::{Extents, Move, Rewrite, Stored, Tensors, with_nulls};
 use crate::kernels::Rounding;
 use crate::types::{ColumnType, Constant, DType, Dim, TensorType};
 use crate::{Result, bail, fault};
@@ -24,35 +25,11 @@ enum Source {
     Value(Tensors),
 }
 
-/// What is done to each row's tensor. The strings describe a dimension in messages.
-#[derive(Clone)]
-pub enum Step {
-    Move(Move),
-    Select {
-        axis: usize,
-        index: Box<Chain>,
-        dim: String,
-    },
-    /// Keeps these positions of an axis, which are known to be in range.
-    Gather {
-        axis: usize,
-        positions: Arc<[usize]>,
-    },
-    /// Fails unless an axis has this size.
-    Expect {
-        axis: usize,
-        size: usize,
-        what: String,
-    },
-    Cast(DType, Rounding),
-    Pad(Box<Pad>),
-    Sum(Box<Sum>),
-}
-
 #[derive(Clone)]
 pub struct Chain {
     source: Source,
-    steps: Vec<Step>,
+    /// Each with the function that added it, where that is not the outermost one.
+    steps: Vec<(Step, Option<&'static str>)>,
     pub tensor: TensorType,
     /// The column's fill, for as long as the steps leave its values as they are.
     pub fill: Option<Constant>,
@@ -82,9 +59,28 @@ impl Chain {
         Ok(Self { source: Source::Value(value), steps: Vec::new(), tensor: TensorType::scalar(dtype), fill: None })
     }
 
+    /// A constant `int64`.
+    pub fn int(value: impl Into<Constant>) -> Result<Self> {
+        Self::scalar(&value.into(), DType::Int64)
+    }
+
+    /// A constant list of `int64`.
+    pub fn indices(indices: impl Iterator<Item = i64>) -> Result<Self> {
+        let values = Arc::new(Int64Array::from_iter_values(indices));
+        let tensor = TensorType::new(DType::Int64, vec![Dim::new(None, Some(values.len()))])?;
+        let stored = Stored { extents: Extents::Uniform(vec![values.len()]), values, len: 1, nulls: None };
+        Ok(Self { source: Source::Value(Tensors::load(stored)?), steps: Vec::new(), tensor, fill: None })
+    }
+
+    /// Marks the steps so far as those of one function, which their errors will name.
+    pub fn made_by(mut self, function: &'static str) -> Self {
+        self.steps.iter_mut().for_each(|(_, maker)| _ = maker.get_or_insert(function));
+        self
+    }
+
     /// Adds a step, whose result has the type `tensor`.
     pub fn then(mut self, step: Step, tensor: TensorType) -> Self {
-        self.steps.push(step);
+        self.steps.push((step, None));
         self.typed(tensor)
     }
 
@@ -111,9 +107,30 @@ impl Chain {
     }
 
     pub fn select(self, axis: usize, index: Chain) -> Self {
-        let dim = format!("dimension {} of {}", self.tensor.describe(axis), self.tensor);
+        let dim = self.tensor.describe_in_full(axis);
         let tensor = self.tensor.without(&[axis]);
         self.then(Step::Select { axis, index: Box::new(index), dim }, tensor)
+    }
+
+    /// Fails for any row in which an axis has another size.
+    pub fn expect(self, axis: usize, size: usize) -> Result<Self> {
+        let dim = self.tensor.describe_in_full(axis);
+        if let Some(found) = self.tensor.dims()[axis].size.filter(|&found| found != size) {
+            bail!("{dim} has size {found}, not {size}");
+        }
+        let tensor = self.tensor.edit(|dims| dims[axis].size = Some(size))?;
+        Ok(self.then(Step::Expect { axis, size, dim }, tensor))
+    }
+
+    /// Adds the dimension `dim`, along which the tensor repeats `size` times.
+    pub fn repeat(self, axis: usize, dim: Dim, size: Chain) -> Result<Self> {
+        let tensor = self.tensor.edit(|dims| dims.insert(axis, dim))?;
+        Ok(self.then(Step::Repeat { axis, size: Box::new(size) }, tensor))
+    }
+
+    /// The size of an axis, as `int64`.
+    pub fn size(self, axis: usize) -> Self {
+        Self { fill: None, ..self }.then(Step::Size(axis), TensorType::scalar(DType::Int64))
     }
 
     pub fn cast(mut self, dtype: DType, rounding: Rounding) -> Self {
@@ -132,9 +149,14 @@ impl Chain {
             return Ok(self);
         }
         let differ = || fault!("dimension {} has other labels in {}", self.tensor.describe(axis), self.tensor);
-        let positions = ours.positions_of(wanted).ok_or_else(differ)?.into();
+        let positions = ours.positions_of(wanted).ok_or_else(differ)?;
         let tensor = self.tensor.labelled(axis, wanted.clone())?;
-        Ok(self.then(Step::Gather { axis, positions }, tensor))
+        let take = Take {
+            axis,
+            indices: Self::indices(positions.into_iter().map(|position| position as i64))?,
+            dim: String::new(),
+        };
+        Ok(self.then(Step::Take(Box::new(take)), tensor))
     }
 
     /// The same values as `target`: its order of dimensions and labels, and its sizes, to be checked by row.
@@ -161,24 +183,25 @@ impl Chain {
             Source::Input { index, field, column } => Tensors::read(&input(inputs, *index, *field)?, column)?,
             Source::Value(value) => value.clone(),
         };
-        for step in &self.steps {
-            tensors = match step {
-                Step::Move(change) => tensors.moved(change.clone()),
-                Step::Select { axis, index, dim } => select(tensors, *axis, index.run(inputs)?, dim)?,
-                Step::Gather { axis, positions } => gather(&tensors, *axis, positions)?,
-                Step::Expect { axis, size, what } => expect(tensors, *axis, *size, what)?,
-                Step::Cast(dtype, rounding) => cast(tensors, *dtype, *rounding)?,
-                Step::Pad(pad) => pad.run(&tensors, inputs)?,
-                Step::Sum(sum) => sum.run(tensors, inputs)?,
-            };
+        for (step, function) in &self.steps {
+            tensors = step.run(tensors, inputs).map_err(|error| match function {
+                Some(function) => error.in_call(function),
+                None => error,
+            })?;
         }
         Ok(tensors)
+    }
+
+    /// The result of a chain of rank 0, as plain values.
+    pub fn scalars(&self, inputs: &[ArrayRef]) -> Result<ArrayRef> {
+        self.to_array(inputs, &self.column(), &self.tensor.dtype().to_arrow())
     }
 
     /// How the input's stored axes are ordered at the end of the chain, if no step does more than reorder them.
     fn untouched_order(&self) -> Option<Vec<usize>> {
         let Source::Input { column, .. } = &self.source else { return None };
-        self.steps.iter().try_fold(column.order.clone(), |order, step| match step {
+        self.steps.iter().try_fold(column.order.clone(), |order, (step, _)| match step {
+            Step::Conform(_) => Some(order),
             Step::Move(Move::Permute(axes)) => Some(axes.iter().map(|&axis| order[axis]).collect()),
             _ => None,
         })
@@ -198,7 +221,16 @@ impl Chain {
         if let Source::Input { index, field, column } = &self.source
             && self.untouched_order().is_some_and(|untouched| untouched == order)
         {
-            return Stored::read(&input(inputs, *index, *field)?, column);
+            let stored = Stored::read(&input(inputs, *index, *field)?, column)?;
+            let mut now = ColumnType { fill: None, ..column.clone() };
+            for (step, _) in &self.steps {
+                match step {
+                    Step::Move(Move::Permute(axes)) => now.order = axes.iter().map(|&axis| now.order[axis]).collect(),
+                    Step::Conform(tensor) => stored.check(&ColumnType { tensor: tensor.clone(), ..now.clone() })?,
+                    _ => {}
+                }
+            }
+            return Ok(stored);
         }
         let mut inverse: Vec<_> = (0..order.len()).collect();
         inverse.sort_by_key(|&axis| order[axis]);
@@ -222,20 +254,4 @@ impl Chain {
 fn input(inputs: &[ArrayRef], index: usize, field: Option<usize>) -> Result<ArrayRef> {
     let array = &inputs[index];
     field.map_or_else(|| Ok(array.clone()), |field| with_nulls(array.as_struct().column(field), array.nulls()))
-}
-
-fn select(tensors: Tensors, axis: usize, index: Tensors, dim: &str) -> Result<Tensors> {
-    for block in tensors.rows().and(&index.per_row()).blocks() {
-        let (index, size) = (index.int(block.start), tensors.row_view(block.start).shape()[axis] as i64);
-        if !(-size..size).contains(&index) {
-            bail!("index {index} is out of range for {dim}, whose size is {size}; indices start at 0");
-        }
-    }
-    Ok(tensors.moved(Move::Select(axis, Arc::new(index))))
-}
-
-fn expect(tensors: Tensors, axis: usize, size: usize, what: &str) -> Result<Tensors> {
-    let other =
-        tensors.rows().blocks().map(|block| tensors.row_view(block.start).shape()[axis]).find(|&other| other != size);
-    other.map_or(Ok(tensors), |other| Err(fault!("expected {size} {what}, got {other}")))
 }

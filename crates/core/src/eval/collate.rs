@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use arrow::buffer::NullBuffer;
-
 use super::Side;
 use super::pad::place;
 use crate::column::{Rows, Tensors, produce};
@@ -36,9 +34,7 @@ pub struct Collate {
 impl Collate {
     /// One tensor for each group, in a new buffer, with a new first axis. A group without rows gives null.
     pub fn run(&self, groups: &[Vec<Piece>]) -> Result<Tensors> {
-        let nulls: NullBuffer = groups.iter().map(|pieces| !pieces.is_empty()).collect();
-        let rows =
-            Rows { len: groups.len(), nulls: Some(nulls).filter(|nulls| nulls.null_count() > 0), uniform: false };
+        let rows = Rows::one_by_one(groups.iter().map(|pieces| !pieces.is_empty()));
         let shape = |group: usize, shape: &mut [usize]| self.measure(&groups[group], shape);
         // SAFETY: `measure` counts the same blocks that are placed here one after another along the first axis, and
         // `place` writes all of each.
@@ -72,11 +68,16 @@ impl Collate {
                 let known = shape[axis + 1];
                 if shape[0] > 0 && size != known && !self.padded.contains(&axis) {
                     let (dim, tensor) = (self.tensor.describe(axis), &self.tensor);
-                    bail!("dimension {dim} of {tensor} has sizes {known} and {size}, and is not among those to pad");
+                    bail!(
+                        "dimension {dim} of {tensor} has sizes {known} and {size}, and is not among those to pad with tensor_collate"
+                    );
                 }
                 shape[axis + 1] = known.max(size);
             }
             shape[0] += view.shape()[0];
+        }
+        if shape[0] == 0 {
+            shape[1..].iter_mut().zip(self.tensor.dims()).for_each(|(size, dim)| *size = dim.size.unwrap_or(0));
         }
         Ok(())
     }

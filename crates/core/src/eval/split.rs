@@ -8,7 +8,7 @@ use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, FieldRef};
 
 use crate::column::{Lists, Rows, Stored, Tensors, list_of, produce, with_nulls};
-use crate::types::{ColumnType, children};
+use crate::types::{ColumnType, Labels, children};
 use crate::{Result, bail};
 
 /// The field metadata under which a plain list has the names of its levels, as a JSON list.
@@ -23,6 +23,8 @@ enum Kind {
         column: ColumnType,
         axis: usize,
         part: ColumnType,
+        /// Where each of the split's labels stands.
+        positions: Option<Vec<usize>>,
     },
     /// A plain list whose own items are the dimension.
     Items,
@@ -43,13 +45,30 @@ impl Split {
     /// The split of tensors along an axis.
     pub fn of_tensor(name: &str, column: ColumnType, axis: usize) -> Self {
         let part = ColumnType { fill: column.fill.clone(), ..column.tensor.without(&[axis]).into() };
-        Self { field: Arc::new(Field::new(name, part.tagged(), true)), kind: Kind::Tensor { column, axis, part } }
+        Self {
+            field: Arc::new(Field::new(name, part.tagged(), true)),
+            kind: Kind::Tensor { column, axis, part, positions: None },
+        }
     }
 
     /// The split of everything in `field` that has the dimension `dim`, if anything does.
-    pub fn plan(field: &Field, dim: &str) -> Result<Option<Self>> {
+    ///
+    /// Tensors that label the dimension are split in the order of `labels`, which the first of them sets if it is unset.
+    pub fn plan(field: &Field, dim: &str, labels: &mut Option<Labels>) -> Result<Option<Self>> {
         if let Some(column) = ColumnType::declared(field)? {
-            return Ok(column.tensor.position(dim).map(|axis| Self::of_tensor(field.name(), column, axis)));
+            let Some(axis) = column.tensor.position(dim) else { return Ok(None) };
+            let mut split = Self::of_tensor(field.name(), column.clone(), axis);
+            if let (Some(own), Kind::Tensor { positions, .. }) = (&column.tensor.dims()[axis].labels, &mut split.kind) {
+                let differ = || {
+                    crate::fault!(
+                        "'{}', of {}, has other labels on '{dim}' than a column before it",
+                        field.name(),
+                        column.tensor
+                    )
+                };
+                *positions = Some(own.positions_of(labels.get_or_insert_with(|| own.clone())).ok_or_else(differ)?);
+            }
+            return Ok(Some(split));
         }
         let mut names: Vec<Option<String>> =
             field.metadata().get(LIST_DIMS_KEY).and_then(|names| serde_json::from_str(names).ok()).unwrap_or_default();
@@ -65,7 +84,7 @@ impl Split {
         }
         Ok(match (field.data_type(), children(field.data_type())) {
             (DataType::Struct(fields), _) => {
-                let splits = fields.iter().map(|field| Self::plan(field, dim)).collect::<Result<Vec<_>>>()?;
+                let splits = fields.iter().map(|field| Self::plan(field, dim, labels)).collect::<Result<Vec<_>>>()?;
                 let parts = fields
                     .iter()
                     .zip(&splits)
@@ -73,7 +92,7 @@ impl Split {
                 let field = Arc::new(field.clone().with_data_type(DataType::Struct(parts.collect())));
                 splits.iter().any(Option::is_some).then_some(Self { field, kind: Kind::Fields(splits) })
             }
-            (_, [item]) => Self::plan(item, dim)?.map(|items| Self::around(field, items)),
+            (_, [item]) => Self::plan(item, dim, labels)?.map(|items| Self::around(field, items)),
             _ => None,
         })
     }
@@ -126,12 +145,28 @@ impl Split {
         }
     }
 
+    /// Each row's parts, as a list of the type `kind`.
+    pub fn to_lists(&self, array: &ArrayRef, kind: &DataType) -> Result<ArrayRef> {
+        let (mut picks, mut offsets) = (Vec::new(), vec![0; array.len() + 1]);
+        self.sizes(array, &mut |row, size| {
+            picks.extend((0..size).map(|position| (row, position)));
+            offsets[row + 1] = size;
+            Ok(())
+        })?;
+        (0..array.len()).for_each(|row| offsets[row + 1] += offsets[row]);
+        list_of(kind, offsets.into_iter(), self.pick(array, &picks)?, array.nulls().cloned())
+    }
+
     /// One part for each pick. A null row gives null parts.
     pub fn pick(&self, array: &ArrayRef, picks: &[Pick]) -> Result<ArrayRef> {
         let nulls =
             array.nulls().map(|nulls| picks.iter().map(|&(row, _)| nulls.is_valid(row)).collect::<NullBuffer>());
         match &self.kind {
-            Kind::Tensor { column, axis, part } => {
+            Kind::Tensor { column, axis, part, positions } => {
+                let stored = |&(row, position): &Pick| {
+                    (row, positions.as_ref().and_then(|positions| positions.get(position).copied()).unwrap_or(position))
+                };
+                let picks = &picks.iter().map(stored).collect::<Vec<_>>();
                 let rows = Rows { len: picks.len(), nulls, uniform: false };
                 pick_tensors(&Tensors::read(array, column)?, *axis, picks, &rows)?
                     .into_stored()?

@@ -7,6 +7,7 @@ use arrow::array::ArrayRef;
 use bytemuck::Zeroable;
 
 use super::Chain;
+use super::broadcast::broadcast;
 use crate::column::{Target, Tensors, produce};
 use crate::kernels::{Isa, Summand, Total, View, accumulate, keep_where, with_cell, with_width};
 use crate::types::{DType, TensorType};
@@ -111,19 +112,7 @@ impl Sum {
             }
             Ok(())
         };
-        // SAFETY: the copy writes the whole target.
-        unsafe {
-            produce(DType::Bool, source.rank(), &source.rows().and(mask.rows()), shape, |rows, target| {
-                let (mut from, to) = (mask.view(rows), target.view());
-                for (axis, &size) in to.shape().iter().enumerate() {
-                    if from.shape()[axis] != size {
-                        from.stretch(axis, size);
-                    }
-                }
-                target.copy(mask, &from, &to);
-                Ok(())
-            })
-        }
+        broadcast(mask, &source.rows().and(mask.rows()), shape)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, LargeBinaryBuilder};
-use arrow::buffer::NullBuffer;
+
 use bytemuck::{Zeroable, pod_read_unaligned};
 
 use super::sum::store_totals;
@@ -46,8 +46,16 @@ impl<T: Summand> Summing<T> {
         }
     }
 
-    fn group(&mut self, index: usize, shape: &[usize]) -> Result<&mut Group<T::Total>> {
-        let group = self.groups[index].get_or_insert_with(|| {
+    /// The group to which `count` elements are about to be added for each total, or `None` if that changes nothing.
+    fn group(&mut self, index: usize, shape: &[usize], count: u64) -> Result<Option<&mut Group<T::Total>>> {
+        // An empty list does not tell the sizes below it, so such a row agrees with any shape.
+        let tells_nothing = |shape: &[usize], count| count == 0 && shape.contains(&0);
+        let slot = &mut self.groups[index];
+        if slot.is_some() && tells_nothing(shape, count) {
+            return Ok(None);
+        }
+        self.bytes -= slot.take_if(|group| tells_nothing(&group.shape, group.count)).map_or(0, |group| group.bytes());
+        let group = slot.get_or_insert_with(|| {
             let group =
                 Group { shape: shape.to_vec(), count: 0, totals: vec![T::Total::zeroed(); shape.iter().product()] };
             self.bytes += group.bytes();
@@ -60,7 +68,8 @@ impl<T: Summand> Summing<T> {
                 group.shape
             );
         }
-        Ok(group)
+        group.count += count;
+        Ok(Some(group))
     }
 }
 
@@ -76,8 +85,7 @@ impl<T: Summand> Aggregate for Summing<T> {
             shape.clear();
             shape.extend(self.sum.kept(&from));
             let added = (rows.len() * self.sum.summed(&from)) as u64;
-            let group = self.group(index, &shape)?;
-            group.count += added;
+            let Some(group) = self.group(index, &shape, added)? else { continue };
             accumulate::<T>(Isa::best(), source.cells(), &from, &mut group.totals, &to);
         }
         Ok(())
@@ -105,8 +113,9 @@ impl<T: Summand> Aggregate for Summing<T> {
             let (header, totals) = state.split_at(8 * (1 + rank));
             let shape: Vec<_> =
                 header[8..].chunks_exact(8).map(|size| pod_read_unaligned::<u64>(size) as usize).collect();
-            let group = self.group(grouping.group(row), &shape)?;
-            group.count += pod_read_unaligned::<u64>(&header[..8]);
+            let Some(group) = self.group(grouping.group(row), &shape, pod_read_unaligned(&header[..8]))? else {
+                continue;
+            };
             for (total, other) in group.totals.iter_mut().zip(totals.chunks_exact(size_of::<T::Total>())) {
                 *total = total.plus(pod_read_unaligned(other));
             }
@@ -117,8 +126,7 @@ impl<T: Summand> Aggregate for Summing<T> {
     fn finish(&mut self, count: usize) -> Result<ArrayRef> {
         self.grow(count);
         let column = ColumnType::from(self.sum.output());
-        let nulls: NullBuffer = self.groups[..count].iter().map(Option::is_some).collect();
-        let rows = Rows { len: count, nulls: Some(nulls).filter(|nulls| nulls.null_count() > 0), uniform: false };
+        let rows = Rows::one_by_one(self.groups[..count].iter().map(Option::is_some));
         let group = |row: usize| self.groups[row].as_ref().expect("a row that is not null has a group");
         let shape = |row, shape: &mut [usize]| {
             shape.copy_from_slice(&group(row).shape);

@@ -30,6 +30,9 @@ pub fn convert(
     rounding: Rounding,
 ) -> Result<(), usize> {
     assert_eq!(source.len() / from.width(), target.len() / to.width());
+    if source.is_empty() {
+        return Ok(());
+    }
     with_cell!(from, S => widen_tiles::<S>(isa, bytemuck::cast_slice(source), to, target, rounding))
 }
 

@@ -85,6 +85,42 @@ impl View {
         self.shape[axis] = size;
     }
 
+    /// Keeps `size` positions of an axis, `step` apart from `start`.
+    pub fn slice(&mut self, axis: usize, start: usize, size: usize, step: isize) {
+        self.narrow(axis, start, size);
+        self.strides[axis] *= if size > 1 { step } else { 1 };
+    }
+
+    /// Splits an axis into several, whose sizes multiply to its own.
+    pub fn split(&mut self, axis: usize, sizes: impl DoubleEndedIterator<Item = usize>) {
+        let mut stride = self.strides[axis];
+        self.select(axis, 0);
+        for size in sizes.rev() {
+            self.insert(axis, size);
+            self.strides[axis] = stride;
+            stride = stride.wrapping_mul(size as isize);
+        }
+    }
+
+    /// Whether `count` axes from `axis` on can be stepped through as one.
+    pub fn can_merge(&self, axis: usize, count: usize) -> bool {
+        let axes: Vec<_> = (axis..axis + count).filter(|&axis| self.shape[axis] != 1).collect();
+        self.count() == 0
+            || axes.windows(2).all(|pair| self.strides[pair[0]] == self.strides[pair[1]] * self.shape[pair[1]] as isize)
+    }
+
+    /// Merges axes for which [`Self::can_merge`] holds.
+    pub fn merge(&mut self, axis: usize, count: usize) {
+        let (mut size, mut stride) = (1, 0);
+        for _ in 0..count {
+            size *= self.shape[axis];
+            stride = if self.shape[axis] == 1 { stride } else { self.strides[axis] };
+            self.select(axis, 0);
+        }
+        self.insert(axis, size);
+        self.strides[axis] = stride;
+    }
+
     /// Keeps one position of an axis, and removes the axis.
     pub fn select(&mut self, axis: usize, index: usize) {
         self.offset += index as isize * self.strides[axis];

@@ -3,9 +3,9 @@
 use arrow::datatypes::{Field, FieldRef};
 
 use super::Op;
-use crate::eval::{Chain, Side};
+use crate::eval::{Chain, Side, Step};
 use crate::kernels::Rounding;
-use crate::types::{ColumnType, Constant, DType};
+use crate::types::{ColumnType, Constant, DType, MAX_RANK};
 use crate::{Result, bail, fault};
 
 /// One argument: its type, and its value if that is known when the query is planned.
@@ -15,15 +15,31 @@ pub struct Arg {
     pub constant: Option<Constant>,
 }
 
+/// Where an argument's values come from when the call runs.
+pub(super) enum Source {
+    Input(usize),
+    /// A call that is fused into this one.
+    Chain(Box<Chain>),
+}
+
 /// Arguments by position. An optional one that was left out reads as `NULL`.
 pub struct Args<'a> {
     op: &'static Op,
     args: &'a [Arg],
+    sources: &'a [Source],
 }
 
 impl<'a> Args<'a> {
-    pub(super) fn new(op: &'static Op, args: &'a [Arg]) -> Self {
-        Self { op, args }
+    pub(super) fn new(op: &'static Op, args: &'a [Arg], sources: &'a [Source]) -> Self {
+        Self { op, args, sources }
+    }
+
+    pub fn count(&self) -> usize {
+        self.args.len()
+    }
+
+    fn name(&self, index: usize) -> &'static str {
+        self.op.params.get(index).map_or("…", |param| param.name)
     }
 
     pub fn field(&self, index: usize) -> &'a FieldRef {
@@ -55,7 +71,7 @@ impl<'a> Args<'a> {
             return Ok(declared);
         }
         let inferred = ColumnType::inferred(field)?.ok_or_else(|| {
-            let (name, found) = (self.op.params[index].name, crate::types::describe(field));
+            let (name, found) = (self.name(index), crate::types::describe(field));
             fault!("the argument '{name}' must be a tensor, lists of numbers or a number, not {found}")
         })?;
         let mut level = self.known(index);
@@ -70,7 +86,35 @@ impl<'a> Args<'a> {
     }
 
     pub fn tensor(&self, index: usize) -> Result<Chain> {
-        Ok(Chain::input(index, self.column(index)?))
+        Ok(match &self.sources[index] {
+            Source::Input(input) => Chain::input(*input, self.column(index)?),
+            Source::Chain(chain) => chain.as_ref().clone(),
+        })
+    }
+
+    /// Integers of this rank, as `int64`.
+    pub fn integers(&self, index: usize, rank: usize) -> Result<Chain> {
+        integers(self.tensor(index).ok(), rank, self.name(index), self.field(index))
+    }
+
+    /// One field of a struct of integers, as `int64`.
+    pub fn integer_field(&self, index: usize, position: usize, field: &Field) -> Result<Chain> {
+        let chain = match (&self.sources[index], ColumnType::inferred(field)?) {
+            (Source::Input(input), Some(column)) => Some(Chain::field_of_input(*input, Some(position), column)),
+            _ => None,
+        };
+        integers(chain, 0, field.name(), field)
+    }
+
+    /// Each item of a list of `count` integers that is a column, as `int64`.
+    pub fn integer_items(&self, index: usize, count: usize) -> Result<Vec<Chain>> {
+        if count > MAX_RANK {
+            bail!("{count} dimensions pass the limit of {MAX_RANK}");
+        }
+        let list = self.integers(index, 1)?;
+        let step = Step::Expect { axis: 0, size: count, dim: format!("the list '{}'", self.name(index)) };
+        let list = list.clone().then(step, list.tensor);
+        (0..count).map(|item| Ok(list.clone().select(0, Chain::int(item)?))).collect()
     }
 
     /// An integer for each row, as `int64`.
@@ -78,7 +122,7 @@ impl<'a> Args<'a> {
         match self.known(index) {
             Some(Constant::Null) => Chain::scalar(&Constant::Null, DType::Int64),
             Some(constant) => Chain::scalar(&constant.as_int()?.into(), DType::Int64),
-            None => integers(self.field(index), 0, self.op.params[index].name, |column| Chain::input(index, column)),
+            None => self.integers(index, 0),
         }
     }
 
@@ -100,16 +144,10 @@ impl<'a> Args<'a> {
     }
 }
 
-/// The chain that `source` makes of a field of integers of this rank, as `int64`.
-pub(super) fn integers(
-    field: &Field,
-    rank: usize,
-    name: &str,
-    source: impl FnOnce(ColumnType) -> Chain,
-) -> Result<Chain> {
-    match ColumnType::inferred(field)? {
-        Some(column) if column.tensor.rank() == rank && column.tensor.dtype().is_integer() => {
-            Ok(source(column).cast(DType::Int64, Rounding::Refused))
+fn integers(chain: Option<Chain>, rank: usize, name: &str, field: &Field) -> Result<Chain> {
+    match chain {
+        Some(chain) if chain.tensor.rank() == rank && chain.tensor.dtype().is_integer() => {
+            Ok(chain.cast(DType::Int64, Rounding::Refused))
         }
         _ => bail!(
             "'{name}' must be {}, not {}",

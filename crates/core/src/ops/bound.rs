@@ -17,11 +17,17 @@ pub struct Bound {
     /// The result's type and metadata. The name means nothing.
     pub field: Field,
     run: Arc<Run>,
+    pub(super) chain: Option<Arc<Chain>>,
 }
 
 impl Bound {
     pub fn new(output: DataType, run: impl Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync + 'static) -> Self {
-        Self { field: Field::new("", output, true), run: Arc::new(run) }
+        Self { field: Field::new("", output, true), run: Arc::new(run), chain: None }
+    }
+
+    /// Whether this call can be fused with others of its kind.
+    pub fn is_chain(&self) -> bool {
+        self.chain.is_some()
     }
 
     /// Computes a batch. An input of one row is a constant, and the result has one row if all that it reads do.
@@ -34,7 +40,11 @@ impl From<Chain> for Bound {
     fn from(chain: Chain) -> Self {
         let column = chain.column();
         let storage = column.tagged();
-        Self::new(storage.clone(), move |inputs| chain.to_array(inputs, &column, &storage))
+        let chain = Arc::new(chain);
+        Self {
+            chain: Some(chain.clone()),
+            ..Self::new(storage.clone(), move |inputs| chain.to_array(inputs, &column, &storage))
+        }
     }
 }
 
@@ -44,6 +54,7 @@ impl From<Rewrite> for Bound {
         Self {
             field: rewrite.field.as_ref().clone().with_nullable(true),
             run: Arc::new(move |inputs| rewrite.apply(&inputs[0])),
+            chain: None,
         }
     }
 }

@@ -40,6 +40,13 @@ macro_rules! constant_args {
 
 constant_args!((), bool, i32, i64, usize, f64, &str, String);
 
+/// Sizes or lengths by name: `[("pos", 4)]`.
+impl<E: Engine, const N: usize> IntoArg<E> for [(&str, usize); N] {
+    fn into_arg(self) -> E::Expr {
+        E::constant(Constant::Struct(self.into_iter().map(|(name, size)| (name.to_owned(), size.into())).collect()))
+    }
+}
+
 /// The tensor methods of an expression.
 pub struct Builder<E: Engine>(E::Expr);
 

@@ -3,6 +3,7 @@
 use arrow::array::new_null_array;
 use arrow::datatypes::DataType;
 
+use super::args::Source;
 use super::{Arg, Args, Bound, BoundAggregate};
 use crate::{Result, bail};
 
@@ -11,6 +12,8 @@ pub enum ParamKind {
     /// A column or a constant.
     Data,
     Constant,
+    /// Any number of further arguments, which `bind` tells apart. It comes last.
+    Rest,
 }
 
 #[derive(Debug)]
@@ -30,6 +33,8 @@ pub enum Bind {
 pub struct Op {
     pub name: &'static str,
     pub params: &'static [Param],
+    /// The arguments as the manual shows them, where `params` does not tell.
+    pub form: &'static str,
     pub doc: &'static str,
     /// What follows `SELECT` in a query, and the one value that it prints.
     pub example: (&'static str, &'static str),
@@ -54,6 +59,9 @@ impl std::hash::Hash for Op {
 impl Op {
     /// As in `tensor_sum(x [, dims [, mask]])`.
     pub fn signature(&self) -> String {
+        if !self.form.is_empty() {
+            return format!("{}({})", self.name, self.form);
+        }
         let mut text = format!("{}(", self.name);
         for (position, param) in self.params.iter().enumerate() {
             text += if position == 0 {
@@ -72,25 +80,41 @@ impl Op {
         matches!(self.bind, Bind::Aggregate(_))
     }
 
+    pub fn is_variadic(&self) -> bool {
+        self.params.iter().any(|param| param.kind == ParamKind::Rest)
+    }
+
+    /// Whether the result is `NULL` because the first argument is. Functions of several tensors skip it instead.
+    pub fn gives_null(&self, args: &[Arg]) -> bool {
+        args.iter().take(if self.is_variadic() { args.len() } else { 1 }).all(|arg| arg.field.data_type().is_null())
+            && !args.is_empty()
+    }
+
     /// The first parameter that needs a constant and has none.
     pub fn missing_constant(&self, args: &[Arg]) -> Option<&'static str> {
         let missing = |(param, arg): &(&Param, &Arg)| param.kind == ParamKind::Constant && arg.constant.is_none();
         self.params.iter().zip(args).find(missing).map(|(param, _)| param.name)
     }
 
-    fn check<'a>(&'static self, args: &'a [Arg]) -> Result<Args<'a>> {
-        if args.len() > self.params.len() || self.params.get(args.len()).is_some_and(|param| !param.optional) {
+    fn check<'a>(&'static self, args: &'a [Arg], sources: &'a [Source]) -> Result<Args<'a>> {
+        if args.len() > self.params.len() && !self.is_variadic()
+            || self.params.get(args.len()).is_some_and(|param| !param.optional)
+        {
             bail!("the call has {} arguments; the form is {}", args.len(), self.signature());
         }
         if let Some(param) = self.missing_constant(args) {
             bail!("the argument '{param}' must be a constant");
         }
-        Ok(Args::new(self, args))
+        Ok(Args::new(self, args, sources))
     }
 
     pub fn bind_scalar(&'static self, args: &[Arg]) -> Result<Bound> {
-        let bind = || match (self.check(args)?, &self.bind) {
-            _ if args[0].field.data_type().is_null() => {
+        self.bind_from(args, &inputs(args))
+    }
+
+    pub(super) fn bind_from(&'static self, args: &[Arg], sources: &[Source]) -> Result<Bound> {
+        let bind = || match (self.check(args, sources)?, &self.bind) {
+            _ if self.gives_null(args) => {
                 Ok(Bound::new(DataType::Null, |inputs| Ok(new_null_array(&DataType::Null, inputs[0].len()))))
             }
             (args, Bind::Scalar(bind)) => bind(&args),
@@ -100,12 +124,17 @@ impl Op {
     }
 
     pub fn bind_aggregate(&'static self, args: &[Arg]) -> Result<BoundAggregate> {
-        let bind = || match (self.check(args)?, &self.bind) {
+        let sources = inputs(args);
+        let bind = || match (self.check(args, &sources)?, &self.bind) {
             (args, Bind::Aggregate(bind)) => bind(&args),
             (_, Bind::Scalar(_)) => bail!("this is not an aggregate"),
         };
         bind().map_err(|error| error.context(self.name))
     }
+}
+
+fn inputs(args: &[Arg]) -> Vec<Source> {
+    (0..args.len()).map(Source::Input).collect()
 }
 
 /// Declares a file's operations, as `OPS`, and their methods on [`Builder`](super::Builder).
@@ -115,6 +144,7 @@ macro_rules! ops {
     ($(
         $(#[doc = $doc:literal])+
         $name:ident($($param:ident: $kind:ident),+ $(; $($optional:ident: $optional_kind:ident),+)?) = $shape:ident($bind:expr),
+        $(form $form:literal,)?
         methods $methods:tt,
         example $sql:literal => $gives:literal;
     )+) => {
@@ -124,6 +154,7 @@ macro_rules! ops {
                 $($crate::ops::Param { name: stringify!($param), kind: $crate::ops::ParamKind::$kind, optional: false },)+
                 $($($crate::ops::Param { name: stringify!($optional), kind: $crate::ops::ParamKind::$optional_kind, optional: true },)+)?
             ],
+            form: concat!("" $(, $form)?),
             doc: concat!($($doc),+),
             example: ($sql, $gives),
             bind: $crate::ops::Bind::$shape($bind),

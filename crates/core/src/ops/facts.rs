@@ -11,7 +11,7 @@ use crate::Result;
 use crate::column::{Stored, list_of, nest, nested_type};
 use crate::types::{ColumnType, TensorType};
 
-const SPATIAL_DIMS: [&str; 3] = ["lat", "lon", "ngrid"];
+pub(super) const SPATIAL_DIMS: [&str; 3] = ["lat", "lon", "ngrid"];
 
 ops! {
     /// The size of each dimension.

@@ -49,15 +49,7 @@ impl Items {
 
     fn lists(&self, array: &ArrayRef) -> Result<Lists> {
         let Some(split) = &self.split else { return Lists::expect(array) };
-        let (mut picks, mut offsets) = (Vec::new(), vec![0; array.len() + 1]);
-        split.sizes(array, &mut |row, size| {
-            picks.extend((0..size).map(|position| (row, position)));
-            offsets[row + 1] = size;
-            Ok(())
-        })?;
-        (0..array.len()).for_each(|row| offsets[row + 1] += offsets[row]);
-        let kind = DataType::LargeList(self.field.clone());
-        Lists::expect(&list_of(&kind, offsets.into_iter(), split.pick(array, &picks)?, array.nulls().cloned())?)
+        Lists::expect(&split.to_lists(array, &DataType::LargeList(self.field.clone()))?)
     }
 }
 

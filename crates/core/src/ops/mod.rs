@@ -6,12 +6,21 @@
 mod declare;
 
 mod aggregates;
+mod align;
 mod args;
 mod bound;
 mod build;
 mod builder;
+mod compare;
 mod facts;
+mod fused;
+mod index;
+mod inspect;
+mod join;
 mod latents;
+mod layout;
+mod pad;
+mod rearrange;
 mod reduce;
 mod shape;
 mod structs;
@@ -20,12 +29,24 @@ pub use args::{Arg, Args};
 pub use bound::{Bound, BoundAggregate};
 pub use builder::{Builder, Engine, IntoArg};
 pub use declare::{Bind, Op, Param, ParamKind};
+pub use fused::Fused;
 pub use latents::{LatentPair, map_latents};
 pub use shape::dyn_dim_axis;
 
-/// Every operation.
+/// Every operation, under the heading that the function reference gives it.
+pub static SECTIONS: &[(&str, &[&[Op]])] = &[
+    ("Build", &[build::OPS]),
+    ("Inspect", &[facts::OPS, inspect::OPS, compare::OPS]),
+    ("Shape", &[shape::OPS, rearrange::OPS, join::OPS, pad::OPS]),
+    ("Index", &[index::OPS]),
+    ("Reduce", &[reduce::OPS]),
+    ("Aggregates", &[aggregates::OPS]),
+    ("Stores", &[latents::OPS, structs::OPS]),
+    ("Layout checks", &[layout::OPS]),
+];
+
 pub fn all() -> impl Iterator<Item = &'static Op> {
-    [build::OPS, facts::OPS, shape::OPS, reduce::OPS, aggregates::OPS, latents::OPS, structs::OPS].into_iter().flatten()
+    SECTIONS.iter().flat_map(|(_, files)| files.iter().copied().flatten())
 }
 
 pub fn find(name: &str) -> Option<&'static Op> {

@@ -1,13 +1,13 @@
-//! Reorders, indexes and pads dimensions.
+//! Reorders, merges, splits, adds and removes dimensions.
 
 use arrow::datatypes::DataType;
 
-use super::args::integers;
+use super::facts::SPATIAL_DIMS;
 use super::{Args, Bound};
 use crate::column::Rewrite;
-use crate::eval::{Chain, Pad, Step};
-use crate::types::{ColumnType, Constant, DType, TensorType};
-use crate::{Result, bail, fault, suggestion};
+use crate::eval::{Chain, Step, check_split};
+use crate::types::{ColumnType, Constant, Dim};
+use crate::{Result, bail, fault};
 
 ops! {
     /// Exchanges two dimensions. No element moves until the result leaves the query.
@@ -26,16 +26,31 @@ ops! {
     methods [dyn_dim(k)],
     example "dyn_dim([[1, 2, 3], [4, 5, 6]], 1)" => "int64[3, 2] [[1, 4], [2, 5], [3, 6]]";
 
-    /// Takes one index or label of a dimension, and removes the dimension. The index may be a column.
-    tensor_select(x: Data, dim: Constant, index: Data) = Scalar(select),
-    methods [select(dim, index)],
-    example "tensor_select(tensor([[1, 2, 3], [4, 5, 6]], ['y', 'x']), 'x', -1)" => "int64[y=2] [3, 6]";
+    /// Merges neighbouring dimensions into one called `name`. Their labels are dropped.
+    tensor_flatten(x: Data, dims: Constant, name: Constant) = Scalar(flatten),
+    methods [flatten(dims, name)],
+    example "tensor_flatten(tensor([[1, 2, 3], [4, 5, 6]], ['lat', 'lon']), ['lat', 'lon'], 'ngrid')" => "int64[ngrid=6] [1, 2, 3, 4, 5, 6]";
 
-    /// Pads or cuts to `lengths`: a list with one for each dimension, or a struct by name. A longer list first adds
-    /// trailing dimensions. `side`, `'right'` or `'left'`, is the end that is padded or cut.
-    tensor_pad(x: Data, lengths: Data; value: Data, side: Constant) = Scalar(pad),
-    methods [pad(lengths), pad_with(lengths, value, side)],
-    example "tensor_pad(tensor([7, 8], ['pos']), {pos: 4}, -1, 'left')" => "int64[pos=4] [-1, -1, 7, 8]";
+    /// Splits a dimension into several with these sizes and names. One size may be -1, and follows from the rest.
+    tensor_unflatten(x: Data, dim: Constant, sizes: Constant, names: Constant) = Scalar(unflatten),
+    methods [unflatten(dim, sizes, names)],
+    example "tensor_unflatten([1, 2, 3, 4, 5, 6], 0, [2, -1], ['lat', 'lon'])" => "int64[lat=2, lon=3] [[1, 2, 3], [4, 5, 6]]";
+
+    /// Removes dimensions of size 1: `dims`, or by default all whose size is fixed at 1.
+    tensor_squeeze(x: Data; dims: Constant) = Scalar(squeeze),
+    methods [squeeze(dims)],
+    example "tensor_squeeze(tensor([[1, 2]], ['level', 'x']), 'level')" => "int64[x=2] [1, 2]";
+
+    /// Adds a dimension of size 1 at `position`, by default 0. A position of -1 puts it last.
+    tensor_unsqueeze(x: Data, name: Constant; position: Constant) = Scalar(unsqueeze),
+    methods [unsqueeze(name, position)],
+    example "tensor_unsqueeze(tensor([1, 2], ['x']), 'level', -1)" => "int64[x=2, level=1] [[1], [2]]";
+
+    /// Repeats `x` along those of `other`'s `dims` that it lacks, by default `lat`, `lon` and `ngrid`. Each goes
+    /// after the nearest dimension that comes before it in `other` and that `x` has, or else first.
+    tensor_expand_like(x: Data, other: Data; dims: Constant) = Scalar(expand_like),
+    methods [expand_like(other), expand_like_over(other, dims)],
+    example "tensor_expand_like(tensor([7, 8], ['time']), tensor([[0, 0, 0]], ['time', 'ngrid']))" => "int64[time=2, ngrid=3] [[7, 7, 7], [8, 8, 8]]";
 }
 
 fn swap(args: &Args) -> Result<Bound> {
@@ -76,116 +91,94 @@ fn dyn_dim(args: &Args) -> Result<Bound> {
     Ok(rewrite.into())
 }
 
-fn select(args: &Args) -> Result<Bound> {
+/// Merges `count` axes from `axis` on.
+pub(super) fn merge(x: Chain, axis: usize, count: usize, name: Option<&str>) -> Result<Chain> {
+    let tensor = x.tensor.edit(|dims| {
+        let merged: Vec<_> = dims.drain(axis..axis + count).collect();
+        let labels = if let [only] = &merged[..] { only.labels.clone() } else { None };
+        dims.insert(axis, Dim { labels, ..Dim::new(name, merged.iter().map(|dim| dim.size).product()) });
+    })?;
+    Ok(x.then(Step::Merge { axis, count }, tensor))
+}
+
+/// Splits an axis into `parts`, of which at most one has no size.
+pub(super) fn split(x: Chain, axis: usize, mut parts: Vec<Dim>) -> Result<Chain> {
+    let (sizes, dim): (Vec<_>, _) = (parts.iter().map(|part| part.size).collect(), x.tensor.describe_in_full(axis));
+    if let Some(size) = x.tensor.dims()[axis].size {
+        check_split(size, &sizes, &dim)?;
+        parts
+            .iter_mut()
+            .for_each(|part| _ = part.size.get_or_insert_with(|| size / sizes.iter().flatten().product::<usize>()));
+    }
+    let tensor = x.tensor.edit(|dims| _ = dims.splice(axis..=axis, parts))?;
+    Ok(x.then(Step::Split { axis, sizes, dim }, tensor))
+}
+
+fn flatten(args: &Args) -> Result<Bound> {
     let x = args.tensor(0)?;
-    let axis = x.tensor.axis(args.constant(1))?;
-    let index = match args.known(2) {
-        Some(Constant::Null) | None => args.integer(2)?,
-        Some(index) => Chain::scalar(&position(&x.tensor, axis, index)?.into(), DType::Int64)?,
-    };
-    Ok(x.select(axis, index).into())
-}
-
-/// A label's position, or an index once it is checked as far as the type allows.
-fn position(tensor: &TensorType, axis: usize, index: &Constant) -> Result<i64> {
-    let (dim, name) = (&tensor.dims()[axis], tensor.describe(axis));
-    if let Constant::Text(label) = index {
-        let labels =
-            dim.labels.as_ref().ok_or_else(|| fault!("dimension {name} of {tensor} has no labels, so no '{label}'"))?;
-        let unknown = || {
-            fault!(
-                "no label '{label}' in dimension {name} of {tensor}{}",
-                suggestion(label, labels.iter().map(String::as_str))
-            )
-        };
-        return labels.iter().position(|known| known == label).map(|position| position as i64).ok_or_else(unknown);
-    }
-    let index = index.as_int()?;
-    if dim.size.is_some_and(|size| !(-(size as i64)..size as i64).contains(&index)) {
-        bail!("index {index} is out of range for dimension {name} of {tensor}; indices start at 0");
-    }
-    Ok(index)
-}
-
-/// What one dimension is padded to.
-#[derive(Clone)]
-enum Length {
-    Unchanged,
-    Fixed(usize),
-    PerRow(Box<Chain>),
-}
-
-impl Length {
-    fn constant(length: &Constant) -> Result<Self> {
-        if *length == Constant::Null {
-            return Ok(Self::Unchanged);
-        }
-        usize::try_from(length.as_int()?).map(Self::Fixed).map_err(|_| fault!("the length {length} is negative"))
-    }
-}
-
-fn lengths(args: &Args, tensor: &TensorType) -> Result<Vec<Length>> {
-    let mut by_name = vec![Length::Unchanged; tensor.rank()];
-    match (args.known(1), args.field(1).data_type()) {
-        (Some(Constant::Struct(entries)), _) => {
-            for (name, length) in entries {
-                by_name[tensor.axis(&name.as_str().into())?] = Length::constant(length)?;
-            }
-            Ok(by_name)
-        }
-        (Some(Constant::Null), _) => bail!("the lengths cannot be NULL"),
-        (Some(list), _) => list.items().iter().map(Length::constant).collect(),
-        (None, DataType::Struct(fields)) if ColumnType::declared(args.field(1))?.is_none() => {
-            for (index, field) in fields.iter().enumerate() {
-                let length = integers(field, 0, field.name(), |column| Chain::field_of_input(1, Some(index), column))?;
-                by_name[tensor.axis(&field.name().as_str().into())?] = Length::PerRow(Box::new(length));
-            }
-            Ok(by_name)
-        }
-        (None, number) if number.is_integer() => Ok(vec![Length::PerRow(Box::new(args.integer(1)?))]),
-        (None, _) => {
-            let list = integers(args.field(1), 1, "lengths", |column| Chain::input(1, column))?;
-            let size = list.tensor.dims()[0].size.unwrap_or(tensor.rank()).min(crate::types::MAX_RANK + 1);
-            let step = Step::Expect { axis: 0, size, what: format!("lengths for {tensor}") };
-            let list = list.clone().then(step, list.tensor);
-            (0..size)
-                .map(|index| {
-                    Ok(Length::PerRow(Box::new(list.clone().select(0, Chain::scalar(&index.into(), DType::Int64)?))))
-                })
-                .collect()
-        }
-    }
-}
-
-fn pad(args: &Args) -> Result<Bound> {
-    let mut x = args.tensor(0)?;
-    let lengths = lengths(args, &x.tensor)?;
-    if lengths.len() < x.tensor.rank() {
+    let axes = x.tensor.axes(args.constant(1))?;
+    if let Some(pair) = axes.windows(2).find(|pair| pair[0] + 1 != pair[1]) {
+        let (first, second) = (x.tensor.describe(pair[0]), x.tensor.describe(pair[1]));
         bail!(
-            "{} lengths for the {} dimensions of {}; give a struct to pad some by name",
-            lengths.len(),
-            x.tensor.rank(),
+            "dimension {second} does not follow {first} in {}; reorder them first, or use tensor_rearrange",
             x.tensor
         );
     }
-    for axis in x.tensor.rank()..lengths.len() {
-        x = x.insert(axis, None)?;
+    Ok(merge(x, axes.first().copied().unwrap_or(0), axes.len(), args.constant(2).as_name()?)?.into())
+}
+
+fn unflatten(args: &Args) -> Result<Bound> {
+    let x = args.tensor(0)?;
+    let (axis, sizes, names) = (x.tensor.axis(args.constant(1))?, args.constant(2).items(), args.constant(3).items());
+    if sizes.len() != names.len() {
+        bail!("{} sizes and {} names for {}", sizes.len(), names.len(), x.tensor.describe_in_full(axis));
     }
-    let (mut dims, mut chains) = (x.tensor.dims().to_vec(), Vec::new());
-    for (axis, (dim, length)) in dims.iter_mut().zip(lengths).enumerate() {
-        let (size, chain) = match length {
-            Length::Unchanged => (dim.size, None),
-            Length::Fixed(size) => (Some(size), Some(Chain::scalar(&size.into(), DType::Int64)?)),
-            // A labelled dimension keeps its size, which is checked in each row.
-            Length::PerRow(chain) => (dim.size.filter(|_| dim.labels.is_some()), Some(*chain)),
-        };
-        if dim.labels.is_some() && size != dim.size {
-            bail!("dimension {} of {} has labels, so its size cannot change", x.tensor.describe(axis), x.tensor);
+    let part = |(size, name): (&Constant, &Constant)| match size.as_int()? {
+        -1 => Ok(Dim::new(name.as_name()?, None)),
+        size => {
+            Ok(Dim::new(name.as_name()?, Some(size.try_into().map_err(|_| fault!("the size {size} is negative"))?)))
         }
-        dim.size = size;
-        chains.push(chain);
+    };
+    let parts = sizes.iter().zip(names).map(part).collect::<Result<Vec<_>>>()?;
+    if parts.iter().filter(|part| part.size.is_none()).count() > 1 {
+        bail!("only one of the sizes for {} may be -1", x.tensor.describe_in_full(axis));
     }
-    let pad = Pad { lengths: chains, fill: args.fill(2, &x)?, side: args.side(3)? };
-    let padded = TensorType::new(x.tensor.dtype(), dims)?;
-    Ok(x.then(Step::Pad(Box::new(pad)), padded).into())
+    Ok(split(x, axis, parts)?.into())
+}
+
+fn squeeze(args: &Args) -> Result<Bound> {
+    let x = args.tensor(0)?;
+    let mut axes = x.tensor.axes(args.constant(1))?;
+    axes.retain(|&axis| !args.is_null(1) || x.tensor.dims()[axis].size == Some(1));
+    axes.sort_unstable();
+    let x = axes.iter().try_fold(x, |x, &axis| x.expect(axis, 1))?;
+    Ok(axes.into_iter().try_rfold(x, |x, axis| Chain::int(0).map(|first| x.select(axis, first)))?.into())
+}
+
+fn unsqueeze(args: &Args) -> Result<Bound> {
+    let x = args.tensor(0)?;
+    let axis = x.tensor.insertion_axis(if args.is_null(2) { 0 } else { args.constant(2).as_int()? })?;
+    Ok(x.insert(axis, args.constant(1).as_name()?)?.into())
+}
+
+fn expand_like(args: &Args) -> Result<Bound> {
+    let (mut x, other) = (args.tensor(0)?, args.tensor(1)?);
+    let wanted = if args.has(2) {
+        other.tensor.axes(args.constant(2))?
+    } else {
+        SPATIAL_DIMS.iter().filter_map(|name| other.tensor.position(name)).collect()
+    };
+    let mut next = 0;
+    for (axis, dim) in other.tensor.dims().iter().enumerate() {
+        match dim.name.as_deref().map(|name| x.tensor.position(name)) {
+            Some(Some(shared)) => next = shared + 1,
+            _ if !wanted.contains(&axis) => {}
+            Some(None) => {
+                x = x.repeat(next, dim.clone(), other.clone().size(axis))?;
+                next += 1;
+            }
+            None => bail!("{} has no name to match it by", other.tensor.describe_in_full(axis)),
+        }
+    }
+    Ok(x.into())
 }

@@ -28,7 +28,7 @@ ops! {
 }
 
 /// The fields of a struct that is not a tensor's storage.
-fn struct_fields(field: &Field) -> Result<Option<&Fields>> {
+pub(super) fn struct_fields(field: &Field) -> Result<Option<&Fields>> {
     Ok(match field.data_type() {
         DataType::Struct(fields) if ColumnType::declared(field)?.is_none() => Some(fields),
         _ => None,
@@ -92,7 +92,7 @@ fn field_rows(args: &Args) -> Result<Bound> {
 }
 
 /// Every field below `field`: its dotted path, the positions that lead to it, and itself.
-fn nested_fields(field: &Field) -> Result<Vec<(String, Vec<usize>, FieldRef)>> {
+pub(super) fn nested_fields(field: &Field) -> Result<Vec<(String, Vec<usize>, FieldRef)>> {
     let mut found = Vec::new();
     for (position, child) in struct_fields(field)?.into_iter().flatten().enumerate() {
         found.push((child.name().clone(), vec![position], child.clone()));

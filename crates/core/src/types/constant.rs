@@ -81,6 +81,19 @@ impl Constant {
         }
     }
 
+    /// A dimension's name, or `NULL` for none.
+    pub fn as_name(&self) -> Result<Option<&str>> {
+        if *self == Self::Null { Ok(None) } else { self.as_text().map(Some) }
+    }
+
+    pub fn as_float(&self) -> Result<f64> {
+        match *self {
+            Self::Float(value) => Ok(value),
+            Self::Int(value) => Ok(value as f64),
+            _ => bail!("expected a number, got {self}"),
+        }
+    }
+
     pub fn as_int(&self) -> Result<i64> {
         match self {
             Self::Int(n) if let Ok(n) = i64::try_from(*n) => Ok(n),

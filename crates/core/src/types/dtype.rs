@@ -70,6 +70,20 @@ impl DType {
         self.to_arrow().is_integer()
     }
 
+    /// The dtype in which two tensors meet: as in NumPy, but an integer with a float gives that float.
+    pub(crate) fn promote(self, other: Self) -> Result<Self> {
+        let kind = |dtype: Self| (dtype != Self::Bool, dtype.is_float());
+        let (low, high) =
+            if (kind(self), self.width()) <= (kind(other), other.width()) { (self, other) } else { (other, self) };
+        let is_signed = |dtype: Self| dtype.to_arrow().is_signed_integer();
+        if !low.is_integer() || high.is_float() || is_signed(low) == is_signed(high) {
+            return Ok(high);
+        }
+        let width = if is_signed(high) && low.width() < high.width() { high.width() } else { 2 * high.width() };
+        let wider = Self::ALL.iter().copied().find(|&dtype| is_signed(dtype) && dtype.width() == width);
+        wider.ok_or_else(|| fault!("no dtype holds both {self} and {other}; convert one with tensor_cast"))
+    }
+
     pub(crate) fn of_sum(self) -> Self {
         match self {
             Self::Float16 | Self::Float32 => Self::Float32,

@@ -7,6 +7,8 @@ mod describe;
 mod dtype;
 mod labels;
 mod notation;
+mod pattern;
+mod spec;
 mod tag;
 mod tensor_type;
 
@@ -15,6 +17,8 @@ pub use constant::Constant;
 pub use describe::describe;
 pub use dtype::DType;
 pub use labels::Labels;
+pub use pattern::{ELLIPSIS, Group, Pattern};
+pub use spec::{Content, DimSpec, Spec};
 pub use tag::TAG_PREFIX;
 pub use tensor_type::{Dim, TensorType};
 

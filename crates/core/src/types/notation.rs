@@ -87,27 +87,27 @@ pub(super) fn parse_prefix(text: &str) -> Result<(TensorType, &str)> {
     Ok((TensorType::new(dtype, dims)?, parser.rest))
 }
 
-struct Parser<'a> {
-    rest: &'a str,
+pub(super) struct Parser<'a> {
+    pub rest: &'a str,
 }
 
 impl Parser<'_> {
-    fn expected(&self, what: &str) -> Error {
+    pub fn expected(&self, what: &str) -> Error {
         match self.rest.trim_start().chars().take(20).collect::<String>() {
-            found if found.is_empty() => fault!("expected {what}, but the type ends"),
+            found if found.is_empty() => fault!("expected {what}, but the text ends"),
             found => fault!("expected {what} at '{found}'"),
         }
     }
 
-    fn eat(&mut self, symbol: char) -> bool {
+    pub fn eat(&mut self, symbol: char) -> bool {
         self.rest.trim_start().strip_prefix(symbol).map(|rest| self.rest = rest).is_some()
     }
 
-    fn expect(&mut self, symbol: char) -> Result<()> {
+    pub fn expect(&mut self, symbol: char) -> Result<()> {
         if self.eat(symbol) { Ok(()) } else { Err(self.expected(&format!("'{symbol}'"))) }
     }
 
-    fn separated(&mut self, close: char, mut item: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+    pub fn separated(&mut self, close: char, mut item: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
         if self.eat(close) {
             return Ok(());
         }
@@ -116,10 +116,13 @@ impl Parser<'_> {
             if !self.eat(',') {
                 return self.expect(close);
             }
+            if self.eat(close) {
+                return Ok(());
+            }
         }
     }
 
-    fn word(&mut self, what: &str) -> Result<String> {
+    pub fn word(&mut self, what: &str) -> Result<String> {
         if self.eat('"') {
             return self.quoted();
         }
@@ -135,7 +138,7 @@ impl Parser<'_> {
     fn quoted(&mut self) -> Result<String> {
         let mut word = String::new();
         loop {
-            let (part, rest) = self.rest.split_once('"').ok_or_else(|| fault!("a quote in the type is not closed"))?;
+            let (part, rest) = self.rest.split_once('"').ok_or_else(|| fault!("a quote is not closed"))?;
             word.push_str(part);
             self.rest = rest.strip_prefix('"').unwrap_or(rest);
             if self.rest.len() == rest.len() {
@@ -145,7 +148,7 @@ impl Parser<'_> {
         }
     }
 
-    fn dim(&mut self) -> Result<Dim> {
+    pub fn dim(&mut self) -> Result<Dim> {
         let start = self.rest;
         let name = self.word("a name").ok().filter(|_| self.eat('='));
         if name.is_none() {

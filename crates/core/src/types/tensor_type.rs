@@ -129,6 +129,32 @@ impl TensorType {
         self.dims[axis].name.as_ref().map_or_else(|| axis.to_string(), |name| format!("'{name}'"))
     }
 
+    /// An axis and this type, as messages refer to them.
+    pub fn describe_in_full(&self, axis: usize) -> String {
+        format!("dimension {} of {self}", self.describe(axis))
+    }
+
+    /// Checks one row's shape against the sizes that are fixed.
+    pub fn check_shape(&self, shape: &[usize]) -> Result<()> {
+        if self.dims.iter().zip(shape).any(|(dim, &size)| dim.size.is_some_and(|fixed| fixed != size)) {
+            bail!("a row of shape {shape:?} disagrees with its type, {self}");
+        }
+        Ok(())
+    }
+
+    /// The axes that have labels.
+    pub fn labelled_axes(&self) -> Vec<usize> {
+        (0..self.rank()).filter(|&axis| self.dims[axis].labels.is_some()).collect()
+    }
+
+    /// Where a new dimension goes. A negative position counts from the end of the result.
+    pub fn insertion_axis(&self, position: i64) -> Result<usize> {
+        usize::try_from(if position < 0 { position + self.rank() as i64 + 1 } else { position })
+            .ok()
+            .filter(|&axis| axis <= self.rank())
+            .ok_or_else(|| fault!("a new dimension of {self} cannot go at position {position}; positions start at 0"))
+    }
+
     pub fn with_dtype(&self, dtype: DType) -> Self {
         Self { dtype, dims: self.dims.clone() }
     }
@@ -154,8 +180,7 @@ impl TensorType {
         if names.len() != self.rank() {
             bail!("{} names for the {} dimensions of {self}", names.len(), self.rank());
         }
-        let name = |name: &Constant| (*name != Constant::Null).then(|| name.as_text().map(str::to_owned)).transpose();
-        let names = names.iter().map(name).collect::<Result<Vec<_>>>()?;
+        let names = names.iter().map(|name| Ok(name.as_name()?.map(str::to_owned))).collect::<Result<Vec<_>>>()?;
         self.edit(|dims| dims.iter_mut().zip(names).for_each(|(dim, name)| dim.name = name))
     }
 

@@ -1,0 +1,168 @@
+//! Shows what is in a tensor.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Float64Array, Int64Array, LargeStringArray, StringArray, StructArray};
+use arrow::compute::take;
+use arrow::datatypes::{DataType, Field, Fields};
+
+use super::{Args, Bound};
+use crate::column::{Tensors, list_of};
+use crate::kernels::{Cell, Rounding, with_cell};
+use crate::types::{DType, TensorType};
+use crate::{Result, bail};
+
+ops! {
+    /// A list of structs for `unnest`, one for each element: its index or label in each dimension, and its `value`.
+    /// A dimension without a name is called `dim_0`, `dim_1` and so on.
+    tensor_cells(x: Data) = Scalar(cells),
+    methods [cells()],
+    example "tensor_cells(tensor_label(tensor([[3, 4]], ['t', 'wind']), 'wind', ['u', 'v']))" => "[{t: 0, wind: u, value: 3}, {t: 0, wind: v, value: 4}]";
+
+    /// The shape, the mean and the sample deviation of the elements, and the dtype.
+    tensor_summary(x: Data) = Scalar(summary),
+    methods [summary()],
+    example "tensor_summary([1, 3, 5])" => "{shape: [3], element_mean: 3.0, element_std: 2.0, type: int64}";
+
+    /// Text with the names and the shape, and the minimum and maximum at each label or index of `dim`. By default
+    /// that is the first labelled dimension; without one, the text has those of the whole tensor.
+    tensor_describe(x: Data; dim: Constant) = Scalar(describe),
+    methods [describe(), describe_by(dim)],
+    example "tensor_describe(tensor_label([[3, 9], [5, 4]], 1, ['u', 'v']))" => "int64[2, {u, v}]\nu: min 3, max 5\nv: min 4, max 9";
+}
+
+fn cells(args: &Args) -> Result<Bound> {
+    let x = args.tensor(0)?;
+    let mut fields = Vec::new();
+    for (axis, dim) in x.tensor.dims().iter().enumerate() {
+        let name = dim.name.clone().unwrap_or_else(|| format!("dim_{axis}"));
+        if name == "value" || dim.name.is_none() && x.tensor.position(&name).is_some() {
+            bail!("two fields would be called '{name}' for {}; use tensor_rename first", x.tensor);
+        }
+        fields.push(Field::new(name, if dim.labels.is_some() { DataType::Utf8 } else { DataType::Int64 }, true));
+    }
+    let fields: Fields = fields.into_iter().chain([Field::new("value", x.tensor.dtype().to_arrow(), true)]).collect();
+    let labels: Vec<_> =
+        x.tensor.dims().iter().map(|dim| dim.labels.as_deref().map(StringArray::from_iter_values)).collect();
+    let output = DataType::new_list(DataType::Struct(fields.clone()), true);
+    Ok(Bound::new(output.clone(), move |inputs| {
+        let stored = x.run(inputs)?.into_stored()?;
+        let extents = &stored.extents;
+        let mut columns = Vec::<ArrayRef>::new();
+        for (axis, labels) in labels.iter().enumerate() {
+            let row = |row| {
+                let count = extents.start(row + 1) - extents.start(row);
+                let (run, size) = if stored.is_valid(row) {
+                    (extents.shape(row).skip(axis + 1).product(), extents.size(row, axis))
+                } else {
+                    (1, 1)
+                };
+                (0..count).map(move |cell| (cell / run % size) as i64)
+            };
+            let indices = Int64Array::from_iter_values((0..stored.len).flat_map(row));
+            columns.push(if let Some(labels) = labels { take(labels, &indices, None)? } else { Arc::new(indices) });
+        }
+        columns.push(stored.values.clone());
+        let cells = Arc::new(StructArray::try_new(fields.clone(), columns, None)?);
+        list_of(&output, (0..=stored.len).map(|row| extents.start(row)), cells, stored.nulls.clone())
+    }))
+}
+
+/// The mean and the sample deviation. Deviations are taken from the mean, so that a large one costs no digits.
+fn moments(values: &[f64]) -> (f64, f64) {
+    fn pairwise(values: &[f64], term: &impl Fn(f64) -> f64) -> f64 {
+        let (low, high) = values.split_at(values.len() / 2);
+        if values.len() <= 64 {
+            values.iter().fold(0.0, |sum, &value| sum + term(value))
+        } else {
+            pairwise(low, term) + pairwise(high, term)
+        }
+    }
+    let mean = pairwise(values, &|value| value) / values.len() as f64;
+    (mean, (pairwise(values, &|value| (value - mean).powi(2)) / values.len().saturating_sub(1) as f64).sqrt())
+}
+
+fn summary(args: &Args) -> Result<Bound> {
+    let x = args.tensor(0)?;
+    let (dtype, x) = (x.tensor.dtype(), x.cast(DType::Float64, Rounding::Allowed));
+    let sizes = DataType::new_list(DataType::Int64, true);
+    let parts = [
+        ("shape", sizes.clone()),
+        ("element_mean", DataType::Float64),
+        ("element_std", DataType::Float64),
+        ("type", DataType::Utf8),
+    ];
+    let fields: Fields = parts.into_iter().map(|(name, part)| Field::new(name, part, true)).collect();
+    Ok(Bound::new(DataType::Struct(fields.clone()), move |inputs| {
+        let x = x.run(inputs)?.dense()?;
+        let (rows, nulls) = (x.rows().len, x.rows().nulls.clone());
+        let (mut shapes, mut means, mut deviations) = (vec![0; rows * x.rank()], vec![0.0; rows], vec![0.0; rows]);
+        for row in x.rows().blocks().flatten() {
+            let view = x.row_view(row);
+            shapes[row * x.rank()..].iter_mut().zip(view.shape()).for_each(|(stored, &size)| *stored = size as i64);
+            (means[row], deviations[row]) = moments(&x.cells()[view.offset as usize..][..view.count()]);
+        }
+        let columns: Vec<ArrayRef> = vec![
+            list_of(&sizes, (0..=rows).map(|row| row * x.rank()), Arc::new(Int64Array::from(shapes)), nulls.clone())?,
+            Arc::new(Float64Array::new(means.into(), nulls.clone())),
+            Arc::new(Float64Array::new(deviations.into(), nulls.clone())),
+            Arc::new((0..rows).map(|row| x.rows().is_valid(row).then_some(dtype.name())).collect::<StringArray>()),
+        ];
+        Ok(Arc::new(StructArray::try_new(fields.clone(), columns, nulls)?))
+    }))
+}
+
+fn describe(args: &Args) -> Result<Bound> {
+    let x = args.tensor(0)?;
+    let tensor = x.tensor.clone();
+    let axis =
+        if args.is_null(1) { tensor.labelled_axes().first().copied() } else { Some(tensor.axis(args.constant(1))?) };
+    let x = match axis {
+        Some(axis) => x.swap(0, axis),
+        None => x,
+    };
+    Ok(Bound::new(DataType::LargeUtf8, move |inputs| {
+        let x = x.run(inputs)?.dense()?;
+        let text = |row| x.rows().is_valid(row).then(|| describe_row(&tensor, axis, &x, row)).transpose();
+        Ok(Arc::new((0..x.rows().len).map(text).collect::<Result<LargeStringArray>>()?))
+    }))
+}
+
+/// `x` is dense, and has `axis` swapped to the front.
+fn describe_row(tensor: &TensorType, axis: Option<usize>, x: &Tensors, row: usize) -> Result<String> {
+    let view = x.row_view(row);
+    let mut shape = view.shape().to_vec();
+    axis.inspect(|&axis| shape.swap(0, axis));
+    let mut text =
+        tensor.edit(|dims| dims.iter_mut().zip(&shape).for_each(|(dim, &size)| dim.size = Some(size)))?.to_string();
+    let parts = axis.map_or(1, |axis| shape[axis]);
+    for part in (0..parts).filter(|_| view.count() > 0) {
+        let (start, count) = (view.offset as usize + part * (view.count() / parts), view.count() / parts);
+        let [lowest, highest] = with_cell!(x.dtype(), T => extremes::<T>(&x.cells()[start..][..count]));
+        let label = axis.map(|axis| {
+            tensor.dims()[axis].labels.as_ref().map_or_else(|| part.to_string(), |labels| labels[part].clone())
+        });
+        let label = label.map_or_else(String::new, |label| label + ": ");
+        _ = write!(
+            text,
+            "\n{label}min {}, max {}",
+            x.describe_cell(start + lowest)?,
+            x.describe_cell(start + highest)?
+        );
+    }
+    Ok(text)
+}
+
+/// The positions of the least and the greatest element, or twice that of a NaN.
+fn extremes<T: Cell>(cells: &[T]) -> [usize; 2] {
+    let (mut lowest, mut highest) = (0, 0);
+    for (position, cell) in cells.iter().enumerate() {
+        if cell.partial_cmp(cell).is_none() {
+            return [position; 2];
+        }
+        lowest = if *cell < cells[lowest] { position } else { lowest };
+        highest = if *cell > cells[highest] { position } else { highest };
+    }
+    [lowest, highest]
+}

@@ -1,0 +1,31 @@
+"""Gathers what a mapped function returns into a list, or into columns."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from typing import Any
+
+from tensql._native import Error
+
+
+def gather(results: Iterable[Any]) -> list[Any] | dict[Any, list[Any]]:
+    """Dicts become a dict of lists, with `None` where a row lacks a key. Anything else stays a list."""
+    rows = list(results)
+    dicts = [row for row in rows if isinstance(row, Mapping)]
+    if not dicts:
+        return rows
+    if len(dicts) != sum(row is not None for row in rows):
+        raise Error("map: the function gave a dict for some rows, and something else for others")
+    keys = dict.fromkeys(key for row in dicts for key in row)
+    return {key: [None if row is None else row.get(key) for row in rows] for key in keys}
+
+
+def split(result: Any, count: int) -> Iterator[Any]:
+    """The result for each of the `count` rows of a batch."""
+    columns = result if isinstance(result, Mapping) else {None: result}
+    for name, column in columns.items():
+        found = len(column) if isinstance(column, Sized) and getattr(column, "ndim", 1) else "no"
+        if found != count:
+            what = "the result" if name is None else f"column {name!r}"
+            raise Error(f"map: {what} has {found} rows, but the batch has {count}")
+    if isinstance(result, Mapping):
+        return ({name: column[row] for name, column in result.items()} for row in range(count))
+    return iter(result)

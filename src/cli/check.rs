@@ -1,0 +1,80 @@
+//! `tensql check`: the rows of a store that differ from a spec.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use arrow::array::RecordBatch;
+use datafusion::common::{exec_datafusion_err, exec_err};
+use datafusion::error::Result;
+use datafusion::functions::core::expr_fn::named_struct;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::prelude::{SessionContext, ident, lit};
+use futures::{StreamExt, TryStreamExt, stream};
+use tensql_core::types::{Content, Spec};
+
+use super::output::{self, Format};
+use crate::error::planning;
+use crate::{ReadOptions, TensorExt, TensorTable};
+
+/// No store has a column of this name.
+const ROW: &str = "tensql row";
+
+/// Prints the rows that differ, and fails if there are any. `spec` is the spec, or the path of a file of it.
+pub(super) async fn run(
+    context: &SessionContext,
+    path: &str,
+    options: ReadOptions,
+    spec: &str,
+    format: Format,
+) -> Result<()> {
+    let spec = if spec.contains(['{', '[']) && !Path::new(spec).is_file() {
+        spec.to_owned()
+    } else {
+        std::fs::read_to_string(spec).map_err(|error| exec_datafusion_err!("{spec}: {error}"))?
+    };
+    let parsed: Spec = spec.parse().map_err(|error: tensql_core::Error| planning(error.context("the spec")))?;
+    let Content::Fields(wanted) = parsed.content else {
+        return exec_err!("the spec must name the columns, as in {{x: float32[n, 3]}}");
+    };
+
+    let table = context
+        .read_table(Arc::new(TensorTable::open(path, &ReadOptions { row_index: Some(ROW.to_owned()), ..options })?))?;
+    // Columns that the spec does not mention are not read. A NULL in their place lets a misspelling find them.
+    let root = |name: &str| name.split('.').next().unwrap_or_default().to_owned();
+    let is_read = |column: &str| column == ROW || wanted.iter().any(|(name, _)| root(name) == root(column));
+    let value = |name: &str| if is_read(name) { ident(name) } else { lit(datafusion::scalar::ScalarValue::Null) };
+    let row = named_struct(
+        table.schema().fields().iter().flat_map(|field| [lit(field.name()), value(field.name())]).collect(),
+    );
+    let differing = table
+        .clone()
+        .select([ident(ROW).alias("row"), row.tensor().mismatch(spec).alias("reason")])?
+        .filter(ident("reason").is_not_null())?;
+
+    let mut batches = differing.execute_stream().await?;
+    let (schema, count) = (batches.schema(), Arc::new(AtomicUsize::new(0)));
+    let mut first = None;
+    while first.is_none()
+        && let Some(batch) = batches.try_next().await?
+    {
+        first = Some(batch).filter(|batch| batch.num_rows() > 0);
+    }
+    let rows = table.count().await?;
+    if first.is_some() || format != Format::Table {
+        let counter = count.clone();
+        let batches = stream::iter(first.map(Ok))
+            .chain(batches)
+            .inspect_ok(move |batch: &RecordBatch| _ = counter.fetch_add(batch.num_rows(), Ordering::Relaxed));
+        // A table shows only the first rows, so the rest are counted after it.
+        let mut batches: datafusion::execution::SendableRecordBatchStream =
+            Box::pin(RecordBatchStreamAdapter::new(schema, batches));
+        output::print(&mut batches, format).await?;
+        while batches.try_next().await?.is_some() {}
+    }
+    match count.load(Ordering::Relaxed) {
+        0 => eprintln!("all {rows} rows match the spec"),
+        count => return exec_err!("{path}: {count} of {rows} rows differ from the spec"),
+    }
+    Ok(())
+}

@@ -1,0 +1,92 @@
+//! Reads rows by number, without a scan.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{FieldRef, Schema};
+use datafusion::error::Result;
+use datafusion::physical_plan::ExecutionPlan;
+use tensql_core::column::Rewrite;
+use tensql_core::eval::Chain;
+use tensql_core::types::{ColumnType, list_child};
+
+use super::ScanExec;
+use super::morsels::Piece;
+use crate::error::running;
+
+pub(crate) struct RandomAccess {
+    scan: ScanExec,
+    pieces: Vec<Piece>,
+    /// Decoded units by their first row in the table: all that are read in place, and the last of the others.
+    units: Mutex<HashMap<usize, (RecordBatch, bool)>>,
+}
+
+impl RandomAccess {
+    pub fn new(scan: &ScanExec) -> Self {
+        Self { pieces: scan.morsels.iter().flatten().cloned().collect(), scan: scan.clone(), units: Mutex::default() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.pieces.last().map_or(0, |piece| piece.table_row + piece.len())
+    }
+
+    /// The rows of a range, in batches. With `uneven`, a column of plain lists that is not rectangular in some row
+    /// is given as lists of tensors, so that the batches may differ in type.
+    pub fn read(&self, rows: Range<usize>, uneven: bool) -> Result<Vec<RecordBatch>> {
+        let first = self.pieces.partition_point(|piece| piece.table_row + piece.len() <= rows.start);
+        let read = |piece: &Piece| {
+            let start = rows.start.saturating_sub(piece.table_row);
+            let stored =
+                self.unit(piece)?.slice(piece.rows.start + start, piece.len().min(rows.end - piece.table_row) - start);
+            let (mut fields, mut columns) = (Vec::new(), Vec::new());
+            for (field, source) in self.scan.schema().fields().iter().zip(self.scan.sources.iter()) {
+                let column = self.scan.format_column(piece, &stored, start, *source).or_else(|error| {
+                    let source = source.filter(|_| uneven);
+                    source
+                        .and_then(|source| {
+                            uneven_lists(&stored.schema_ref().fields()[source], field, stored.column(source))
+                        })
+                        .ok_or(error)
+                })?;
+                fields.push(field.as_ref().clone().with_data_type(column.data_type().clone()));
+                columns.push(column);
+            }
+            let options = RecordBatchOptions::new().with_row_count(Some(stored.num_rows()));
+            Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &options)?)
+        };
+        self.pieces[first..].iter().take_while(|piece| piece.table_row < rows.end).map(read).collect()
+    }
+
+    fn unit(&self, piece: &Piece) -> Result<RecordBatch> {
+        let (mut units, key) =
+            (self.units.lock().unwrap_or_else(PoisonError::into_inner), piece.table_row - piece.rows.start);
+        if !units.contains_key(&key) {
+            let in_place = piece.is_in_place();
+            if !in_place {
+                units.retain(|_, (_, in_place)| *in_place);
+            }
+            let batch =
+                piece.whole_unit(&self.scan.stored).map_err(|error| running(error.context(&piece.shard.name)))?;
+            units.insert(key, (batch, in_place));
+        }
+        Ok(units[&key].0.clone())
+    }
+}
+
+/// Nested lists with tensors at the outermost level that is rectangular, if nothing but their nesting made them a
+/// tensor column.
+fn uneven_lists(stored: &FieldRef, formatted: &FieldRef, array: &ArrayRef) -> Option<ArrayRef> {
+    fn peeled(field: &FieldRef, levels: usize) -> Option<Rewrite> {
+        if levels == 0 {
+            let column = ColumnType::inferred(field).ok()?.filter(|column| column.tensor.rank() > 0)?;
+            return Some(Chain::input(0, column.clone()).into_rewrite(field.name(), column));
+        }
+        Some(Rewrite::of_list(field, peeled(list_child(field.data_type())?, levels - 1)?))
+    }
+    if stored.extension_type_name().is_some() || peeled(stored, 0)?.field.data_type() != formatted.data_type() {
+        return None;
+    }
+    (1..).map_while(|levels| peeled(stored, levels)).find_map(|rewrite| rewrite.apply(array).ok())
+}
