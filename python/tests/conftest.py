@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import tensql
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("cases", "support")
 os.environ.update(HF_HUB_OFFLINE="1", HF_DATASETS_DISABLE_PROGRESS_BARS="1")
 
 

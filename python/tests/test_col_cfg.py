@@ -91,12 +91,12 @@ def test_labels_by_name_and_position(select):
     assert_rows(select("tensor_select(x, 'f', '850')", col_cfg), [row[..., 2] for row in SWAPPED])
 
 
-def test_labels_that_look_like_numbers_keep_their_spelling(select):
-    assert select("tensor_labels(x, 2)", "x: {labels: {2: [0.50, 1e3, 1.10]}}")[0].as_py() == [
-        "0.50",
-        "1e3",
-        "1.10",
-    ]
+@pytest.mark.parametrize("label", ["0.50", "1e3"])
+def test_a_label_that_yaml_reads_as_a_fraction_needs_quotes(select, label):
+    with refused("column 'x'", "labels", "put it in quotes"):
+        select("x", f"x: {{labels: {{2: [u, v, {label}]}}}}")
+    found = select("tensor_labels(x, 2)", f"x: {{labels: {{2: [u, v, '{label}']}}}}")
+    assert found[0].as_py() == ["u", "v", label]
 
 
 def test_labels_are_checked_against_each_row(select):

@@ -48,7 +48,7 @@ def test_mean_activation():
 
 
 def test_the_ten_largest_total_effects():
-    largest = sorted(total_effects().items(), key=lambda entry: -entry[1])[:10]
+    largest = sorted(total_effects().items(), key=lambda entry: -abs(entry[1]))[:10]
     expected = [
         {"hook": hook, "latent": latent, "total_effect": near(total)} for (hook, latent), total in largest
     ]
