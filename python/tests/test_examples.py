@@ -1,0 +1,42 @@
+"""The weather pipeline and the layout audit in sql/examples give what NumPy and pyarrow give."""
+
+import json
+
+import numpy as np
+import pyarrow as pa
+from support import DATA, ROOT, collated, output
+
+
+def example(name):
+    return json.loads(output("--format", "json", "-f", ROOT / "sql" / "examples" / f"{name}.sql"))
+
+
+def test_weather():
+    u = np.arange(1, 19).reshape(3, 6)
+    sun = np.broadcast_to([[0.25], [0.5], [0.75]], u.shape)
+    steps = np.stack([u, -u, u + 270, sun], axis=-1)
+    assert example("weather") == [
+        {
+            "dims": ["batch", "time", "ngrid", "features"],
+            "features": ["u", "v", "t2m", "sun"],
+            "inputs": collated([steps[:1], steps[1:]]).tolist(),
+            "mask": [[True, False], [True, True]],
+        }
+    ]
+
+
+def test_layout_audit():
+    stored = pa.ipc.open_stream(DATA / "gpt2" / "data-00000-of-00001.arrow").read_all()
+    shapes = [np.shape(row)[::-1] for row in stored["tokens"].to_pylist()]
+    reasons = [f"the tensor has shape {shape}, not (4, 16)" for shape in shapes if shape != (4, 16)]
+    assert 0 < len(reasons) < len(shapes)
+    holding = ["logits_cover_tokens", "one_batch_shape", "one_label_a_prompt"]
+    assert example("layout_audit") == [
+        *({"assumption": name, "checked": len(shapes), "failed": 0, "reason": None} for name in holding),
+        {
+            "assumption": "sixteen_tokens",
+            "checked": len(shapes),
+            "failed": len(reasons),
+            "reason": min(reasons),
+        },
+    ]
