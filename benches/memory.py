@@ -1,4 +1,4 @@
-"""Measures the peak anonymous memory of a filtered sum over rows of 1 MiB. Linux only. See docs/benchmarks.md."""
+"""The peak anonymous memory of a filtered sum over rows of 1 MiB, on Linux. See docs/benchmarks.md."""
 
 import argparse
 import json

@@ -33,7 +33,7 @@ def seconds(job: Callable[[], object]) -> float:
 
 
 def copy_rate(rounds: int) -> float:
-    """The bytes read and written in a second by a copy on all cores, between buffers far larger than cache."""
+    """Bytes read and written in a second by a copy on all cores, between buffers far larger than cache."""
     source, target = torch.ones(1 << 26), torch.zeros(1 << 26)
     return 2 * source.nbytes / statistics.median(seconds(lambda: target.copy_(source)) for _ in range(rounds))
 

@@ -10,10 +10,9 @@ from typing import Any
 import datasets
 import numpy as np
 import pyarrow as pa
+import tensql
 import torch
 from torch.nn.utils.rnn import pad_sequence
-
-import tensql
 
 datasets.disable_progress_bars()
 warnings.filterwarnings("ignore", message="The given NumPy array is not writable")

@@ -17,12 +17,16 @@ use crate::store::{ReadTensors, StoredAsTensors};
 
 /// Adds tensql's functions, `read_tensors`, `unbatch`, `STORED AS TENSORS` and its rules to a context.
 ///
-/// Tables and functions that the context has stay as they are. Calling it again changes nothing.
+/// Tables and functions that the context has stay as they are. It turns `datafusion.execution.parquet.skip_metadata`
+/// off. Calling it again changes nothing.
 pub fn register(context: &SessionContext) -> Result<()> {
-    let state = context.state();
+    let mut state = context.state();
     if state.analyzer().rules.iter().any(|rule| rule.name() == Prepare.name()) {
         return Ok(());
     }
+    // By default DataFusion's own Parquet reader drops field metadata, which would turn tensors into flat lists.
+    state.config_mut().options_mut().execution.parquet.skip_metadata = false;
+    state.table_options_mut().parquet.global.skip_metadata = false;
     let mut builder = SessionStateBuilder::new_from_existing(state).with_session_id(context.session_id());
     for op in tensql_core::ops::all() {
         if op.is_aggregate() {

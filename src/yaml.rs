@@ -28,7 +28,26 @@ pub fn load_yaml(text: &str) -> Result<Value> {
         with_snippet: false,
         budget: serde_saphyr::budget! { max_nodes: 2 * MAX_LABELS, max_events: 2 * MAX_LABELS },
     };
-    serde_saphyr::from_str_with_options(text, options).map(|Node(value)| value).map_err(|error| fault!("{error}"))
+    serde_saphyr::from_str_with_options(text, options).map(|Node(value)| value).map_err(explained)
+}
+
+/// The parser words these faults for the programmer who set its options.
+fn explained(error: serde_saphyr::Error) -> tensql_core::Error {
+    use serde_saphyr::Error::{Budget, DuplicateMappingKey};
+    use serde_saphyr::budget::BudgetBreach;
+    let place = error
+        .location()
+        .map_or_else(String::new, |place| format!(" at line {}, column {}", place.line(), place.column()));
+    match error {
+        DuplicateMappingKey { key: Some(key), .. } => fault!("the key '{key}' is repeated{place}"),
+        Budget { breach: BudgetBreach::Depth { depth }, .. } => {
+            fault!("the text is nested more than {} deep{place}", depth - 1)
+        }
+        other if other.to_string().contains("budget breached") => {
+            fault!("the text is too large, or its aliases expand too far{place}")
+        }
+        other => fault!("{other}"),
+    }
 }
 
 /// The name in a Python tag, or `None` for one of YAML's own.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -79,6 +78,8 @@ class Frame:
 
         The function returns what to give in its place, or `None` after changing it.
         """
+        if not all(hydrate is None or callable(hydrate) for hydrate in (row, batch)):
+            raise _native.Error("with_hydrate takes functions, or None")
         frame = copy.copy(self)
         frame._hydrate_row, frame._hydrate_batch = row, batch
         return frame

@@ -21,6 +21,16 @@ def row_numbers(index: Any, count: int) -> int | list[int]:
         except (TypeError, ValueError) as error:
             raise RowError(f"bad slice of rows: {error}") from None
 
+    if isinstance(index, list | tuple):
+        kinds = {type(item) for item in index}
+        if kinds == {int}:
+            return [_row_number(row, count) for row in index]
+        if bool in kinds and len(kinds) > 1:
+            raise RowError("cannot index by a mix of booleans and other values")
+    return _from_array(index, count)
+
+
+def _from_array(index: Any, count: int) -> int | list[int]:
     import numpy as np
 
     try:
@@ -34,8 +44,9 @@ def row_numbers(index: Any, count: int) -> int | list[int]:
             raise RowError(f"a mask of {len(array)} entries for {count} rows")
         return [int(row) for row in np.flatnonzero(array)]
     if array.size and array.dtype.kind not in "iu":
+        held = f" of {array.dtype}" if array.dtype.kind in "bfc" else ""
         raise RowError(
-            f"cannot index by a {type(index).__name__} of {array.dtype}; "
+            f"cannot index by this {type(index).__name__}{held}; "
             "use an integer, a slice, a mask, a list of integers or a column's name"
         )
     if array.ndim == 0:

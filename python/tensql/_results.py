@@ -22,10 +22,11 @@ def split(result: Any, count: int) -> Iterator[Any]:
     """The result for each of the `count` rows of a batch."""
     columns = result if isinstance(result, Mapping) else {None: result}
     for name, column in columns.items():
-        found = len(column) if isinstance(column, Sized) and getattr(column, "ndim", 1) else "no"
+        has_rows = isinstance(column, Sized) and getattr(column, "shape", None) != ()
+        found = len(column) if has_rows else "no"
         if found != count:
             what = "the result" if name is None else f"column {name!r}"
             raise Error(f"map: {what} has {found} rows, but the batch has {count}")
     if isinstance(result, Mapping):
         return ({name: column[row] for name, column in result.items()} for row in range(count))
-    return iter(result)
+    return (row for row in result)

@@ -4,18 +4,23 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use arrow::array::RecordBatch;
+use arrow::array::{Int64Array, RecordBatch, StringArray};
+use arrow::compute::{filter_record_batch, is_not_null};
+use arrow::datatypes::SchemaRef;
 use datafusion::common::{exec_datafusion_err, exec_err};
-use datafusion::error::Result;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::SendableRecordBatchStream;
 use datafusion::functions::core::expr_fn::named_struct;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::prelude::{SessionContext, ident, lit};
+use datafusion::prelude::{DataFrame, SessionContext, ident, lit};
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use tensql_core::types::{Content, Spec};
 
 use super::output::{self, Format};
 use crate::error::planning;
-use crate::{ReadOptions, TensorExt, TensorTable};
+use crate::rows::RowReader;
+use crate::{ReadOptions, TensorExt, TensorTable, error_message};
 
 /// No store has a column of this name.
 const ROW: &str = "tensql row";
@@ -47,12 +52,9 @@ pub(super) async fn run(
     let row = named_struct(
         table.schema().fields().iter().flat_map(|field| [lit(field.name()), value(field.name())]).collect(),
     );
-    let differing = table
-        .clone()
-        .select([ident(ROW).alias("row"), row.tensor().mismatch(spec).alias("reason")])?
-        .filter(ident("reason").is_not_null())?;
+    let reasons = table.clone().select([ident(ROW).alias("row"), row.tensor().mismatch(spec).alias("reason")])?;
 
-    let mut batches = differing.execute_stream().await?;
+    let mut batches = differing_rows(reasons).await?;
     let (schema, count) = (batches.schema(), Arc::new(AtomicUsize::new(0)));
     let mut first = None;
     while first.is_none()
@@ -67,8 +69,7 @@ pub(super) async fn run(
             .chain(batches)
             .inspect_ok(move |batch: &RecordBatch| _ = counter.fetch_add(batch.num_rows(), Ordering::Relaxed));
         // A table shows only the first rows, so the rest are counted after it.
-        let mut batches: datafusion::execution::SendableRecordBatchStream =
-            Box::pin(RecordBatchStreamAdapter::new(schema, batches));
+        let mut batches: SendableRecordBatchStream = Box::pin(RecordBatchStreamAdapter::new(schema, batches));
         output::print(&mut batches, format).await?;
         while batches.try_next().await?.is_some() {}
     }
@@ -77,4 +78,47 @@ pub(super) async fn run(
         count => return exec_err!("{path}: {count} of {rows} rows differ from the spec"),
     }
     Ok(())
+}
+
+/// The rows that have a reason. One that cannot be read as tensors ends a scan, so the rows from there on are read by
+/// number, and each such row gets its error as its reason.
+async fn differing_rows(reasons: DataFrame) -> Result<SendableRecordBatchStream> {
+    let scan = reasons.clone().execute_stream().await?;
+    let schema = scan.schema();
+    let batches = stream::try_unfold((Some(scan), 0), move |(scan, done)| {
+        let reasons = reasons.clone();
+        async move {
+            let Some(mut scan) = scan else { return Ok(None) };
+            Ok(match scan.try_next().await {
+                Ok(batch) => batch
+                    .map(|batch| (batch.num_rows(), batch))
+                    .map(|(rows, batch)| (stream::iter([Ok(batch)]).boxed(), (Some(scan), done + rows))),
+                Err(error) if is_in_a_row(&error) => {
+                    Some((one_by_one(RowReader::new(reasons).await?, scan.schema(), done), (None, done)))
+                }
+                Err(error) => return Err(error),
+            })
+        }
+    });
+    let with_reason =
+        |batch: RecordBatch| async move { Ok(filter_record_batch(&batch, &is_not_null(batch.column(1))?)?) };
+    Ok(Box::pin(RecordBatchStreamAdapter::new(schema, batches.try_flatten().and_then(with_reason))))
+}
+
+/// Whether an error is about one row of a file, and not about the file.
+fn is_in_a_row(error: &DataFusionError) -> bool {
+    error_message(error).contains("', row ")
+}
+
+fn one_by_one(reader: RowReader, schema: SchemaRef, first: usize) -> BoxStream<'static, Result<RecordBatch>> {
+    let rows = first..reader.count();
+    let read = move |row: usize| match reader.read(std::iter::once(row..row + 1)) {
+        Ok(mut batches) => Ok(batches.remove(0)),
+        Err(error) if is_in_a_row(&error) => {
+            let (row, reason) = (Int64Array::from(vec![row as i64]), StringArray::from(vec![error_message(&error)]));
+            Ok(RecordBatch::try_new(schema.clone(), vec![Arc::new(row), Arc::new(reason)])?)
+        }
+        Err(error) => Err(error),
+    };
+    stream::iter(rows.map(read)).boxed()
 }

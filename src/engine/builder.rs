@@ -56,7 +56,8 @@ impl IntoArg<DataFusion> for Expr {
 
 /// Gives expressions the tensor functions as methods: `col("x").tensor().mean("time")`.
 ///
-/// A method has its function's name without `tensor_`. The frame must come from a context on which
+/// A method has its function's name without `tensor_`, except `tensor_type`, and `of_lists` and `named` for
+/// `tensor`. The frame must come from a context on which
 /// [`register`](crate::register) was called.
 pub trait TensorExt {
     /// The tensor methods of this expression.

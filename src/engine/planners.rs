@@ -20,6 +20,11 @@ use super::unbatch::plan_unbatch;
 #[derive(Debug)]
 pub(crate) struct TensorSyntax;
 
+/// `left || right`. The NULL, which is skipped, keeps a literal on the right from being taken for the dimension.
+pub(super) fn concat_operator(left: Expr, right: Expr) -> Expr {
+    left.tensor().concat_along(right, ())
+}
+
 /// The field of an expression that is a tensor. One that cannot be typed yet is left for DataFusion to report.
 fn tensor_field(expr: &Expr, schema: &DFSchema) -> Option<FieldRef> {
     // Operators give no tensors, and typing every level of a long sum would take quadratic time.
@@ -54,7 +59,7 @@ impl ExprPlanner for TensorSyntax {
         match tensor_field(&expr.left, schema).or_else(|| tensor_field(&expr.right, schema)) {
             None => Ok(PlannerResult::Original(expr)),
             Some(_) if expr.op == BinaryOperator::StringConcat => {
-                Ok(PlannerResult::Planned(expr.left.tensor().concat(expr.right)))
+                Ok(PlannerResult::Planned(concat_operator(expr.left, expr.right)))
             }
             Some(field) => Err(refusal(&format!("the operator {}", expr.op), "", &field)),
         }

@@ -4,10 +4,11 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::vec::IntoIter;
 
 use arrow::array::{ArrayRef, layout};
 use arrow::buffer::Buffer;
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use arrow::ipc::convert::fb_to_schema;
 use arrow::ipc::reader::{read_dictionary, read_record_batch};
 use arrow::ipc::{self, Message, root_as_footer, root_as_message};
@@ -127,38 +128,57 @@ impl Ipc {
     }
 }
 
-/// Adds up each column's buffers, and checks that they lie inside the body.
+/// Adds up each column's buffers, and checks what Arrow's decoder would panic on or a scan would trust.
 fn measure(schema: &SchemaRef, batch: ipc::RecordBatch, body: &Buffer) -> Result<Unit> {
     let compressed = batch.compression().is_some();
-    let mut sizes = batch.buffers().into_iter().flatten().map(|buffer| {
+    let sizes = batch.buffers().into_iter().flatten().map(|buffer| {
         let data = part(body, buffer.offset(), buffer.length())?;
+        if !compressed || data.is_empty() {
+            return Ok(data.len());
+        }
         // A compressed buffer starts with its full size, or -1 if it was left as it is.
-        let full = if compressed && !data.is_empty() { i64::from_le_bytes(integer(&data, 0)?) } else { -1 };
-        Ok(usize::try_from(full).unwrap_or(data.len()))
+        Ok(usize::try_from(i64::from_le_bytes(integer(&data, 0)?)).unwrap_or(data.len() - 8))
     });
-    let mut variadic = batch.variadicBufferCounts().into_iter().flatten();
-    let column = |field: &arrow::datatypes::FieldRef| {
-        sizes
-            .by_ref()
-            .take(buffer_count(field.data_type(), &mut variadic))
-            .try_fold(0usize, |sum, size: Result<usize>| Ok(sum.saturating_add(size?)))
+    let mut contents = Contents {
+        sizes: sizes.collect::<Result<Vec<_>>>()?.into_iter(),
+        nodes: batch.nodes().into_iter().flatten().copied().collect::<Vec<_>>().into_iter(),
+        variadic: batch.variadicBufferCounts().into_iter().flatten().collect::<Vec<_>>().into_iter(),
+    };
+    let column = |field: &FieldRef| match contents.nodes.as_slice().first() {
+        Some(node) if node.length() == batch.length() => contents.bytes(field.data_type()),
+        _ => Err(damaged()),
     };
     let bytes = schema.fields().iter().map(column).collect::<Result<_>>()?;
     Ok(Unit { rows: batch.length().try_into().map_err(|_| damaged())?, bytes, in_place: !compressed })
 }
 
-fn buffer_count(data_type: &DataType, variadic: &mut dyn Iterator<Item = i64>) -> usize {
-    let own = layout(data_type);
-    let extra =
-        if own.variadic { variadic.next().and_then(|count| usize::try_from(count).ok()).unwrap_or(0) } else { 0 };
-    let inner: Vec<_> = match data_type {
-        DataType::ListView(item) | DataType::LargeListView(item) => vec![item],
-        DataType::RunEndEncoded(ends, values) => vec![ends, values],
-        DataType::Union(fields, _) => fields.iter().map(|(_, field)| field).collect(),
-        other => tensql_core::types::children(other).iter().collect(),
-    };
-    let own = (own.buffers.len() + usize::from(own.can_contain_null_mask)).saturating_add(extra);
-    inner.into_iter().fold(own, |count, field| count.saturating_add(buffer_count(field.data_type(), variadic)))
+/// What is left of a record batch's header, which lists its arrays depth first.
+struct Contents {
+    sizes: IntoIter<usize>,
+    nodes: IntoIter<ipc::FieldNode>,
+    variadic: IntoIter<i64>,
+}
+
+impl Contents {
+    /// The bytes of the next array and its children.
+    fn bytes(&mut self, data_type: &DataType) -> Result<usize> {
+        let (own, node) = (layout(data_type), self.nodes.next().ok_or_else(damaged)?);
+        if own.can_contain_null_mask {
+            let mask = self.sizes.next().ok_or_else(damaged)?;
+            if node.null_count() != 0 && (mask as u64) < (node.length() as u64).div_ceil(8) {
+                return Err(damaged());
+            }
+        }
+        let extra = if own.variadic { self.variadic.next().ok_or_else(damaged)? as usize } else { 0 };
+        let bytes = self.sizes.by_ref().take(own.buffers.len().saturating_add(extra)).fold(0, usize::saturating_add);
+        let inner: Vec<_> = match data_type {
+            DataType::ListView(item) | DataType::LargeListView(item) => vec![item],
+            DataType::RunEndEncoded(ends, values) => vec![ends, values],
+            DataType::Union(fields, _) => fields.iter().map(|(_, field)| field).collect(),
+            other => tensql_core::types::children(other).iter().collect(),
+        };
+        inner.into_iter().try_fold(bytes, |bytes, field| Ok(bytes.saturating_add(self.bytes(field.data_type())?)))
+    }
 }
 
 impl Reader for Ipc {

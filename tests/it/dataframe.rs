@@ -161,6 +161,25 @@ async fn a_users_function_gets_row_major_elements() {
 }
 
 #[tokio::test]
+async fn names_and_labels_survive_datafusions_own_parquet() {
+    let (context, folder) = (with_table(), tempfile::tempdir().unwrap());
+    let path = folder.path().join("t.parquet").display().to_string();
+    query(
+        &context,
+        &format!("COPY (SELECT tensor_label(tensor_swap(x, 0, 1), 'lat', ['n', 's']) AS x FROM t LIMIT 1) TO '{path}'"),
+    )
+    .await;
+    query(&context, &format!("CREATE EXTERNAL TABLE by_sql STORED AS PARQUET LOCATION '{path}'")).await;
+    context.register_parquet("by_call", &path, Default::default()).await.unwrap();
+    for table in ["by_sql", "by_call", &format!("read_tensors('{path}')")] {
+        assert_eq!(
+            query(&context, &format!("SELECT x FROM {table}")).await,
+            ["int32[time=3, lat={n, s}] [[1, 4], [2, 5], [3, 6]]"]
+        );
+    }
+}
+
+#[tokio::test]
 async fn parameters_can_be_constants() {
     let frame = with_table().sql("SELECT tensor_sum(x, $1) FROM t WHERE id = 0").await.unwrap();
     assert_eq!(

@@ -28,7 +28,7 @@ impl AsyncDB for Database {
 
     async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, Message> {
         let outcome = async {
-            let frame = self.0.sql(sql).await?;
+            let frame = tensql::sql(&self.0, sql).await?;
             let types = vec![DefaultColumnType::Any; frame.schema().fields().len()];
             let rows = support::rows(frame).await?;
             Ok(if types.is_empty() { DBOutput::StatementComplete(0) } else { DBOutput::Rows { types, rows } })

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::Schema;
+use datafusion::common::DFSchema;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{DFSchema, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Cast, Expr, ExprSchemable, LogicalPlan, SubqueryAlias, TryCast, WriteOp};
 use datafusion::optimizer::AnalyzerRule;
-use tensql_core::eval::{export, import};
+use tensql_core::eval::export;
 use tensql_core::types::{ColumnType, describe};
 
+use super::insert::for_table;
 use super::unify::converted;
 use super::{concerns_tensors, map_columns, refusal, rewrite_expressions};
 use crate::engine::internal::Internal;
@@ -81,28 +81,4 @@ fn export_columns(plan: LogicalPlan) -> Result<LogicalPlan> {
         let tagged = ColumnType::occurs_in(field) && export(field).map_err(planning)?.changes();
         Ok(tagged.then(|| Internal::Export.call(vec![column])))
     })
-}
-
-/// Converts the rows of an `INSERT` to the table's types.
-fn for_table(plan: LogicalPlan, table: &Schema) -> Result<LogicalPlan> {
-    let schema = plan.schema().clone();
-    map_columns(plan, |index, field, column| {
-        let stored = &table.fields()[index];
-        if !ColumnType::occurs_in(stored) {
-            return Ok(None);
-        }
-        if has_permutation(stored) {
-            return plan_err!("cannot insert into '{}', which is stored with a permutation", stored.name());
-        }
-        let tagged = import(stored).map_err(planning)?.field;
-        let value = converted(&column, field, tagged.data_type())?.unwrap_or(column);
-        Ok(Some(Internal::Export.call(vec![value]).cast_to(stored.data_type(), &schema)?))
-    })
-}
-
-fn has_permutation(field: &arrow::datatypes::Field) -> bool {
-    match ColumnType::declared(field) {
-        Ok(Some(column)) => !column.is_row_major(),
-        _ => tensql_core::types::children(field.data_type()).iter().any(|child| has_permutation(child)),
-    }
 }

@@ -8,6 +8,7 @@
 mod finish;
 mod fuse;
 mod guard;
+mod insert;
 mod prepare;
 mod refuse;
 mod settle;
@@ -20,6 +21,7 @@ use arrow::datatypes::FieldRef;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema};
 use datafusion::error::Result;
+use datafusion::logical_expr::expr::Alias;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
@@ -94,4 +96,11 @@ fn map_columns(
         exprs.push(replacement.map_or(column, |expr| expr.alias_qualified(relation.cloned(), field.name())));
     }
     Ok(if changed { LogicalPlan::Projection(Projection::try_new(exprs, Arc::new(plan))?) } else { plan })
+}
+
+fn unaliased(expr: &mut Expr) -> &mut Expr {
+    match expr {
+        Expr::Alias(Alias { expr, .. }) => unaliased(expr),
+        other => other,
+    }
 }

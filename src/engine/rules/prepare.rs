@@ -2,24 +2,24 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::Field;
 use datafusion::common::DFSchema;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::Transformed;
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::Alias;
 use datafusion::logical_expr::{
-    BinaryExpr, DescribeTable, Expr, ExprSchemable, LogicalPlan, Operator, Values, WriteOp, lit,
+    BinaryExpr, DescribeTable, Expr, ExprSchemable, Limit, LogicalPlan, Operator, Values, lit,
 };
 use datafusion::optimizer::AnalyzerRule;
-use datafusion::scalar::ScalarValue;
+
 use tensql_core::eval::import;
 use tensql_core::types::{ColumnType, describe};
 
-use super::unify::uncast;
-use super::{concerns_tensors, fuse, map_columns, refuse, rewrite_expressions, settle, unify};
-use crate::engine::TensorExt;
+use super::insert::without_insert_casts;
+use super::{concerns_tensors, fuse, map_columns, refuse, rewrite_expressions, settle, unaliased, unify};
 use crate::engine::internal::Internal;
+use crate::engine::planners::concat_operator;
 use crate::error::planning;
 
 #[derive(Debug)]
@@ -37,12 +37,21 @@ impl AnalyzerRule for Prepare {
         if let LogicalPlan::DescribeTable(table) = plan {
             return Ok(describe_table(table));
         }
-        // DataFusion plans a bare `FROM t` as a query of no columns.
-        let plan = match plan {
-            LogicalPlan::Projection(projection) if projection.expr.is_empty() => Arc::unwrap_or_clone(projection.input),
-            other => other,
-        };
-        Ok(without_insert_casts(plan)?.transform_up_with_subqueries(|node| prepare(node).map(Transformed::yes))?.data)
+        Ok(without_insert_casts(all_columns_if_none(plan))?
+            .transform_up_with_subqueries(|node| prepare(node).map(Transformed::yes))?
+            .data)
+    }
+}
+
+/// DataFusion plans a bare `FROM t` as a query of no columns.
+fn all_columns_if_none(plan: LogicalPlan) -> LogicalPlan {
+    match plan {
+        LogicalPlan::Projection(projection) if projection.expr.is_empty() => Arc::unwrap_or_clone(projection.input),
+        LogicalPlan::Limit(limit) => LogicalPlan::Limit(Limit {
+            input: Arc::new(all_columns_if_none(Arc::unwrap_or_clone(limit.input))),
+            ..limit
+        }),
+        other => other,
     }
 }
 
@@ -106,17 +115,10 @@ fn operator_as_call(expr: Expr, schema: &DFSchema) -> Result<Expr> {
         Expr::BinaryExpr(BinaryExpr { left, op: Operator::StringConcat, right })
             if is_tensor(&left) || is_tensor(&right) =>
         {
-            left.tensor().concat(*right)
+            concat_operator(*left, *right)
         }
         other => other,
     })
-}
-
-fn unaliased(expr: &mut Expr) -> &mut Expr {
-    match expr {
-        Expr::Alias(Alias { expr, .. }) => unaliased(expr),
-        other => other,
-    }
 }
 
 /// Tags the canonical tensors among a plan's columns.
@@ -129,44 +131,6 @@ pub(in crate::engine) fn import_columns(plan: LogicalPlan) -> Result<LogicalPlan
             import(field).map_err(|error| planning(error.context(format_args!("column '{}'", field.name()))))?;
         Ok(rewrite.changes().then(|| Internal::Import.call(vec![column])))
     })
-}
-
-/// SQL casts what is inserted to the table's storage, which forgets its type. `Finish` converts it instead.
-fn without_insert_casts(mut plan: LogicalPlan) -> Result<LogicalPlan> {
-    if let LogicalPlan::Dml(dml) = &mut plan
-        && matches!(dml.op, WriteOp::Insert(_))
-        && let LogicalPlan::Projection(projection) = Arc::make_mut(&mut dml.input)
-    {
-        for (expr, field) in projection.expr.iter_mut().map(unaliased).zip(dml.target.schema().fields()) {
-            if !ColumnType::occurs_in(field) {
-                continue;
-            }
-            *expr = uncast(expr).clone();
-            if let (Expr::Column(column), LogicalPlan::Values(values)) = (&*expr, Arc::make_mut(&mut projection.input))
-            {
-                untype_values(values, values.schema.index_of_column(column)?)?;
-            }
-        }
-    }
-    Ok(plan)
-}
-
-/// Takes a column of `VALUES` back to the values as they were written, with no type until they are unified.
-fn untype_values(values: &mut Values, index: usize) -> Result<()> {
-    for row in &mut values.values {
-        while let Expr::Cast(cast) = &row[index]
-            && cast.field.data_type() == values.schema.field(index).data_type()
-        {
-            row[index] = cast.expr.as_ref().clone();
-        }
-        if uncast(&row[index]).as_literal().is_some_and(ScalarValue::is_null) {
-            row[index] = lit(ScalarValue::Null);
-        }
-    }
-    let mut fields: Vec<_> = values.schema.iter().map(|(relation, field)| (relation.cloned(), field.clone())).collect();
-    fields[index].1 = Arc::new(Field::new(fields[index].1.name(), DataType::Null, true));
-    values.schema = Arc::new(DFSchema::new_with_metadata(fields, values.schema.metadata().clone())?);
-    Ok(())
 }
 
 /// `DESCRIBE`, with tensors in their own notation.

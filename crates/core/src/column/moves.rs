@@ -77,7 +77,7 @@ pub fn resolve_slice(size: usize, [start, stop, step]: [i64; 3]) -> (usize, usiz
     let (lowest, highest) = if step < 0 { (-1, size - 1) } else { (0, size) };
     let place = |bound: i64, open: i64| match bound {
         OPEN_END => open,
-        ..0 => (bound + size).max(lowest),
+        _ if bound < 0 => (bound + size).max(lowest),
         _ => bound.min(highest),
     };
     let (first, last) = if step < 0 { (highest, lowest) } else { (lowest, highest) };

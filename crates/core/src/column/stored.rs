@@ -109,13 +109,20 @@ impl Stored {
         }
     }
 
+    pub fn has_null_element(&self, row: usize) -> bool {
+        let (start, end) = (self.extents.start(row), self.extents.start(row + 1));
+        self.values.nulls().is_some_and(|nulls| {
+            nulls.null_count() > 0 && nulls.inner().slice(start, end - start).count_set_bits() < end - start
+        })
+    }
+
     /// Refuses null elements in rows that are not null themselves.
     pub fn check_elements(&self) -> Result<()> {
-        let Some(elements) = self.values.nulls().filter(|nulls| nulls.null_count() > 0) else { return Ok(()) };
-        let (bits, span) = (elements.inner(), |row| self.extents.start(row)..self.extents.start(row + 1));
-        let has_null = |&row: &usize| bits.slice(span(row).start, span(row).len()).count_set_bits() < span(row).len();
-        let error = Error::new("a tensor has a null element; replace it with tensor_fill_null(x, value)");
-        self.valid_rows().find(has_null).map_or(Ok(()), |row| Err(error.at_row(row)))
+        if self.values.null_count() == 0 {
+            return Ok(());
+        }
+        let error = || Error::new("a tensor has a null element; replace it with tensor_fill_null(x, value)");
+        self.valid_rows().find(|&row| self.has_null_element(row)).map_or(Ok(()), |row| Err(error().at_row(row)))
     }
 
     /// The elements, with `gap` null ones in place of each null row.

@@ -12,6 +12,9 @@ use crate::column::{Lists, Rewrite, list_of, referenced_bytes};
 use crate::types::ColumnType;
 use crate::{Result, bail};
 
+/// Each group's rows, as (batch, row).
+type Located = Vec<Vec<(usize, usize)>>;
+
 /// Joins groups. It is given the kept columns of each batch, and each group's rows in order as (batch, row).
 type JoinRows = dyn Fn(&[&[ArrayRef]], &[Vec<(usize, usize)>]) -> Result<crate::column::Tensors> + Send + Sync;
 
@@ -74,7 +77,7 @@ impl Joining {
     }
 
     /// The batches that the first `count` groups refer to, and those groups as (batch, row).
-    fn locate(&self, count: usize) -> (Vec<&StructArray>, Vec<Vec<(usize, usize)>>) {
+    fn locate(&self, count: usize) -> (Vec<&StructArray>, Located) {
         let (mut batches, mut known) = (Vec::new(), HashMap::new());
         let mut groups = Vec::with_capacity(count);
         for rows in &self.groups[..count] {

@@ -38,10 +38,12 @@ pub struct FieldLayout {
     pub reason: Option<String>,
 }
 
+/// A tensor's shape in one row, or what keeps it from having one.
+pub type Shape = Result<Vec<usize>, &'static str>;
+
 /// The check of one row.
 pub struct Check<'a> {
-    /// The shape of each tensor, or `None` if it is null.
-    shapes: &'a [Option<Vec<usize>>],
+    shapes: &'a [Shape],
     variables: HashMap<&'a str, usize>,
 }
 
@@ -52,7 +54,7 @@ fn tuple<T: Display>(items: impl IntoIterator<Item = T>) -> String {
 }
 
 impl<'a> Check<'a> {
-    pub fn new(shapes: &'a [Option<Vec<usize>>]) -> Self {
+    pub fn new(shapes: &'a [Shape]) -> Self {
         Self { shapes, variables: HashMap::new() }
     }
 
@@ -111,7 +113,7 @@ impl<'a> Check<'a> {
                 .map_err(|_| "nested value is UNSTRUCTURED".to_owned()),
             Found::Tensor(index, column) => {
                 field.dtype = Some(column.tensor.dtype());
-                self.shapes[*index].clone().map(|shape| (shape, "shape")).ok_or_else(|| "is null".to_owned())
+                self.shapes[*index].clone().map(|shape| (shape, "shape")).map_err(str::to_owned)
             }
         };
         let dims: Vec<_> = node.spec.dims.iter().collect();
@@ -144,7 +146,10 @@ impl<'a> Check<'a> {
             Found::Tensor(index, column) => (*index, &column.tensor),
         };
         let mut differs = |why: String| reasons.push(format!("{} {why}", node.path));
-        let Some(shape) = &self.shapes[index] else { return differs("is null".to_owned()) };
+        let shape = match &self.shapes[index] {
+            Ok(shape) => shape,
+            Err(why) => return differs((*why).to_owned()),
+        };
         if let Content::Elements(Some(dtype)) = node.spec.content
             && dtype != tensor.dtype()
         {

@@ -119,11 +119,8 @@ unsafe fn transpose<T: Cell>(source: *const T, target: *mut T, rows: Axis, colum
                     for (line, cells) in tile.iter_mut().enumerate() {
                         *cells = at(row, column + line).0.cast::<[T; TILE]>().read();
                     }
-                    for line in 0..TILE {
-                        at(row + line, column)
-                            .1
-                            .cast::<[T; TILE]>()
-                            .write(std::array::from_fn(|cell| tile[cell][line]));
+                    for (line, row) in (row..row + TILE).enumerate() {
+                        at(row, column).1.cast::<[T; TILE]>().write(std::array::from_fn(|cell| tile[cell][line]));
                     }
                 }
             }

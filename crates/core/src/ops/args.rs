@@ -121,7 +121,9 @@ impl<'a> Args<'a> {
     pub fn integer(&self, index: usize) -> Result<Chain> {
         match self.known(index) {
             Some(Constant::Null) => Chain::scalar(&Constant::Null, DType::Int64),
-            Some(constant) => Chain::scalar(&constant.as_int()?.into(), DType::Int64),
+            Some(constant) => {
+                Chain::int(constant.as_int().map_err(|error| error.context(format_args!("'{}'", self.name(index))))?)
+            }
             None => self.integers(index, 0),
         }
     }

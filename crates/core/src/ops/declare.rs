@@ -100,7 +100,12 @@ impl Op {
         if args.len() > self.params.len() && !self.is_variadic()
             || self.params.get(args.len()).is_some_and(|param| !param.optional)
         {
-            bail!("the call has {} arguments; the form is {}", args.len(), self.signature());
+            bail!(
+                "the call has {} argument{}; the form is {}",
+                args.len(),
+                if args.len() == 1 { "" } else { "s" },
+                self.signature()
+            );
         }
         if let Some(param) = self.missing_constant(args) {
             bail!("the argument '{param}' must be a constant");

@@ -69,6 +69,7 @@ fn indices_of(tensor: &TensorType, axis: usize, wanted: &[Constant]) -> Result<V
         (Constant::Text(label), _) => by_label.get(label).copied().ok_or_else(|| {
             fault!("no label '{label}' in {described}{}", suggestion(label, labels.iter().map(String::as_str)))
         }),
+        (other, _) if other.as_int().is_err() => bail!("an index of {described} is an integer or a label, not {other}"),
         (index, Some(size)) => position_of(index.as_int()?, size, &described).map(|position| position as i64),
         (index, None) => index.as_int(),
     };

@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use super::structs::{field_along, nested_fields, struct_fields};
 use super::{Args, Bound};
 use crate::column::{Stored, list_of};
-use crate::eval::layout::{Check, FieldLayout, Found, Node};
+use crate::eval::layout::{Check, FieldLayout, Found, Node, Shape};
 use crate::types::{ColumnType, Content, Spec, describe};
 use crate::{Result, bail, suggestion};
 
@@ -64,17 +64,18 @@ impl Checker {
     }
 
     /// One result for each row that is not null. Rows with the shapes of the one before share its result.
-    fn each_row<T>(
-        &self,
-        array: &ArrayRef,
-        result: impl Fn(&[Option<Vec<usize>>]) -> T,
-    ) -> Result<Vec<Option<Arc<T>>>> {
+    fn each_row<T>(&self, array: &ArrayRef, result: impl Fn(&[Shape]) -> T) -> Result<Vec<Option<Arc<T>>>> {
         let read = |(path, column): &(Vec<usize>, ColumnType)| Stored::read(&field_along(array, path)?, column);
         let stored = self.tensors.iter().map(read).collect::<Result<Vec<_>>>()?;
         let mut last: Option<(Vec<_>, Arc<T>)> = None;
         let row = |row| {
-            let shape = |(stored, (_, column)): (&Stored, &(_, ColumnType))| {
-                stored.is_valid(row).then(|| column.order.iter().map(|&axis| stored.extents.size(row, axis)).collect())
+            let shape = |(stored, (_, column)): (&Stored, &(_, ColumnType))| match (
+                stored.is_valid(row),
+                stored.has_null_element(row),
+            ) {
+                (false, _) => Err("is null"),
+                (_, true) => Err("has a null element"),
+                _ => Ok(column.order.iter().map(|&axis| stored.extents.size(row, axis)).collect()),
             };
             let shapes: Vec<_> = array.is_valid(row).then(|| stored.iter().zip(&self.tensors).map(shape).collect())?;
             last.take_if(|(known, _)| *known != shapes);
@@ -150,7 +151,7 @@ fn check(args: &Args) -> Result<Bound> {
     let fail = move |reasons: &str| crate::fault!("{described} does not match the spec: {reasons}");
     // Where the types fix every shape, no row need be seen.
     if let Some(shapes) =
-        checker.tensors.iter().map(|(_, column)| column.tensor.fixed_shape().map(Some)).collect::<Option<Vec<_>>>()
+        checker.tensors.iter().map(|(_, column)| column.tensor.fixed_shape().map(Ok)).collect::<Option<Vec<_>>>()
     {
         let mut reasons = Vec::new();
         Check::new(&shapes).differences(&checker.root, &[], &mut reasons);

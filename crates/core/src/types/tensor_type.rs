@@ -136,10 +136,16 @@ impl TensorType {
 
     /// Checks one row's shape against the sizes that are fixed.
     pub fn check_shape(&self, shape: &[usize]) -> Result<()> {
-        if self.dims.iter().zip(shape).any(|(dim, &size)| dim.size.is_some_and(|fixed| fixed != size)) {
-            bail!("a row of shape {shape:?} disagrees with its type, {self}");
-        }
-        Ok(())
+        let Some((dim, size)) =
+            self.dims.iter().zip(shape).find(|(dim, size)| dim.size.is_some_and(|fixed| fixed != **size))
+        else {
+            return Ok(());
+        };
+        let hint = dim
+            .labels
+            .as_ref()
+            .map_or_else(String::new, |labels| format!(": it needs {size} labels, not {}", labels.len()));
+        bail!("a row of shape {shape:?} disagrees with its type, {self}{hint}")
     }
 
     /// The axes that have labels.
@@ -163,7 +169,7 @@ impl TensorType {
     pub fn edit(&self, change: impl FnOnce(&mut Vec<Dim>)) -> Result<Self> {
         let mut dims = self.dims.clone();
         change(&mut dims);
-        Self::new(self.dtype, dims)
+        Self::new(self.dtype, dims).map_err(|error| fault!("{error}, in a result made from {self}"))
     }
 
     /// The type with just these distinct axes, in this order.
