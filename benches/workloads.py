@@ -17,6 +17,9 @@ from torch.nn.utils.rnn import pad_sequence
 datasets.disable_progress_bars()
 warnings.filterwarnings("ignore", message="The given NumPy array is not writable")
 
+# Its threads last from round to round, as torch's do. Each round opens the store and plans the query anew.
+SESSION = tensql.Session()
+
 Contender = Callable[[], Iterator[torch.Tensor]]
 
 
@@ -45,9 +48,8 @@ def random_rows(count: int, lengths: tuple[int, int], inner: tuple[int, ...]) ->
 
 
 def our_batches(path: str, size: int, col_cfg: str | None = None) -> Iterator[torch.Tensor]:
-    session = tensql.Session()
-    session.register("store", path, col_cfg)
-    for batch in session.sql("SELECT x FROM store").batches(size, "torch"):
+    SESSION.register("store", path, col_cfg)
+    for batch in SESSION.sql("SELECT x FROM store").batches(size, "torch"):
         yield batch["x"]
 
 

@@ -1,6 +1,7 @@
 //! Turns rows into what a batch holds: padded arrays, dicts and lists. Each element is copied once, here.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef, AsArray};
 
@@ -42,25 +43,22 @@ impl Stack {
         Ok(Self { column, collate, fill })
     }
 
-    fn batch(&self, parts: &[ArrayRef]) -> Result<Dense> {
-        if parts.iter().any(|part| part.null_count() > 0) {
+    fn batch<'a>(&self, parts: impl Iterator<Item = (&'a Tensors, Range<usize>)>) -> Result<Dense> {
+        let pieces: Vec<_> = parts.map(|(tensors, rows)| Piece { tensors, fill: &self.fill, rows }).collect();
+        if pieces.iter().any(|piece| {
+            piece.tensors.rows().has_nulls() && !piece.rows.clone().all(|row| piece.tensors.rows().is_valid(row))
+        }) {
             bail!(
                 "a row is null, and an array has no place for that; filter with WHERE … IS NOT NULL, or use coalesce"
             );
         }
-        let parts = parts.iter().map(|part| Tensors::read(part, &self.column)).collect::<Result<Vec<_>>>()?;
-        let pieces = parts.iter().map(|tensors| Piece { tensors, fill: &self.fill, rows: 0..tensors.rows().len });
-        Dense::new(self.collate.run(&[pieces.collect()])?)
+        Dense::new(self.collate.run(&[pieces])?)
     }
 
     pub fn each_row(&self, array: &ArrayRef) -> Result<Vec<Option<Dense>>> {
         let tensors = Tensors::read(array, &self.column)?;
         let one = |row| {
-            let mut dense = Dense::new(self.collate.run(&[vec![Piece {
-                tensors: &tensors,
-                fill: &self.fill,
-                rows: row..row + 1,
-            }]])?)?;
+            let mut dense = self.batch(std::iter::once((&tensors, row..row + 1)))?;
             dense.shape.remove(0);
             Ok(dense)
         };
@@ -85,7 +83,11 @@ pub fn unpadded(field: &Field, parts: &[ArrayRef]) -> Result<Option<Dense>> {
         }
     }
     shapes.dedup();
-    (shapes.len() == 1).then(|| Stack::new(column, None, Side::Right)?.batch(parts)).transpose()
+    if shapes.len() > 1 {
+        return Ok(None);
+    }
+    let parts = parts.iter().map(|part| Tensors::read(part, &column)).collect::<Result<Vec<_>>>()?;
+    Stack::new(column, None, Side::Right)?.batch(parts.iter().map(|tensors| (tensors, 0..tensors.rows().len))).map(Some)
 }
 
 /// How a column appears in a batch.
@@ -94,6 +96,13 @@ pub enum Format {
     Dict(Vec<(String, Format)>),
     /// A Python list, with an object for each row.
     List(Field),
+}
+
+/// A column that is ready to have batches cut from it.
+pub enum Loaded {
+    Tensors(Tensors),
+    Fields(Vec<Loaded>),
+    Plain(ArrayRef),
 }
 
 /// A column of a batch, complete but for the part that needs the GIL.
@@ -130,20 +139,49 @@ impl Format {
         }
     }
 
-    /// The value of the rows of `parts`, one part after another.
-    pub fn apply(&self, parts: &[ArrayRef]) -> Result<Value> {
+    /// Reads a column once, for all the batches that have rows of it.
+    pub fn load(&self, array: &ArrayRef) -> Result<Loaded> {
         Ok(match self {
-            Self::Array(stack) => Value::Array(stack.batch(parts)?),
+            Self::Array(stack) => Loaded::Tensors(Tensors::read(array, &stack.column)?),
+            Self::List(_) => Loaded::Plain(array.clone()),
+            Self::Dict(entries) => {
+                let entry = |((name, format), column): (&(String, Self), &ArrayRef)| {
+                    format
+                        .load(&with_nulls(column, array.nulls())?)
+                        .map_err(|error| error.context(format_args!("'{name}'")))
+                };
+                Loaded::Fields(entries.iter().zip(array.as_struct().columns()).map(entry).collect::<Result<_>>()?)
+            }
+        })
+    }
+
+    /// The value of some rows of columns that this format loaded, one part after another.
+    pub fn apply(&self, parts: &[(&Loaded, Range<usize>)]) -> Result<Value> {
+        const OTHER: &str = "a column was loaded by another format";
+        Ok(match self {
+            Self::Array(stack) => Value::Array(stack.batch(parts.iter().map(|(loaded, rows)| match loaded {
+                Loaded::Tensors(tensors) => (tensors, rows.clone()),
+                _ => unreachable!("{OTHER}"),
+            }))?),
             Self::List(field) => {
-                Value::List(parts.iter().map(|part| Objects::new(field, part)).collect::<Result<_>>()?)
+                let objects = parts.iter().map(|(loaded, rows)| match loaded {
+                    Loaded::Plain(array) => Objects::new(field, &array.slice(rows.start, rows.len())),
+                    _ => unreachable!("{OTHER}"),
+                });
+                Value::List(objects.collect::<Result<_>>()?)
             }
             Self::Dict(entries) => {
                 let entry = |(index, (name, format)): (usize, &(String, Self))| {
-                    let parts = parts
-                        .iter()
-                        .map(|part| with_nulls(part.as_struct().column(index), part.nulls()))
-                        .collect::<Result<Vec<_>>>()?;
-                    Ok((name.clone(), format.apply(&parts).map_err(|error| error.context(format_args!("'{name}'")))?))
+                    let parts = parts.iter().map(|(loaded, rows)| match loaded {
+                        Loaded::Fields(fields) => (&fields[index], rows.clone()),
+                        _ => unreachable!("{OTHER}"),
+                    });
+                    Ok((
+                        name.clone(),
+                        format
+                            .apply(&parts.collect::<Vec<_>>())
+                            .map_err(|error| error.context(format_args!("'{name}'")))?,
+                    ))
                 };
                 Value::Dict(entries.iter().enumerate().map(entry).collect::<Result<_>>()?)
             }

@@ -1,24 +1,40 @@
 //! Cuts a query's rows into batches, and formats the next few on all threads while Python works.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow::array::{Array, ArrayRef, StructArray};
+use arrow::array::{ArrayRef, StructArray};
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SendableRecordBatchStream;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use pyo3::prelude::*;
-use tokio::sync::mpsc;
+use tensql_core::column::referenced_bytes;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use crate::format::{Format, Value};
+use crate::format::{Format, Loaded, Value};
 use crate::runtime::Runtime;
 
-/// The rows of one batch, as slices of the query's own batches.
-type Parts = Vec<ArrayRef>;
+/// How far each thread may work ahead of Python, in the bytes of the rows and in jobs. With less, threads wait for
+/// each other to wake. A job larger than this still gets a thread.
+const BYTES_AHEAD: usize = 32 << 20;
+const JOBS_AHEAD: usize = 16;
+
+/// Some rows of one of the query's own batches.
+struct Part {
+    loaded: Arc<Loaded>,
+    rows: Range<usize>,
+    bytes: usize,
+}
+
+/// The rows of one batch.
+type Parts = Vec<Part>;
+
+/// Formats the batches that one of the query's batches completed. Its permit holds their share of [`BYTES_AHEAD`].
+type Job = (SpawnedTask<Vec<Result<Value>>>, OwnedSemaphorePermit);
 
 struct Queue {
-    /// Each message holds the batches that one of the query's batches completed.
-    receiver: mpsc::Receiver<Vec<Result<Value>>>,
+    jobs: mpsc::Receiver<Job>,
     ready: std::vec::IntoIter<Result<Value>>,
     /// Dropping it stops the query.
     producer: Option<SpawnedTask<Result<()>>>,
@@ -40,55 +56,81 @@ impl Loader {
         drop_last: bool,
         wrap: Py<PyAny>,
     ) -> Self {
-        let (sender, receiver) = mpsc::channel(1);
-        let (format, ahead) = (Arc::new(format), runtime.handle.metrics().num_workers() + 1);
-        let format_all = move |batches: Result<Vec<Parts>>| {
-            let format = format.clone();
-            let apply = move |parts: &Parts| {
-                format.apply(parts).map_err(|error| DataFusionError::Execution(format!("column {error}")))
-            };
-            SpawnedTask::spawn(async move {
-                batches.map_or_else(|error| vec![Err(error)], |batches| batches.iter().map(apply).collect())
-            })
-        };
+        let threads = runtime.handle.metrics().num_workers();
+        let (sender, jobs) = mpsc::channel(JOBS_AHEAD * threads);
+        let format = Arc::new(format);
         let producer = {
             let _inside = runtime.handle.enter();
-            SpawnedTask::spawn(async move {
-                let mut formatted = cut(rows, size, drop_last).map(format_all).buffered(ahead).boxed();
-                while let Some(values) = formatted.try_next().await.map_err(joined)?
-                    && sender.send(values).await.is_ok()
-                {}
-                Ok(())
-            })
+            SpawnedTask::spawn(start_jobs(cut(rows, format.clone(), size, drop_last), format, threads, sender))
         };
         Self {
-            queue: Mutex::new(Some(Queue { receiver, ready: Vec::new().into_iter(), producer: Some(producer) })),
+            queue: Mutex::new(Some(Queue { jobs, ready: Vec::new().into_iter(), producer: Some(producer) })),
             wrap,
             runtime,
         }
     }
 }
 
+async fn start_jobs(
+    batches: impl Stream<Item = Result<Vec<Parts>>>,
+    format: Arc<Format>,
+    threads: usize,
+    jobs: mpsc::Sender<Job>,
+) -> Result<()> {
+    let (mut batches, budget) = (std::pin::pin!(batches), Arc::new(Semaphore::new(BYTES_AHEAD * (threads + 1))));
+    while let Some(batches) = batches.try_next().await? {
+        if batches.is_empty() {
+            continue;
+        }
+        let bytes = batches.iter().flatten().map(|part| part.bytes).sum::<usize>().min(BYTES_AHEAD);
+        let (Ok(permit), Ok(slot)) = (budget.clone().acquire_many_owned(bytes as u32).await, jobs.reserve().await)
+        else {
+            break;
+        };
+        let format = format.clone();
+        let apply = move |parts: &Parts| {
+            format
+                .apply(&parts.iter().map(|part| (&*part.loaded, part.rows.clone())).collect::<Vec<_>>())
+                .map_err(in_column)
+        };
+        slot.send((SpawnedTask::spawn(async move { batches.iter().map(apply).collect() }), permit));
+    }
+    Ok(())
+}
+
 fn joined(error: tokio::task::JoinError) -> DataFusionError {
     DataFusionError::ExecutionJoin(Box::new(error))
 }
 
-fn cut(rows: SendableRecordBatchStream, size: usize, drop_last: bool) -> impl Stream<Item = Result<Vec<Parts>>> {
+/// The format's messages start with a column's name.
+fn in_column(error: tensql_core::Error) -> DataFusionError {
+    DataFusionError::Execution(format!("column {error}"))
+}
+
+/// For each of the query's batches, those of `size` rows that it completes.
+fn cut(
+    rows: SendableRecordBatchStream,
+    format: Arc<Format>,
+    size: usize,
+    drop_last: bool,
+) -> impl Stream<Item = Result<Vec<Parts>>> {
     let (mut open, mut filled) = (Parts::new(), 0);
-    rows.map_ok(Some).chain(stream::iter([Ok(None)])).map_ok(move |rows| {
-        let Some(rows) = rows.map(StructArray::from) else {
-            return if filled > 0 && !drop_last { vec![std::mem::take(&mut open)] } else { Vec::new() };
+    rows.map_ok(Some).chain(stream::iter([Ok(None)])).map(move |batch| {
+        let Some(batch) = batch?.map(|batch| Arc::new(StructArray::from(batch)) as ArrayRef) else {
+            return Ok(if filled > 0 && !drop_last { vec![std::mem::take(&mut open)] } else { Vec::new() });
         };
+        let (loaded, row_bytes) =
+            (Arc::new(format.load(&batch).map_err(in_column)?), referenced_bytes(&batch) / batch.len().max(1));
         let (mut complete, mut start) = (Vec::new(), 0);
-        while start < rows.len() {
-            let len = (size - filled).min(rows.len() - start);
-            open.push(Arc::new(rows.slice(start, len)));
+        while start < batch.len() {
+            let len = (size - filled).min(batch.len() - start);
+            open.push(Part { loaded: loaded.clone(), rows: start..start + len, bytes: len * row_bytes });
             (start, filled) = (start + len, (filled + len) % size);
             if filled == 0 {
                 complete.push(std::mem::take(&mut open));
             }
         }
-        complete
+        Ok(complete)
     })
 }
 
@@ -98,8 +140,8 @@ impl Queue {
             if let Some(value) = self.ready.next() {
                 return value.map(Some);
             }
-            match self.receiver.recv().await {
-                Some(values) => self.ready = values.into_iter(),
+            match self.jobs.recv().await {
+                Some((job, _permit)) => self.ready = job.await.map_err(joined)?.into_iter(),
                 // A producer that failed closes the channel as one that finished does.
                 None => match self.producer.take() {
                     Some(producer) => return producer.await.map_err(joined)?.map(|()| None),

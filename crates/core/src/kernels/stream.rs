@@ -66,7 +66,9 @@ unsafe fn stream_line(source: *const u8, target: *mut u8) {
     // SAFETY: as the caller promises; and every x86-64 processor has SSE2.
     #[cfg(target_arch = "x86_64")]
     unsafe {
-        use std::arch::x86_64::{_mm_loadu_si128, _mm_stream_si128};
+        use std::arch::x86_64::{_MM_HINT_NTA, _mm_loadu_si128, _mm_prefetch, _mm_stream_si128};
+        // The processor's own prefetcher stops at each page. A prefetch of any address is harmless.
+        _mm_prefetch::<_MM_HINT_NTA>(source.wrapping_add(32 * LINE).cast());
         for part in (0..LINE).step_by(16) {
             _mm_stream_si128(target.add(part).cast(), _mm_loadu_si128(source.add(part).cast()));
         }
