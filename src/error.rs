@@ -60,8 +60,9 @@ fn explain_tags(mut message: String) -> String {
     if tensors.is_empty() {
         return message;
     }
-    // What follows is a list of the function's signatures, none of which takes a tensor.
-    let cause = message.split(" No function matches").next().unwrap_or_default().trim_end_matches('.');
+    // What follows is a list of signatures that take no tensor, or a plea to report a bug that is none.
+    let end = [" No function matches", "\nThis issue was likely"].iter().filter_map(|rest| message.find(rest)).min();
+    let cause = message[..end.unwrap_or(message.len())].trim_end_matches('.');
     let function =
         message.split_once("argument types '").and_then(|(_, call)| call.split_once('(')).map_or("", |(name, _)| name);
     let hint = match &tensors[..] {
@@ -74,5 +75,5 @@ fn explain_tags(mut message: String) -> String {
             several.join(" with ")
         ),
     };
-    format!("{}; {hint}", cause.replace("Execution error: ", ""))
+    format!("{}; {hint}", cause.replace("Execution error: ", "").replace("Internal error: ", ""))
 }

@@ -10,8 +10,8 @@ use datafusion::optimizer::AnalyzerRule;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 
 use crate::engine::{
-    AdoptMemoryTables, FindTable, Finish, Guard, KeepOrder, Prepare, PruneUnbatch, Relations, SizeBatches,
-    TensorSyntax, aggregate_udf, keep_tagged, scalar_udf, shielded,
+    AdoptMemoryTables, FindTable, Finish, Guard, GuardFilters, KeepOrder, Prepare, PruneUnbatch, Relations,
+    SizeBatches, TensorSyntax, aggregate_udf, keep_tagged, scalar_udf, shielded,
 };
 use crate::store::{ReadTensors, StoredAsTensors};
 
@@ -44,6 +44,7 @@ pub fn register(context: &SessionContext) -> Result<()> {
     let state = builder
         .with_optimizer_rule(Arc::new(PruneUnbatch))
         .with_optimizer_rule(Arc::new(Guard))
+        .with_physical_optimizer_rule(Arc::new(GuardFilters))
         .with_physical_optimizer_rule(Arc::new(KeepOrder))
         .with_physical_optimizer_rule(Arc::new(SizeBatches))
         .with_table_factory("TENSORS".to_owned(), Arc::new(StoredAsTensors))

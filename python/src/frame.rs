@@ -105,6 +105,6 @@ impl Frame {
         let padding = Padding { fill, fills, side: side.parse().map_err(raise_core)? };
         let batches = runtime.wait(this.py(), async { with_tagged_results(frame)?.execute_stream().await })?;
         let format = Format::of_batch(&batches.schema(), &padding).map_err(raise_core)?;
-        Ok(Loader::start(runtime.clone(), batches, format, size, drop_last, wrap))
+        Loader::start(runtime.clone(), batches, format, size, drop_last, wrap.into_bound(this.py()))
     }
 }

@@ -45,6 +45,7 @@ pub struct Loader {
     queue: Mutex<Option<Queue>>,
     wrap: Py<PyAny>,
     runtime: Arc<Runtime>,
+    process: u32,
 }
 
 impl Loader {
@@ -54,20 +55,18 @@ impl Loader {
         format: Format,
         size: usize,
         drop_last: bool,
-        wrap: Py<PyAny>,
-    ) -> Self {
-        let threads = runtime.handle.metrics().num_workers();
+        wrap: Bound<PyAny>,
+    ) -> PyResult<Self> {
+        let handle = runtime.handle(wrap.py())?;
+        let threads = handle.metrics().num_workers();
         let (sender, jobs) = mpsc::channel(JOBS_AHEAD * threads);
         let format = Arc::new(format);
         let producer = {
-            let _inside = runtime.handle.enter();
+            let _inside = handle.enter();
             SpawnedTask::spawn(start_jobs(cut(rows, format.clone(), size, drop_last), format, threads, sender))
         };
-        Self {
-            queue: Mutex::new(Some(Queue { jobs, ready: Vec::new().into_iter(), producer: Some(producer) })),
-            wrap,
-            runtime,
-        }
+        let queue = Mutex::new(Some(Queue { jobs, ready: Vec::new().into_iter(), producer: Some(producer) }));
+        Ok(Self { queue, wrap: wrap.unbind(), runtime, process: std::process::id() })
     }
 }
 
@@ -159,6 +158,11 @@ impl Loader {
     }
 
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        if self.process != std::process::id() {
+            return Err(crate::Error::new_err(
+                "these batches were started before a fork; call batches() in the worker",
+            ));
+        }
         let slot = || self.queue.lock().unwrap_or_else(PoisonError::into_inner);
         // The queue is put back only after a good batch, so that nothing follows an error as if it were whole.
         let Some(mut queue) = slot().take() else {

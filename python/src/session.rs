@@ -30,7 +30,7 @@ impl Session {
         let memory_limit = memory_limit.map(parse_bytes).transpose().map_err(Error::new_err)?;
         Ok(Self {
             context: new_context(threads, memory_limit).map_err(raise)?,
-            runtime: Arc::new(Runtime::new(threads)?),
+            runtime: Arc::new(Runtime::new(threads)),
         })
     }
 

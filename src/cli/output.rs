@@ -50,6 +50,10 @@ fn rows(
 }
 
 async fn print_json(out: &mut impl Write, batches: &mut SendableRecordBatchStream) -> Result<()> {
+    let (schema, mut names) = (batches.schema(), std::collections::HashSet::new());
+    if let Some(repeated) = schema.fields().iter().find(|field| !names.insert(field.name())) {
+        return datafusion::common::exec_err!("two columns are called '{}'; rename one with AS", repeated.name());
+    }
     let members = |field: &Field, column: &ArrayRef| {
         let name = serde_json::Value::from(field.name().as_str());
         Ok(render_column(field, column, Detail::Json)?.iter().map(|value| format!("{name}: {value}")).collect())

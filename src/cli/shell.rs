@@ -38,6 +38,7 @@ pub(super) fn run(runtime: &Runtime, context: &SessionContext, format: Format) -
             "\\f" if text.is_empty() => {
                 tensql_core::ops::all().for_each(|op| println!("{}\n   {}", op.signature(), op.doc))
             }
+            other if text.is_empty() && other.starts_with('\\') => println!("no such command\n{HELP}"),
             _ => text += &format!("{line}\n"),
         }
         if is_complete(&text) {

@@ -14,7 +14,7 @@ mod unbatch;
 
 pub use builder::{DataFusion, TensorExt};
 pub(crate) use constants::constant_of;
-pub(crate) use physical::{AdoptMemoryTables, KeepOrder, SizeBatches, passes_rows_on};
+pub(crate) use physical::{AdoptMemoryTables, GuardFilters, KeepOrder, SizeBatches, passes_rows_on};
 pub(crate) use planners::{Relations, TensorSyntax};
 pub(crate) use rules::{Finish, Guard, Prepare, keep_tagged, shielded};
 pub(crate) use udaf::aggregate_udf;

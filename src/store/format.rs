@@ -127,6 +127,15 @@ fn formatted(column: ColumnType, settings: &Settings) -> Result<Chain> {
     }
     let mut tensor =
         settings.dims.as_ref().map_or_else(|| Ok(chain.tensor.clone()), |dims| chain.tensor.named(dims))?;
+    let moved = |(axis, dim): (usize, &Dim)| {
+        dim.name.as_deref().and_then(|name| tensor.position(name)).is_some_and(|other| other != axis)
+    };
+    if chain.tensor.dims().iter().enumerate().any(moved) {
+        bail!(
+            "col_cfg would call the dimensions of {} {tensor}; was the column formatted before it was stored?",
+            chain.tensor
+        );
+    }
     for (dim, labels) in settings.labels.iter().flatten() {
         let position = dim.parse().ok().filter(|_| tensor.position(dim).is_none()).map(Constant::Int);
         tensor = tensor.labelled(tensor.axis(&position.unwrap_or_else(|| dim.as_str().into()))?, labels.clone())?;

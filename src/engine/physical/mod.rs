@@ -1,8 +1,10 @@
-//! Physical rules: stored order, and batches sized by bytes.
+//! Physical rules: stored order, guarded filters, and batches sized by bytes.
 
 mod batch_size;
+mod guarded_filters;
 mod keep_order;
 mod ordered_merge;
 
 pub(crate) use batch_size::{SizeBatches, passes_rows_on};
+pub(crate) use guarded_filters::GuardFilters;
 pub(crate) use keep_order::{AdoptMemoryTables, KeepOrder};

@@ -50,6 +50,12 @@ fn matched_axes(tensor: &TensorType, left: &[Group]) -> Result<Vec<usize>> {
     }
     let by_name: Vec<_> =
         left.iter().map(|group| tensor.position(&group.names.join("_")).filter(|_| !group.is_ellipsis())).collect();
+    let own = || tensor.dims().iter().filter_map(|dim| dim.name.as_deref());
+    for name in left.iter().zip(&by_name).filter(|(_, axis)| axis.is_none()).map(|(group, _)| group.names.join("_")) {
+        if let Some(known) = own().find(|known| known.to_lowercase() == name.to_lowercase() && name != ELLIPSIS) {
+            bail!("no dimension '{name}'; did you mean '{known}'?");
+        }
+    }
     let mut unmatched = (0..tensor.rank()).filter(|axis| !by_name.contains(&Some(*axis)));
     let mut order = Vec::new();
     for (group, named) in left.iter().zip(&by_name) {
@@ -60,10 +66,7 @@ fn matched_axes(tensor: &TensorType, left: &[Group]) -> Result<Vec<usize>> {
             && by_name.iter().any(Option::is_some)
             && tensor.dims()[order[order.len() - 1]].name.is_some()
         {
-            bail!(
-                "no dimension '{name}'{}",
-                suggestion(name, tensor.dims().iter().filter_map(|dim| dim.name.as_deref()))
-            );
+            bail!("no dimension '{name}'{}", suggestion(name, own()));
         }
     }
     if let Some(repeated) = (0..order.len()).find(|&position| order[..position].contains(&order[position])) {

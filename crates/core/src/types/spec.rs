@@ -84,7 +84,9 @@ fn dim(parser: &mut Parser) -> Result<DimSpec> {
     let before_size = if name.is_some() { parser.rest } else { start };
     parser.rest = before_size;
     if before_size.trim_start().starts_with(|c: char| c.is_alphabetic() || matches!(c, '_' | '"')) {
-        return Ok(DimSpec { name, variable: Some(parser.word("a name")?), ..DimSpec::default() });
+        // These are how other tools write "any size"; as variables they would make every such size equal.
+        let variable = Some(parser.word("a name")?).filter(|word| !matches!(word.as_str(), "_" | "None" | "null"));
+        return Ok(DimSpec { name, variable, ..DimSpec::default() });
     }
     parser.rest = start;
     let dim = parser.dim()?;

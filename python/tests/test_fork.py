@@ -1,0 +1,47 @@
+"""A session that was used before a fork, as torch's DataLoader does with workers."""
+
+import multiprocessing
+
+import pyarrow as pa
+import pytest
+
+import tensql
+
+
+def in_child(function):
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe()
+
+    def report():
+        try:
+            sender.send(function())
+        except tensql.Error as error:
+            sender.send(str(error))
+
+    child = context.Process(target=report)
+    child.start()
+    try:
+        assert receiver.poll(60), "the child hangs"
+        return receiver.recv()
+    finally:
+        child.kill()
+        child.join()
+
+
+@pytest.fixture
+def frame():
+    session = tensql.Session()
+    session.register("t", pa.table({"x": [[1], [2, 3]]}))
+    return session.sql("SELECT x FROM t")
+
+
+def test_batches_run_in_a_child(frame):
+    def first_batch():
+        return next(frame.batches(2))["x"].tolist()
+
+    assert [first_batch(), in_child(first_batch), first_batch()] == [[[1, 0], [2, 3]]] * 3
+
+
+def test_batches_that_were_started_before_the_fork_say_so(frame):
+    batches = frame.batches(1)
+    assert "call batches() in the worker" in in_child(lambda: next(batches))
