@@ -284,7 +284,7 @@ def test_an_optional_column_may_be_absent(select, setting):
         ("x: {pad_value: 0.5}", ["column 'x'", "pad_value", "int64 cannot hold the value 0.5"]),
         ("x: 1", ["column 'x'", "expected a mapping of settings"]),
         ("- x\n- text", ["expected a mapping from columns"]),
-        ("x: {dyn_dim: 1}\nx: {dyn_dim: 2}", ["duplicate"]),
+        ("x: {dyn_dim: 1}\nx: {dyn_dim: 2}", ["repeated"]),
         ("x:\n  dims: [a, b", ["line 2"]),
         ("x: !!python/object:builtins.dict {}", ["python/object"]),
     ],

@@ -4,7 +4,6 @@ import multiprocessing
 
 import pyarrow as pa
 import pytest
-
 import tensql
 
 
