@@ -127,10 +127,7 @@ fn formatted(column: ColumnType, settings: &Settings) -> Result<Chain> {
     }
     let mut tensor =
         settings.dims.as_ref().map_or_else(|| Ok(chain.tensor.clone()), |dims| chain.tensor.named(dims))?;
-    let moved = |(axis, dim): (usize, &Dim)| {
-        dim.name.as_deref().and_then(|name| tensor.position(name)).is_some_and(|other| other != axis)
-    };
-    if chain.tensor.dims().iter().enumerate().any(moved) {
+    if chain.tensor.axis_moved_in(&tensor).is_some() {
         bail!(
             "col_cfg would call the dimensions of {} {tensor}; was the column formatted before it was stored?",
             chain.tensor

@@ -47,7 +47,7 @@ impl PhysicalOptimizerRule for AdoptMemoryTables {
             let Some(source) = source.filter(|source| source.sort_information().is_empty()) else {
                 return Ok(Transformed::no(node));
             };
-            if !source.original_schema().fields().iter().any(|field| ColumnType::occurs_in(field)) {
+            if !ColumnType::occurs_among(source.original_schema().fields()) {
                 return Ok(Transformed::no(node));
             }
             let scan = ScanExec::of_batches(
@@ -119,15 +119,16 @@ fn pipeline(plan: &Plan) -> Result<Option<Plan>> {
         || plan.is::<UnnestExec>()
         || plan.is::<LocalLimitExec>();
     let mut children: Vec<_> = plan.children().into_iter().cloned().collect();
-    let input = match () {
-        () if !row_by_row && !plan.is::<GlobalLimitExec>() && !plan.is::<ScalarSubqueryExec>() => None,
-        () if needs_one_partition => merged_in_order(&children[0])?,
-        () => pipeline(&children[0])?,
+    let input = if !row_by_row && !plan.is::<GlobalLimitExec>() && !plan.is::<ScalarSubqueryExec>() {
+        None
+    } else if needs_one_partition {
+        merged_in_order(&children[0])?
+    } else {
+        pipeline(&children[0])?
     };
     let Some(input) = input else {
         // DataFusion would deal out the rows of a sort to export their tensors, and never put them back in order.
-        let is_ours =
-            plan.is::<OrderedMergeExec>() || plan.schema().fields().iter().any(|field| ColumnType::occurs_in(field));
+        let is_ours = plan.is::<OrderedMergeExec>() || ColumnType::occurs_among(plan.schema().fields());
         return Ok(Some(plan.clone()).filter(|plan| is_ours && plan.output_partitioning().partition_count() == 1));
     };
     children[0] = input;

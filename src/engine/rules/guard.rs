@@ -42,7 +42,7 @@ impl OptimizerRule for Guard {
 
 /// `EXECUTE` casts each value to the storage that its parameter was given, which would relabel a tensor.
 fn check_parameters(plan: &LogicalPlan) -> Result<()> {
-    let into_tensors = matches!(plan, LogicalPlan::Dml(dml) if dml.target.schema().fields().iter().any(|field| ColumnType::occurs_in(field)));
+    let into_tensors = matches!(plan, LogicalPlan::Dml(dml) if ColumnType::occurs_among(dml.target.schema().fields()));
     let check = |expr: &Expr| match expr {
         Expr::Placeholder(Placeholder { id, field: Some(field) })
             if ColumnType::occurs_in(field) || into_tensors && field.data_type().is_nested() =>

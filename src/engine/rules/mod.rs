@@ -35,8 +35,6 @@ pub(super) use refuse::refusal;
 pub(crate) use shield::shielded;
 pub(super) use unify::unify;
 
-use super::udf::TensorUdf;
-
 /// Whether a plan has any tensor or any of our functions. Plans without are left exactly as they are.
 fn concerns_tensors(plan: &LogicalPlan) -> Result<bool> {
     let mut found = false;
@@ -46,7 +44,7 @@ fn concerns_tensors(plan: &LogicalPlan) -> Result<bool> {
             LogicalPlan::DescribeTable(describe) => describe.schema.clone(),
             _ => node.schema().inner().clone(),
         };
-        found |= own.fields().iter().any(|field| ColumnType::occurs_in(field));
+        found |= ColumnType::occurs_among(own.fields());
         node.apply_expressions(|expr| {
             found = found || expr.exists(|expr| Ok(settle::is_ours(expr) || is_tensor_literal(expr)))?;
             Ok(TreeNodeRecursion::Continue)
@@ -58,10 +56,6 @@ fn concerns_tensors(plan: &LogicalPlan) -> Result<bool> {
 
 fn is_tensor_literal(expr: &Expr) -> bool {
     matches!(expr, Expr::Literal(value, _) if ColumnType::is_tagged(&value.data_type()))
-}
-
-fn is_our_udf(udf: &datafusion::logical_expr::ScalarUDF) -> bool {
-    TensorUdf::of(udf).is_some()
 }
 
 /// Rewrites a node's expressions from the leaves up, and keeps the names of its columns.

@@ -163,7 +163,7 @@ pub(super) fn check_plan(plan: &LogicalPlan) -> Result<()> {
         }
         LogicalPlan::Dml(dml)
             if matches!(dml.op, WriteOp::Update | WriteOp::MergeInto(_))
-                && dml.target.schema().fields().iter().any(|field| ColumnType::occurs_in(field)) =>
+                && ColumnType::occurs_among(dml.target.schema().fields()) =>
         {
             plan_err!(
                 "'{}' has tensor columns, so it cannot be updated in place; use CREATE OR REPLACE TABLE … AS SELECT",

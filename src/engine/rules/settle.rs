@@ -16,7 +16,7 @@ use crate::engine::udf::TensorUdf;
 
 pub(super) fn is_ours(expr: &Expr) -> bool {
     match expr {
-        Expr::ScalarFunction(call) => super::is_our_udf(&call.func),
+        Expr::ScalarFunction(call) => TensorUdf::of(&call.func).is_some(),
         Expr::AggregateFunction(call) => TensorUdaf::of(&call.func).is_some(),
         Expr::WindowFunction(call) => {
             matches!(&call.fun, WindowFunctionDefinition::AggregateUDF(udaf) if TensorUdaf::of(udaf).is_some())

@@ -33,7 +33,7 @@ impl OptimizerRule for Shielded {
     }
 
     fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        if plan.exists(|node| Ok(node.schema().fields().iter().any(|field| ColumnType::occurs_in(field))))? {
+        if plan.exists(|node| Ok(ColumnType::occurs_among(node.schema().fields())))? {
             return Ok(Transformed::no(plan));
         }
         self.0.rewrite(plan, config)

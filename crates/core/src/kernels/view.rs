@@ -32,6 +32,7 @@ impl View {
     }
 
     /// The element at `offset`, repeated to fill `shape`.
+    #[cfg(test)]
     pub fn repeated(offset: isize, shape: &[usize]) -> Self {
         Self { offset, strides: [0; MAX_AXES], ..Self::dense(0, shape.iter().copied()) }
     }

@@ -96,10 +96,7 @@ fn like(args: &Args, leading: &[Dim]) -> Result<Bound> {
         Some(order) => values.permute(order),
         None => values,
     };
-    let moved = |(axis, dim): &(usize, &Dim)| {
-        dim.name.as_deref().and_then(|name| model.position(name)).is_some_and(|other| other != *axis)
-    };
-    if let Some((axis, _)) = values.tensor.dims().iter().enumerate().find(moved) {
+    if let Some(axis) = values.tensor.axis_moved_in(&model) {
         bail!(
             "{} stands elsewhere in {model}; reorder or rename the values first",
             values.tensor.describe_in_full(axis)

@@ -63,7 +63,12 @@ impl ColumnType {
     pub fn occurs_in(field: &Field) -> bool {
         canonical::is_tensor(field)
             || Self::is_tagged(field.data_type())
-            || children(field.data_type()).iter().any(|child| Self::occurs_in(child))
+            || Self::occurs_among(children(field.data_type()))
+    }
+
+    /// Whether any of a schema's fields holds declared tensors.
+    pub fn occurs_among(fields: &[FieldRef]) -> bool {
+        fields.iter().any(|field| Self::occurs_in(field))
     }
 
     pub fn is_row_major(&self) -> bool {

@@ -148,6 +148,13 @@ impl TensorType {
         bail!("a row of shape {shape:?} disagrees with its type, {self}{hint}")
     }
 
+    /// The first of our axes whose name `other` gives to another axis.
+    pub fn axis_moved_in(&self, other: &Self) -> Option<usize> {
+        (0..self.rank()).find(|&axis| {
+            self.dims[axis].name.as_deref().and_then(|name| other.position(name)).is_some_and(|there| there != axis)
+        })
+    }
+
     /// The axes that have labels.
     pub fn labelled_axes(&self) -> Vec<usize> {
         (0..self.rank()).filter(|&axis| self.dims[axis].labels.is_some()).collect()
