@@ -27,6 +27,19 @@ pub(crate) fn alternative(operation: &str) -> &'static str {
         }
         "sum" | "array_sum" => "add elements with tensor_sum(x), or rows with tensor_sum_agg(x)",
         "avg" | "array_avg" => "average elements with tensor_mean(x), or rows with tensor_mean_agg(x)",
+        "min" | "array_min" => "take the least element with tensor_min(x), or over rows with tensor_min_agg(x)",
+        "max" | "array_max" => "take the greatest element with tensor_max(x), or over rows with tensor_max_agg(x)",
+        "least" => "compare element by element with tensor_minimum(a, b)",
+        "greatest" => "compare element by element with tensor_maximum(a, b)",
+        "BETWEEN" => "write x >= low AND x <= high, or tensor_clip(x, low, high)",
+        "stddev" | "stddev_pop" => "use tensor_std(x), or over rows tensor_std_agg(x)",
+        "var" | "var_pop" => "use tensor_var(x), or over rows tensor_var_agg(x)",
+        "abs" => "use tensor_abs(x)",
+        "array_sort" => "get the largest elements in order with tensor_top_k(x, dim, k)",
+        "array_distance" => "use tensor_norm(a - b)",
+        "cosine_distance" => "use 1 - tensor_cosine(a, b)",
+        "inner_product" => "use tensor_dot(a, b)",
+        "array_normalize" => "use tensor_normalize(x, dim)",
         "array_resize" => "change its sizes with tensor_pad(x, lengths)",
         "CAST" | "arrow_cast" => {
             "change its dtype with tensor_cast(x, dtype), or get a plain list with tensor_to_list(x)"

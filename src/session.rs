@@ -8,18 +8,21 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
+use tensql_core::kernels::Isa;
 
 use crate::engine::{
-    AdoptMemoryTables, FindTable, Finish, Guard, GuardFilters, KeepOrder, Prepare, PruneUnbatch, Relations,
+    AdoptMemoryTables, FindTable, Finish, Guard, GuardFilters, KeepOrder, Prepare, PruneUnbatch, Relations, Settings,
     SizeBatches, TensorSyntax, aggregate_udf, keep_tagged, scalar_udf, shielded,
 };
+use crate::error::planning;
 use crate::store::{ReadTensors, StoredAsTensors};
 
-/// Adds tensql's functions, `read_tensors`, `unbatch`, `STORED AS TENSORS` and its rules to a context.
+/// Adds tensql's functions, `read_tensors`, `unbatch`, `STORED AS TENSORS`, its rules and its setting to a context.
 ///
 /// Tables and functions that the context has stay as they are. It turns `datafusion.execution.parquet.skip_metadata`
 /// off. Calling it again changes nothing.
 pub fn register(context: &SessionContext) -> Result<()> {
+    Isa::chosen().map_err(planning)?;
     let mut state = context.state();
     if state.analyzer().rules.iter().any(|rule| rule.name() == Prepare.name()) {
         return Ok(());
@@ -27,6 +30,9 @@ pub fn register(context: &SessionContext) -> Result<()> {
     // By default DataFusion's own Parquet reader drops field metadata, which would turn tensors into flat lists.
     state.config_mut().options_mut().execution.parquet.skip_metadata = false;
     state.table_options_mut().parquet.global.skip_metadata = false;
+    if state.config_options().extensions.get::<Settings>().is_none() {
+        state.config_mut().options_mut().extensions.insert(Settings::default());
+    }
     let mut builder = SessionStateBuilder::new_from_existing(state).with_session_id(context.session_id());
     for op in tensql_core::ops::all() {
         if op.is_aggregate() {

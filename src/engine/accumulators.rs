@@ -21,13 +21,15 @@ pub(super) struct Feeder {
     pub name: &'static str,
     /// The columns after this many are sort keys.
     pub arguments: usize,
+    /// Inputs of one row, each with its place among all.
+    pub literals: Vec<(usize, ArrayRef)>,
     pub order: Option<RowConverter>,
     pub bound: Arc<BoundAggregate>,
 }
 
 impl Feeder {
     fn named<T>(&self, result: tensql_core::Result<T>) -> Result<T> {
-        result.map_err(|error| running(error.context(self.name)))
+        result.map_err(|error| running(error.in_call(self.name)))
     }
 
     /// Adds the rows that pass `keep`.
@@ -59,7 +61,9 @@ impl Feeder {
         let keys = self.order.as_ref().map(|order| order.convert_columns(keys)).transpose()?;
         let keys = keys
             .map(|keys| Arc::new(LargeBinaryArray::from_iter_values(keys.iter().map(|key| key.data()))) as ArrayRef);
-        self.named(aggregate.update(inputs, keys.as_ref(), grouping))
+        let mut inputs = inputs.to_vec();
+        self.literals.iter().for_each(|(place, literal)| inputs.insert(*place, literal.clone()));
+        self.named(aggregate.update(&inputs, keys.as_ref(), grouping))
     }
 
     fn scalar(&self, one_group: tensql_core::Result<ArrayRef>) -> Result<ScalarValue> {

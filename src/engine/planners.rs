@@ -7,31 +7,66 @@ use datafusion::logical_expr::planner::{
     ExprPlanner, PlannedRelation, PlannerResult, RawBinaryExpr, RawFieldAccessExpr, RelationPlanner,
     RelationPlannerContext, RelationPlanning,
 };
-use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, LogicalPlan, LogicalPlanBuilder, lit};
+use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, LogicalPlan, LogicalPlanBuilder, Operator, lit};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, TableFactor};
+use tensql_core::ops::Builder;
 use tensql_core::types::{ColumnType, list_child};
 
-use super::TensorExt;
 use super::rules::{import_columns, refusal, unify};
 use super::unbatch::plan_unbatch;
+use super::{DataFusion, TensorExt};
 
-/// Gives `a || b`, `x['u']` and `x[['u', 'v']]` their meaning, and refuses the syntax that SQL would apply to a
+/// Gives operators, `x['u']` and `x[['u', 'v']]` their meaning, and refuses the syntax that SQL would apply to a
 /// tensor's storage.
 #[derive(Debug)]
 pub(crate) struct TensorSyntax;
 
-/// `left || right`. The NULL, which is skipped, keeps a literal on the right from being taken for the dimension.
-pub(super) fn concat_operator(left: Expr, right: Expr) -> Expr {
-    left.tensor().concat_along(right, ())
+/// The call that an operator stands for when one side is a tensor.
+pub(super) fn operator_call(operator: Operator) -> Option<fn(Builder<DataFusion>, Expr) -> Expr> {
+    Some(match operator {
+        Operator::Plus => Builder::add,
+        Operator::Minus => Builder::sub,
+        Operator::Multiply => Builder::mul,
+        Operator::Divide => Builder::div,
+        Operator::Lt => Builder::lt,
+        Operator::LtEq => Builder::le,
+        Operator::Gt => Builder::gt,
+        Operator::GtEq => Builder::ge,
+        Operator::And => Builder::and,
+        Operator::Or => Builder::or,
+        // The NULL, which is skipped, keeps a literal on the right from being taken for the dimension.
+        Operator::StringConcat => |left, right| left.concat_along(right, ()),
+        _ => return None,
+    })
+}
+
+fn parsed_operator(operator: &BinaryOperator) -> Option<Operator> {
+    Some(match operator {
+        BinaryOperator::Plus => Operator::Plus,
+        BinaryOperator::Minus => Operator::Minus,
+        BinaryOperator::Multiply => Operator::Multiply,
+        BinaryOperator::Divide => Operator::Divide,
+        BinaryOperator::Lt => Operator::Lt,
+        BinaryOperator::LtEq => Operator::LtEq,
+        BinaryOperator::Gt => Operator::Gt,
+        BinaryOperator::GtEq => Operator::GtEq,
+        BinaryOperator::And => Operator::And,
+        BinaryOperator::Or => Operator::Or,
+        BinaryOperator::StringConcat => Operator::StringConcat,
+        _ => return None,
+    })
 }
 
 /// The field of an expression that is a tensor. One that cannot be typed yet is left for DataFusion to report.
-fn tensor_field(expr: &Expr, schema: &DFSchema) -> Option<FieldRef> {
-    // Operators give no tensors, and typing every level of a long sum would take quadratic time.
-    if matches!(expr, Expr::BinaryExpr(_)) {
-        return None;
+pub(super) fn tensor_field(expr: &Expr, schema: &DFSchema) -> Option<FieldRef> {
+    match expr {
+        // An operator on tensors is a call by now, and typing every level of a long sum would take quadratic time.
+        Expr::BinaryExpr(_) => None,
+        Expr::Not(operand) => tensor_field(operand, schema),
+        _ => {
+            expr.to_field(schema).ok().map(|(_, field)| field).filter(|field| ColumnType::is_tagged(field.data_type()))
+        }
     }
-    expr.to_field(schema).ok().map(|(_, field)| field).filter(|field| ColumnType::is_tagged(field.data_type()))
 }
 
 /// DataFusion refuses a tensor beside a value of another storage before the analyzer could convert either.
@@ -56,13 +91,13 @@ impl ExprPlanner for TensorSyntax {
             unify_storage(vec![&mut expr.left, &mut expr.right], schema)?;
             return Ok(PlannerResult::Original(expr));
         }
-        match tensor_field(&expr.left, schema).or_else(|| tensor_field(&expr.right, schema)) {
-            None => Ok(PlannerResult::Original(expr)),
-            Some(_) if expr.op == BinaryOperator::StringConcat => {
-                Ok(PlannerResult::Planned(concat_operator(expr.left, expr.right)))
-            }
-            Some(field) => Err(refusal(&format!("the operator {}", expr.op), "", &field)),
-        }
+        // In a long sum the right side is the short one.
+        let Some(field) = tensor_field(&expr.right, schema).or_else(|| tensor_field(&expr.left, schema)) else {
+            return Ok(PlannerResult::Original(expr));
+        };
+        let call = parsed_operator(&expr.op).and_then(operator_call);
+        let call = call.ok_or_else(|| refusal(&format!("the operator {}", expr.op), "", &field))?;
+        Ok(PlannerResult::Planned(call(expr.left.tensor(), expr.right)))
     }
 
     fn plan_field_access(

@@ -8,8 +8,9 @@ use datafusion::common::{internal_err, plan_datafusion_err, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::{AggregateOrderSensitivity, format_state_name};
-use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, GroupsAccumulator, Signature};
-use tensql_core::ops::{BoundAggregate, Op};
+use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, GroupsAccumulator, Signature, Volatility};
+use datafusion::scalar::ScalarValue;
+use tensql_core::ops::{BoundAggregate, Fused, Op};
 use tensql_core::types::Constant;
 
 use super::accumulators::{Feeder, Running, Sliding};
@@ -18,12 +19,31 @@ use super::call::{Call, signature};
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct TensorUdaf {
     pub op: &'static Op,
+    pub fused: Option<FusedAggregate>,
     pub call: Call<BoundAggregate>,
     signature: Signature,
 }
 
+/// An aggregate with the calls in its argument.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(super) struct FusedAggregate {
+    calls: Fused,
+    /// The name under which plans show it.
+    name: String,
+    /// For each input, its value if it is a literal. Those are no arguments, which DataFusion would copy for each row.
+    literals: Vec<Option<ScalarValue>>,
+}
+
+impl FusedAggregate {
+    /// The inputs of the calls: the arguments, and among them what `literal` makes of each literal.
+    fn inputs<T: Clone>(&self, arguments: &[T], literal: impl Fn(&ScalarValue) -> T) -> Vec<T> {
+        let mut arguments = arguments.iter().cloned();
+        self.literals.iter().filter_map(|value| value.as_ref().map(&literal).or_else(|| arguments.next())).collect()
+    }
+}
+
 pub(crate) fn aggregate_udf(op: &'static Op) -> AggregateUDF {
-    TensorUdaf { op, call: Call::new(None), signature: signature(op) }.into()
+    TensorUdaf { op, fused: None, call: Call::new(None), signature: signature(op) }.into()
 }
 
 impl TensorUdaf {
@@ -32,11 +52,21 @@ impl TensorUdaf {
     }
 
     pub fn with_constants(&self, constants: Vec<Option<Constant>>) -> AggregateUDF {
-        Self { op: self.op, call: Call::new(Some(constants)), signature: self.signature.clone() }.into()
+        Self { op: self.op, fused: None, call: Call::new(Some(constants)), signature: self.signature.clone() }.into()
     }
 
-    fn try_bind(&self, fields: &[FieldRef]) -> Result<Option<Arc<BoundAggregate>>> {
-        self.call.bind(Some(self.op), fields, |_| None, |args| self.op.bind_aggregate(args))
+    pub fn fused(calls: Fused, constants: Vec<Option<Constant>>, literals: Vec<Option<ScalarValue>>) -> AggregateUDF {
+        let (op, signature) = (calls.op, Signature::user_defined(Volatility::Immutable));
+        let fused = Some(FusedAggregate { name: calls.to_string(), calls, literals });
+        Self { op, fused, call: Call::new(Some(constants)), signature }.into()
+    }
+
+    pub fn try_bind(&self, fields: &[FieldRef]) -> Result<Option<Arc<BoundAggregate>>> {
+        let Some(fused) = &self.fused else {
+            return self.call.bind(Some(self.op), fields, |_| None, |args| self.op.bind_aggregate(args));
+        };
+        let fields = fused.inputs(fields, |value| Arc::new(Field::new("", value.data_type(), true)));
+        self.call.bind(None, &fields, |_| None, |args| fused.calls.bind_aggregate(args))
     }
 
     fn bind(&self, fields: &[FieldRef]) -> Result<Arc<BoundAggregate>> {
@@ -56,13 +86,22 @@ impl TensorUdaf {
         };
         let order = args.order_bys.iter().filter(|_| bound.ordered).map(sort_field).collect::<Result<Vec<_>>>()?;
         let order = if order.is_empty() { None } else { Some(RowConverter::new(order)?) };
-        Ok(Feeder { name: self.op.name, arguments: args.exprs.len(), order, bound })
+        let literals = self.fused.iter().flat_map(|fused| fused.literals.iter().enumerate());
+        let literals =
+            literals.filter_map(|(index, value)| Some(value.as_ref()?.to_array().map(|array| (index, array))));
+        Ok(Feeder {
+            name: self.op.name,
+            arguments: args.exprs.len(),
+            literals: literals.collect::<Result<_>>()?,
+            order,
+            bound,
+        })
     }
 }
 
 impl AggregateUDFImpl for TensorUdaf {
     fn name(&self) -> &str {
-        self.op.name
+        self.fused.as_ref().map_or(self.op.name, |fused| &fused.name)
     }
 
     fn signature(&self) -> &Signature {

@@ -1,13 +1,14 @@
 //! The two analyzer rules that surround DataFusion's type coercion.
 //!
 //! [`Prepare`] runs first. It tags tensors where they enter the plan, settles constants, gives the branches of
-//! `UNION`, `CASE` and the like one type, and refuses SQL's list operations. [`Finish`] runs last. It checks every
+//! `UNION`, `CASE` and the like one type, refuses SQL's list operations, and fuses calls. [`Finish`] runs last. It checks every
 //! cast that coercion added, so that no tensor is relabelled, and makes the results canonical.
 //! DataFusion analyzes some plans twice, so both rules accept their own output.
 
 mod finish;
 mod fuse;
 mod guard;
+mod hoist;
 mod insert;
 mod prepare;
 mod refuse;

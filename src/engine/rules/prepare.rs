@@ -8,18 +8,18 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::Transformed;
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::Alias;
-use datafusion::logical_expr::{
-    BinaryExpr, DescribeTable, Expr, ExprSchemable, Limit, LogicalPlan, Operator, Values, lit,
-};
+use datafusion::logical_expr::{BinaryExpr, DescribeTable, Expr, ExprSchemable, Limit, LogicalPlan, Values, lit};
 use datafusion::optimizer::AnalyzerRule;
 
 use tensql_core::eval::import;
 use tensql_core::types::{ColumnType, describe};
 
+use super::hoist::hoist_calls;
 use super::insert::without_insert_casts;
 use super::{concerns_tensors, fuse, map_columns, refuse, rewrite_expressions, settle, unaliased, unify};
 use crate::engine::internal::Internal;
-use crate::engine::planners::concat_operator;
+use crate::engine::planners::{operator_call, tensor_field};
+use crate::engine::{Settings, TensorExt};
 use crate::error::planning;
 
 #[derive(Debug)]
@@ -30,7 +30,7 @@ impl AnalyzerRule for Prepare {
         "prepare_tensors"
     }
 
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+    fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
         if !concerns_tensors(&plan)? {
             return Ok(plan);
         }
@@ -38,7 +38,7 @@ impl AnalyzerRule for Prepare {
             return Ok(describe_table(table));
         }
         Ok(without_insert_casts(all_columns_if_none(plan))?
-            .transform_up_with_subqueries(|node| prepare(node).map(Transformed::yes))?
+            .transform_up_with_subqueries(|node| prepare(node, Settings::of(config).fuse).map(Transformed::yes))?
             .data)
     }
 }
@@ -55,7 +55,7 @@ fn all_columns_if_none(plan: LogicalPlan) -> LogicalPlan {
     }
 }
 
-fn prepare(mut node: LogicalPlan) -> Result<LogicalPlan> {
+fn prepare(mut node: LogicalPlan, fusing: bool) -> Result<LogicalPlan> {
     // An earlier analysis exported these columns, but they may no longer be results.
     if let LogicalPlan::Projection(projection) = &mut node {
         for expr in projection.expr.iter_mut().map(unaliased) {
@@ -65,6 +65,7 @@ fn prepare(mut node: LogicalPlan) -> Result<LogicalPlan> {
         }
     }
     let shared = shared_literals(&node);
+    let node = if fusing { fuse::mark_repeated(hoist_calls(node)?)? } else { node };
     let node = rewrite_expressions(node, |mut expr, schema| {
         if let Some((_, literal)) = shared.iter().find(|(column, _)| *column == expr) {
             return Ok(literal.clone());
@@ -74,14 +75,14 @@ fn prepare(mut node: LogicalPlan) -> Result<LogicalPlan> {
         {
             return Ok(column.clone());
         }
-        expr = operator_as_call(expr, schema)?;
+        expr = operator_as_call(expr, schema);
         refuse::check_expr(&mut expr, schema)?;
         unify::unify_expr(&mut expr, schema)?;
-        if settle::is_ours(&expr) {
-            fuse::fuse(settle::settle(expr, schema)?, schema)
-        } else {
-            import_result(expr, schema)
+        if !settle::is_ours(&expr) {
+            return import_result(expr, schema);
         }
+        let settled = settle::settle(expr, schema)?;
+        if fusing { fuse::fuse(settled, schema) } else { Ok(settled) }
     })?;
     refuse::check_plan(&node)?;
     import_columns(unify::unify_plan(node)?.recompute_schema()?)
@@ -108,17 +109,20 @@ fn import_result(expr: Expr, schema: &DFSchema) -> Result<Expr> {
     Ok(if is_canonical { Internal::Import.call(vec![expr]) } else { expr })
 }
 
-/// DataFrame expressions do not pass through the planner that gives SQL's operators their meaning.
-fn operator_as_call(expr: Expr, schema: &DFSchema) -> Result<Expr> {
-    let is_tensor = |operand: &Expr| operand.get_type(schema).is_ok_and(|operand| ColumnType::is_tagged(&operand));
-    Ok(match expr {
-        Expr::BinaryExpr(BinaryExpr { left, op: Operator::StringConcat, right })
-            if is_tensor(&left) || is_tensor(&right) =>
-        {
-            concat_operator(*left, *right)
+/// No planner sees `-x` and `NOT x`, nor any operator of a DataFrame expression.
+fn operator_as_call(expr: Expr, schema: &DFSchema) -> Expr {
+    let is_tensor = |operand: &Expr| tensor_field(operand, schema).is_some();
+    match expr {
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
+            match operator_call(op).filter(|_| is_tensor(&right) || is_tensor(&left)) {
+                Some(call) => call(left.tensor(), *right),
+                None => Expr::BinaryExpr(BinaryExpr { left, op, right }),
+            }
         }
+        Expr::Negative(operand) if is_tensor(&operand) => operand.tensor().neg(),
+        Expr::Not(operand) if is_tensor(&operand) => operand.tensor().not(),
         other => other,
-    })
+    }
 }
 
 /// Tags the canonical tensors among a plan's columns.

@@ -65,7 +65,7 @@ pub(in crate::engine) fn refusal(syntax: &str, operation: &str, field: &Field) -
 }
 
 fn refuse_any<'a>(exprs: impl IntoIterator<Item = &'a Expr>, schema: &DFSchema, syntax: &str) -> Result<()> {
-    // Operators give no tensors, and typing every level of a long sum would take quadratic time.
+    // An operator on tensors is a call by now, and typing every level of a long sum would take quadratic time.
     for expr in exprs.into_iter().filter(|expr| !matches!(expr, Expr::BinaryExpr(_))) {
         let field = expr.to_field(schema)?.1;
         if ColumnType::occurs_in(&field) {
@@ -112,7 +112,6 @@ pub(super) fn check_expr(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
         }
         Expr::Between(test) => refuse_any([&*test.expr, &*test.low, &*test.high], schema, "BETWEEN"),
         Expr::Negative(operand) => refuse_any([&**operand], schema, "the operator -"),
-        Expr::Not(operand) => refuse_any([&**operand], schema, "NOT"),
         Expr::Like(like) | Expr::SimilarTo(like) => refuse_any([&*like.expr, &*like.pattern], schema, "LIKE"),
         Expr::ScalarFunction(call) if !ours => {
             // One call of get_field follows a whole path, on which only the end may be a tensor.

@@ -66,15 +66,19 @@ pub(super) fn varies(expr: &Expr) -> Result<bool> {
     })
 }
 
+/// An expression that does not vary, as a literal if the simplifier can make it one.
+pub(super) fn evaluated(expr: &Expr, schema: &DFSchema) -> Result<Expr> {
+    let simplifier = ExprSimplifier::new(SimplifyContext::default());
+    // The casts that coercion adds get the same check as those of the whole plan.
+    simplifier.simplify(super::finish::check_casts(simplifier.coerce(expr.clone().unalias(), schema)?, schema)?)
+}
+
 /// Replaces each argument that is the same in every row, and is no tensor, by its value.
 fn fold(args: &mut [Expr], schema: &DFSchema) -> Result<Vec<Option<Constant>>> {
     let mut constants = Vec::new();
     for arg in args {
         if !matches!(arg, Expr::Literal(..)) && !varies(arg)? && !ColumnType::occurs_in(&arg.to_field(schema)?.1) {
-            let simplifier = ExprSimplifier::new(SimplifyContext::default());
-            // The casts that coercion adds get the same check as those of the whole plan.
-            let coerced = super::finish::check_casts(simplifier.coerce(arg.clone().unalias(), schema)?, schema)?;
-            *arg = simplifier.simplify(coerced)?;
+            *arg = evaluated(arg, schema)?;
         }
         constants.push(arg.as_literal().and_then(constant_of));
     }

@@ -62,7 +62,7 @@ impl Extents {
 }
 
 /// The number of elements of a shape that is within the limits.
-pub(super) fn checked_count(shape: &[usize]) -> Result<usize> {
+pub fn checked_count(shape: &[usize]) -> Result<usize> {
     element_count(shape.iter().copied())
         .ok_or_else(|| fault!("the shape {shape:?} passes the limit of {MAX_ELEMENTS} elements in a row"))
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Tensors;
+use super::{Rows, Shapes, Tensors};
 use crate::kernels::View;
 
 /// Stands for an open end of a slice.
@@ -24,20 +24,24 @@ pub enum Move {
     Split(usize, Vec<Option<usize>>),
     /// Merges this many neighbouring axes, whose strides allow it.
     Merge(usize, usize),
+    /// Gives each row its shape here, by repeating axes of size 1. All other sizes are those already, and the rows
+    /// include the tensors' own nulls.
+    Stretch(Arc<Shapes>),
 }
 
 impl Move {
-    pub(super) fn operands(&self) -> &[Tensors] {
+    pub(super) fn rows_after(&self, rows: Rows) -> Rows {
         match self {
-            Self::Select(_, operand) | Self::Repeat(_, operand) => std::slice::from_ref(operand),
-            Self::Slice(_, bounds) => &bounds[..],
-            _ => &[],
+            Self::Select(_, operand) | Self::Repeat(_, operand) => rows.and(&operand.per_row()),
+            Self::Slice(_, bounds) => bounds.iter().fold(rows, |rows, bound| rows.and(&bound.per_row())),
+            Self::Stretch(shapes) => shapes.rows.clone(),
+            _ => rows,
         }
     }
 
     pub(super) fn rank_after(&self, rank: usize) -> usize {
         match self {
-            Self::Permute(_) | Self::Slice(..) => rank,
+            Self::Permute(_) | Self::Slice(..) | Self::Stretch(_) => rank,
             Self::Insert(_) | Self::Repeat(..) => rank + 1,
             Self::Select(..) => rank - 1,
             Self::Split(_, sizes) => rank + sizes.len() - 1,
@@ -66,6 +70,13 @@ impl Move {
                 view.split(axis + 1, sizes.iter().map(|size| size.unwrap_or(rest)));
             }
             Self::Merge(axis, count) => view.merge(axis + 1, *count),
+            Self::Stretch(shapes) => {
+                for (axis, &size) in (1..).zip(shapes.of(row)) {
+                    if view.shape()[axis] != size {
+                        view.stretch(axis, size);
+                    }
+                }
+            }
         }
     }
 }

@@ -16,7 +16,7 @@ pub struct Target<'a> {
     pub dtype: DType,
     pub bytes: &'a mut [MaybeUninit<u8>],
     view: View,
-    writes: Writes,
+    pub writes: Writes,
 }
 
 impl Target<'_> {
@@ -42,7 +42,8 @@ impl Target<'_> {
     }
 }
 
-/// Builds a column. `shape` sets the sizes of the block that starts at a row, and `write` fills that block.
+/// Builds a column. `shape` sets the sizes of the block that starts at a row, and `write` fills that block. It may
+/// leave streamed writes unfinished.
 ///
 /// # Safety
 /// Whenever `write` returns `Ok`, it must have written every element of its target.
@@ -62,15 +63,15 @@ pub unsafe fn produce(
     let memory =
         unsafe { std::slice::from_raw_parts_mut(words.as_mut_ptr().cast::<MaybeUninit<u8>>(), word_count * 8) };
 
-    let mut written = 0;
-    for block in rows.blocks() {
+    let (mut written, writes) = (0, Writes::for_result(size));
+    let outcome = rows.blocks().try_for_each(|block| {
         memory[written..byte(block.start)].fill(MaybeUninit::new(0));
         written = byte(block.end);
         let view = View::dense(0, std::iter::once(block.len()).chain(extents.shape(block.start)));
-        let mut target =
-            Target { dtype, bytes: &mut memory[byte(block.start)..written], view, writes: Writes::for_result(size) };
-        write(block, &mut target)?;
-    }
+        write(block.clone(), &mut Target { dtype, bytes: &mut memory[byte(block.start)..written], view, writes })
+    });
+    writes.finish();
+    outcome?;
     memory[written..].fill(MaybeUninit::new(0));
     // SAFETY: the caller wrote every block, and everything between and after the blocks was zeroed.
     unsafe { words.set_len(word_count) };

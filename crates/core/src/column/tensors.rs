@@ -25,6 +25,12 @@ pub struct Tensors {
 }
 
 impl Tensors {
+    /// One value for every row, as a constant of rank 0. `T` has the dtype's width.
+    pub fn constant<T: Cell>(dtype: DType, value: T) -> Self {
+        let rows = Rows { len: 1, nulls: None, uniform: true };
+        Self::new(dtype, Buffer::from_vec(vec![value]), Extents::Uniform(Vec::new()), rows)
+    }
+
     pub(super) fn new(dtype: DType, cells: Buffer, extents: Extents, rows: Rows) -> Self {
         let rows = Rows { uniform: extents.is_uniform(), ..rows };
         Self { dtype, cells, rank: extents.rank(), extents, repeated: rows.len == 1, moves: Vec::new(), rows }
@@ -73,6 +79,10 @@ impl Tensors {
         if view.count() == 0 { &[] } else { &self.cells[view.offset as usize * width..][..view.count() * width] }
     }
 
+    pub fn bytes(&self) -> &[u8] {
+        &self.cells
+    }
+
     pub fn into_buffer(self) -> Buffer {
         self.cells
     }
@@ -80,7 +90,8 @@ impl Tensors {
     pub fn moved(mut self, change: Move) -> Self {
         if !matches!(&change, Move::Permute(order) if order.is_sorted()) {
             self.rank = change.rank_after(self.rank);
-            self.rows = change.operands().iter().fold(self.rows, |rows, operand| rows.and(&operand.per_row()));
+            self.rows = change.rows_after(self.rows);
+            self.moves.pop_if(|last| matches!((last, &change), (Move::Stretch(_), Move::Stretch(_))));
             self.moves.push(change);
         }
         self
@@ -91,9 +102,10 @@ impl Tensors {
         Rows { uniform: self.repeated && self.rows.uniform, ..self.rows.clone() }
     }
 
-    /// The size of an axis in each row, as `int64`.
-    pub fn sizes(&self, axis: usize) -> Self {
-        let size = |row| if self.rows.is_valid(row) { self.row_view(row).shape()[axis] as i64 } else { 0 };
+    /// The product of the sizes of some axes in each row, as `int64`.
+    pub fn sizes(&self, axes: &[usize]) -> Self {
+        let product = |shape: &[usize]| axes.iter().map(|&axis| shape[axis] as i64).product();
+        let size = |row| if self.rows.is_valid(row) { self.with_shape(row, product) } else { 0 };
         let sizes: Vec<_> = if self.rows.uniform {
             vec![self.rows.blocks().next().map_or(0, |block| size(block.start))]
         } else {
@@ -125,6 +137,21 @@ impl Tensors {
         let mut view = self.view(row..row + 1);
         view.select(0, 0);
         view
+    }
+
+    /// Calls `read` with the shape of a row that is not null.
+    #[inline]
+    pub fn with_shape<R>(&self, row: usize, read: impl FnOnce(&[usize]) -> R) -> R {
+        match self.moves.last() {
+            Some(Move::Stretch(shapes)) => read(shapes.of(row)),
+            _ => read(&self.view(row..row + 1).shape()[1..]),
+        }
+    }
+
+    /// Checks the shape of one row of each block.
+    pub fn check_shapes(&self, check: impl Fn(&[usize]) -> Result<()>) -> Result<()> {
+        let check_row = |row| self.with_shape(row, &check).map_err(|error| error.at_row(row));
+        self.rows.blocks().try_for_each(|block| check_row(block.start))
     }
 
     /// One row of a column of plain `int64`.
@@ -186,12 +213,14 @@ impl Tensors {
         let Self { dtype, cells, extents, rows, .. } = self.dense()?;
         Ok(Stored { values: elements(dtype, cells)?, len: rows.len, nulls: rows.nulls, extents })
     }
+}
 
-    /// Element `position` of the buffer, for messages.
-    pub fn describe_cell(&self, position: usize) -> Result<String> {
-        let cell = self.cells.slice_with_length(position * self.dtype.width(), self.dtype.width());
-        Ok(arrow::util::display::array_value_to_string(&elements(self.dtype, cell)?, 0)?)
-    }
+/// The first element of some bytes, for messages.
+pub fn describe_cell(dtype: DType, cell: &[u8]) -> Result<String> {
+    Ok(arrow::util::display::array_value_to_string(
+        &elements(dtype, Buffer::from_slice_ref(&cell[..dtype.width()]))?,
+        0,
+    )?)
 }
 
 fn elements(dtype: DType, cells: Buffer) -> Result<ArrayRef> {

@@ -1,14 +1,14 @@
 //! A tensor expression: a source and the steps that follow it, with the type that they give.
 //!
-//! Steps that only change strides cost nothing, so a chain copies where a step computes and once at its end.
+//! Views and element-wise steps only add to a [`Lazy`], so a chain writes memory where a step joins or reduces
+//! elements, and once at its end.
 
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Float64Array, Int64Array, UInt64Array, new_null_array};
 use arrow::datatypes::{DataType, Field};
 
-use super::cast::cast;
-use super::{Step, Take};
+use super::{Lazy, Step, Take};
 use crate::column::{Extents, Move, Rewrite, Stored, Tensors, with_nulls};
 use crate::kernels::Rounding;
 use crate::types::{ColumnType, Constant, DType, Dim, TensorType};
@@ -55,7 +55,9 @@ impl Chain {
             Constant::Int(value) if let Ok(value) = u64::try_from(value) => Arc::new(UInt64Array::from(vec![value])),
             _ => bail!("expected a number, got {value}"),
         };
-        let value = cast(Tensors::load(crate::column::flatten(&array, &[])?)?, dtype, Rounding::Refused)?;
+        let value = Lazy::from(Tensors::load(crate::column::flatten(&array, &[])?)?)
+            .cast(dtype, Rounding::Refused)
+            .computed()?;
         Ok(Self { source: Source::Value(value), steps: Vec::new(), tensor: TensorType::scalar(dtype), fill: None })
     }
 
@@ -82,6 +84,15 @@ impl Chain {
     pub fn then(mut self, step: Step, tensor: TensorType) -> Self {
         self.steps.push((step, None));
         self.typed(tensor)
+    }
+
+    /// Adds arithmetic, whose result has the type `tensor`.
+    pub fn compute(
+        self,
+        tensor: TensorType,
+        compute: impl Fn(Lazy, &[ArrayRef]) -> Result<Lazy> + Send + Sync + 'static,
+    ) -> Self {
+        Self { fill: None, ..self }.then(Step::Compute(Arc::new(compute)), tensor)
     }
 
     /// The same values under other names or labels. Sizes that this fixes are checked when the result is stored.
@@ -151,11 +162,7 @@ impl Chain {
         let differ = || fault!("dimension {} has other labels in {}", self.tensor.describe(axis), self.tensor);
         let positions = ours.positions_of(wanted).ok_or_else(differ)?;
         let tensor = self.tensor.labelled(axis, wanted.clone())?;
-        let take = Take {
-            axis,
-            indices: Self::indices(positions.into_iter().map(|position| position as i64))?,
-            dim: String::new(),
-        };
+        let take = Take::new(&self.tensor, axis, Self::indices(positions.into_iter().map(|position| position as i64))?);
         Ok(self.then(Step::Take(Box::new(take)), tensor))
     }
 
@@ -177,19 +184,24 @@ impl Chain {
         Ok(chain.typed(target.clone()))
     }
 
-    /// Computes the tensors. An input of one row is a constant.
-    pub fn run(&self, inputs: &[ArrayRef]) -> Result<Tensors> {
-        let mut tensors = match &self.source {
+    /// The tensors, with all that can wait not yet computed. An input of one row is a constant.
+    pub fn lazy(&self, inputs: &[ArrayRef]) -> Result<Lazy> {
+        let mut lazy = Lazy::from(match &self.source {
             Source::Input { index, field, column } => Tensors::read(&input(inputs, *index, *field)?, column)?,
             Source::Value(value) => value.clone(),
-        };
+        });
         for (step, function) in &self.steps {
-            tensors = step.run(tensors, inputs).map_err(|error| match function {
-                Some(function) => error.in_call(function),
-                None => error,
-            })?;
+            lazy = step
+                .run(lazy, inputs)
+                .map_err(|error| function.iter().fold(error, |error, name| error.in_call(name)))?;
+            function.iter().for_each(|function| lazy.mark(function));
         }
-        Ok(tensors)
+        Ok(lazy)
+    }
+
+    /// Computes the tensors.
+    pub fn run(&self, inputs: &[ArrayRef]) -> Result<Tensors> {
+        self.lazy(inputs)?.computed()
     }
 
     /// The result of a chain of rank 0, as plain values.
@@ -234,7 +246,7 @@ impl Chain {
         }
         let mut inverse: Vec<_> = (0..order.len()).collect();
         inverse.sort_by_key(|&axis| order[axis]);
-        self.run(inputs)?.moved(Move::Permute(inverse)).into_stored()
+        self.lazy(inputs)?.moved(Move::Permute(inverse)).finished()?.into_stored()
     }
 
     /// The result as an array of `storage`, which is the tagged or the canonical form of `column`.

@@ -5,129 +5,70 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, UInt64Array};
 use arrow::compute::take;
 
-use super::broadcast::broadcast;
-use super::{Chain, position_of};
+use super::lazy::Picks;
+use super::{Chain, Fit, Lazy};
 use crate::column::{Move, Stored, Tensors, flatten, nest, produce};
-use crate::kernels::{self, with_width};
 use crate::types::{DType, TensorType};
 use crate::{Result, bail};
 
 /// Keeps some positions of an axis.
 #[derive(Clone)]
 pub struct Take {
-    pub axis: usize,
     /// For each row, a list of `int64` or a mask.
-    pub indices: Chain,
-    pub dim: String,
+    indices: Chain,
+    picks: Arc<Picks>,
 }
 
 impl Take {
-    fn positions(&self, source: &Tensors, indices: &Tensors, row: usize) -> Result<Vec<usize>> {
-        let (size, list) = (source.row_view(row).shape()[self.axis], indices.row_view(row));
-        let cells = (0..list.count() as isize).map(|item| (list.offset + item * list.strides()[0]) as usize);
-        if indices.dtype() != DType::Bool {
-            return cells.map(|cell| position_of(indices.cells()[cell], size, &self.dim)).collect();
-        }
-        if list.count() != size {
-            bail!("the mask has {} entries, but {} has size {size}", list.count(), self.dim);
-        }
-        Ok(cells
-            .enumerate()
-            .filter(|&(_, cell)| indices.cells::<u8>()[cell] != 0)
-            .map(|(position, _)| position)
-            .collect())
+    pub fn new(tensor: &TensorType, axis: usize, indices: Chain) -> Self {
+        let picks = Picks { axis, added: 1, fit: Fit::default(), dim: tensor.describe_in_full(axis), from_end: true };
+        Self { indices, picks: Arc::new(picks) }
     }
 
-    pub(super) fn run(&self, source: &Tensors, inputs: &[ArrayRef]) -> Result<Tensors> {
-        let (indices, axis) = (self.indices.run(inputs)?, self.axis + 1);
-        let shape = |row, shape: &mut [usize]| {
-            shape.copy_from_slice(source.row_view(row).shape());
-            shape[self.axis] = self.positions(source, &indices, row)?.len();
-            Ok(())
-        };
-        // SAFETY: both branches write the target's whole slice at each position of the axis.
+    /// The positions at which a mask is true.
+    fn positions(&self, source: &Tensors, mask: Tensors) -> Result<Tensors> {
+        let mask = mask.dense()?;
+        let entries = |row| mask.dense_bytes(&mask.row_view(row));
+        for block in source.rows().and(mask.rows()).blocks() {
+            let (count, size) =
+                (entries(block.start).len(), source.with_shape(block.start, |shape| shape[self.picks.axis]));
+            if count != size {
+                bail!("the mask has {count} entries, but {} has size {size}", self.picks.dim);
+            }
+        }
+        let kept = |row| entries(row).iter().zip(0i64..).filter(|(keep, _)| **keep != 0).map(|(_, position)| position);
+        let shape = |row, shape: &mut [usize]| Ok(shape.fill(kept(row).count()));
+        // SAFETY: the rows of a block have one mask, and one element for each position that it keeps.
         unsafe {
-            produce(source.dtype(), source.rank(), &source.rows().and(&indices.per_row()), shape, |rows, target| {
-                let positions = self.positions(source, &indices, rows.start)?;
-                let (mut from, mut to) = (source.view(rows), target.view());
-                let (stride, slot) = (from.strides()[axis], to.strides()[axis]);
-                from.select(axis, 0);
-                to.select(axis, 0);
-                let offsets = positions.iter().map(|&position| position as isize * stride);
-                if slot == 1 {
-                    let offsets: Vec<_> = offsets.collect();
-                    with_width!(source.dtype(), T => kernels::take_runs::<T>(source.cells(), &from, &offsets, target.cells(), &to));
-                    return Ok(());
-                }
-                for offset in offsets {
-                    let mut slice = from;
-                    slice.offset += offset;
-                    target.copy(source, &slice, &to);
-                    to.offset += slot;
+            produce(DType::Int64, 1, &mask.per_row(), shape, |rows, target| {
+                let count = target.view().shape()[1].max(1);
+                for cells in target.cells().chunks_mut(count) {
+                    cells.iter_mut().zip(kept(rows.start)).for_each(|(cell, position)| _ = cell.write(position));
                 }
                 Ok(())
             })
         }
+    }
+
+    pub(super) fn run(&self, x: Lazy, inputs: &[ArrayRef]) -> Result<Lazy> {
+        let given = self.indices.run(inputs)?;
+        let list = if given.dtype() == DType::Bool { self.positions(x.lead(), given)? } else { given };
+        let others = (0..x.rank()).filter(|&axis| axis != self.picks.axis);
+        x.pick(&self.picks, others.fold(list, |list, axis| list.moved(Move::Insert(axis))))
     }
 }
 
 /// Replaces an axis by the element that each index picks.
 #[derive(Clone)]
 pub struct Gather {
-    pub axis: usize,
-    /// The number of axes that take its place.
-    pub added: usize,
     /// `int64` of the result's rank.
     pub indices: Chain,
-    /// The axes of the result that the indices lack, and have with size 1.
-    pub stretched: Vec<usize>,
-    pub output: TensorType,
-    pub dim: String,
+    pub picks: Arc<Picks>,
 }
 
 impl Gather {
-    pub(super) fn run(&self, source: &Tensors, inputs: &[ArrayRef]) -> Result<Tensors> {
-        let given = self.indices.run(inputs)?;
-        let indices = broadcast(&given, &source.rows().and(given.rows()), |row, shape| {
-            shape.copy_from_slice(given.row_view(row).shape());
-            for (axis, &size) in source.row_view(row).shape().iter().enumerate().filter(|(axis, _)| *axis != self.axis)
-            {
-                let axis = if axis > self.axis { axis + self.added - 1 } else { axis };
-                if shape[axis] != size && !self.stretched.contains(&axis) {
-                    bail!(
-                        "dimension {} has size {size} in the tensor and {} in the indices",
-                        self.output.describe(axis),
-                        shape[axis]
-                    );
-                }
-                shape[axis] = size;
-            }
-            Ok(())
-        })?;
-        let shape = |row, shape: &mut [usize]| {
-            shape.copy_from_slice(indices.row_view(row).shape());
-            Ok(())
-        };
-        // SAFETY: the kernel writes the whole target unless it fails.
-        unsafe {
-            produce(source.dtype(), indices.rank(), &source.rows().and(indices.rows()), shape, |rows, target| {
-                let (mut from, axis) = (source.view(rows.clone()), self.axis + 1);
-                let (size, stride) = (from.shape()[axis] as i64, from.strides()[axis]);
-                from.select(axis, 0);
-                (axis..axis + self.added).for_each(|axis| from.insert(axis, target.view().shape()[axis]));
-                let picks = &indices.cells()[indices.view(rows).offset as usize..];
-                let offset = |index| {
-                    (-size..size)
-                        .contains(&index)
-                        .then(|| if index < 0 { index + size } else { index } as isize * stride)
-                };
-                match with_width!(source.dtype(), T => kernels::gather::<T>(source.cells(), &from, picks, offset, target.cells()))
-                {
-                    Ok(()) => Ok(()),
-                    Err(index) => Err(super::step::out_of_range(index, size as usize, &self.dim)),
-                }
-            })
-        }
+    pub(super) fn run(&self, x: Lazy, inputs: &[ArrayRef]) -> Result<Lazy> {
+        x.pick(&self.picks, self.indices.run(inputs)?)
     }
 }
 

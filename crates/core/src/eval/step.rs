@@ -5,11 +5,10 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, Int64Array};
 use arrow::datatypes::Int64Type;
 
-use super::cast::cast;
-use super::{Chain, Concat, Gather, Pad, Sum, Take};
-use crate::column::{Move, OPEN_END, Tensors, flatten};
-use crate::kernels::{Rounding, View};
-use crate::types::{DType, MAX_ELEMENTS, TensorType, element_count};
+use super::{Chain, Concat, Gather, Lazy, Pad, Take};
+use crate::column::{Move, OPEN_END, Tensors, checked_count, flatten};
+use crate::kernels::Rounding;
+use crate::types::{DType, TensorType};
 use crate::{Result, bail, fault};
 
 /// Each `dim` describes a dimension for messages. Chains among the operands give an `int64` for each row.
@@ -36,7 +35,7 @@ pub enum Step {
         sizes: Vec<Option<usize>>,
         dim: String,
     },
-    /// The one step here that may copy: where the strides do not allow the merge.
+    /// It copies where the strides do not allow the merge.
     Merge {
         axis: usize,
         count: usize,
@@ -56,61 +55,53 @@ pub enum Step {
     Gather(Box<Gather>),
     Concat(Box<Concat>),
     Pad(Box<Pad>),
-    Sum(Box<Sum>),
+    /// Arithmetic, which may read more of the call's inputs.
+    Compute(Arc<Compute>),
 }
 
+type Compute = dyn Fn(Lazy, &[ArrayRef]) -> Result<Lazy> + Send + Sync;
+
 impl Step {
-    pub(super) fn run(&self, tensors: Tensors, inputs: &[ArrayRef]) -> Result<Tensors> {
+    pub(super) fn run(&self, x: Lazy, inputs: &[ArrayRef]) -> Result<Lazy> {
         match self {
-            Self::Move(change) => Ok(tensors.moved(change.clone())),
-            Self::Select { axis, index, dim } => select(tensors, *axis, index.run(inputs)?, dim),
-            Self::Slice { axis, bounds } => slice(tensors, *axis, bounds, inputs),
-            Self::Repeat { axis, size } => repeat(tensors, *axis, size.run(inputs)?),
+            Self::Move(change) => Ok(x.moved(change.clone())),
+            Self::Select { axis, index, dim } => select(x, *axis, index.run(inputs)?, dim),
+            Self::Slice { axis, bounds } => slice(x, *axis, bounds, inputs),
+            Self::Repeat { axis, size } => repeat(x, *axis, size.run(inputs)?),
             Self::Split { axis, sizes, dim } => {
-                each_view(&tensors, |view| check_split(view.shape()[*axis], sizes, dim))?;
-                within_limits(tensors.moved(Move::Split(*axis, sizes.clone())))
+                x.lead().check_shapes(|shape| check_split(shape[*axis], sizes, dim))?;
+                within_limits(x.moved(Move::Split(*axis, sizes.clone())))
             }
-            Self::Merge { axis, count } => {
-                let in_place =
-                    tensors.rows().blocks().all(|block| tensors.row_view(block.start).can_merge(*axis, *count));
-                Ok(if in_place { tensors } else { tensors.dense()? }.moved(Move::Merge(*axis, *count)))
-            }
-            Self::Size(axis) => Ok(tensors.sizes(*axis)),
+            Self::Merge { axis, count } => x.merged(*axis, *count),
+            Self::Size(axis) => Ok(x.lead().sizes(&[*axis]).into()),
             Self::Expect { axis, size, dim } => {
-                each_view(&tensors, |view| match view.shape()[*axis] {
+                x.lead().check_shapes(|shape| match shape[*axis] {
                     found if found == *size => Ok(()),
                     found => bail!("{dim} has size {found}, not {size}"),
                 })?;
-                Ok(tensors)
+                Ok(x)
             }
             Self::Conform(tensor) => {
-                each_view(&tensors, |view| tensor.check_shape(view.shape()))?;
-                Ok(tensors)
+                x.lead().check_shapes(|shape| tensor.check_shape(shape).and_then(|()| check_limit(shape)))?;
+                Ok(x)
             }
-            Self::Cast(dtype, rounding) => cast(tensors, *dtype, *rounding),
-            Self::Take(take) => take.run(&tensors, inputs),
-            Self::Gather(gather) => gather.run(&tensors, inputs),
-            Self::Concat(concat) => concat.run(tensors, inputs),
-            Self::Pad(pad) => pad.run(&tensors, inputs),
-            Self::Sum(sum) => sum.run(tensors, inputs),
+            Self::Cast(dtype, rounding) => Ok(x.cast(*dtype, *rounding)),
+            Self::Take(take) => take.run(x, inputs),
+            Self::Gather(gather) => gather.run(x, inputs),
+            Self::Concat(concat) => concat.run(x.computed()?, inputs).map(Lazy::from),
+            Self::Pad(pad) => pad.run(&x.computed()?, inputs).map(Lazy::from),
+            Self::Compute(compute) => compute(x, inputs),
         }
     }
 }
 
-/// Checks one row of each block.
-fn each_view(tensors: &Tensors, check: impl Fn(&View) -> Result<()>) -> Result<()> {
-    tensors
-        .rows()
-        .blocks()
-        .try_for_each(|block| check(&tensors.row_view(block.start)).map_err(|error| error.at_row(block.start)))
+fn check_limit(shape: &[usize]) -> Result<()> {
+    checked_count(shape).map(drop)
 }
 
-fn within_limits(tensors: Tensors) -> Result<Tensors> {
-    each_view(&tensors, |view| match element_count(view.shape().iter().copied()) {
-        Some(_) => Ok(()),
-        None => bail!("the shape {:?} passes the limit of {MAX_ELEMENTS} elements in a row", view.shape()),
-    })?;
-    Ok(tensors)
+fn within_limits(x: Lazy) -> Result<Lazy> {
+    x.lead().check_shapes(check_limit)?;
+    Ok(x)
 }
 
 /// The position that an index denotes, counting from the end if it is negative.
@@ -118,11 +109,7 @@ pub fn position_of(index: i64, size: usize, dim: &str) -> Result<usize> {
     usize::try_from(if index < 0 { index + size as i64 } else { index })
         .ok()
         .filter(|&position| position < size)
-        .ok_or_else(|| out_of_range(index, size, dim))
-}
-
-pub(super) fn out_of_range(index: i64, size: usize, dim: &str) -> crate::Error {
-    fault!("index {index} is out of range for {dim}, whose size is {size}; indices start at 0")
+        .ok_or_else(|| fault!("index {index} is out of range for {dim}, whose size is {size}; indices start at 0"))
 }
 
 /// Whether an axis of `size` splits into `sizes`, of which one may be left to follow from the rest.
@@ -137,14 +124,14 @@ pub fn check_split(size: usize, sizes: &[Option<usize>], dim: &str) -> Result<()
     bail!("{dim} has size {size}, which does not split into {}", sizes.join(" x "))
 }
 
-fn select(tensors: Tensors, axis: usize, index: Tensors, dim: &str) -> Result<Tensors> {
+fn select(tensors: Lazy, axis: usize, index: Tensors, dim: &str) -> Result<Lazy> {
     for block in tensors.rows().and(&index.per_row()).blocks() {
-        position_of(index.int(block.start), tensors.row_view(block.start).shape()[axis], dim)?;
+        position_of(index.int(block.start), tensors.lead().with_shape(block.start, |shape| shape[axis]), dim)?;
     }
     Ok(tensors.moved(Move::Select(axis, Arc::new(index))))
 }
 
-fn slice(tensors: Tensors, axis: usize, bounds: &[Chain; 3], inputs: &[ArrayRef]) -> Result<Tensors> {
+fn slice(tensors: Lazy, axis: usize, bounds: &[Chain; 3], inputs: &[ArrayRef]) -> Result<Lazy> {
     let with_open_ends = |bound: &Chain| {
         let bounds = bound.scalars(inputs)?;
         let bounds = bounds
@@ -160,7 +147,7 @@ fn slice(tensors: Tensors, axis: usize, bounds: &[Chain; 3], inputs: &[ArrayRef]
     Ok(tensors.moved(Move::Slice(axis, Arc::new(bounds))))
 }
 
-fn repeat(tensors: Tensors, axis: usize, size: Tensors) -> Result<Tensors> {
+fn repeat(tensors: Lazy, axis: usize, size: Tensors) -> Result<Lazy> {
     if let Some(negative) = size.per_row().blocks().map(|block| size.int(block.start)).find(|&size| size < 0) {
         bail!("the size {negative} is negative");
     }

@@ -3,6 +3,7 @@
 
 use std::mem::MaybeUninit;
 
+use bytemuck::cast_slice;
 use half::f16;
 
 use super::cell::{f64_to_half, half_to_f32};
@@ -18,12 +19,14 @@ pub enum Rounding {
     Allowed,
     /// It does not fit.
     Refused,
+    /// As `Allowed`; and a number too large for a float becomes infinite, as in arithmetic.
+    Overflowing,
 }
 
 /// Converts the elements in `source` and writes them all to `target`. Both are bytes, aligned for their dtypes.
 ///
 /// The error is the position of the first element that does not fit.
-pub fn convert(
+pub(super) fn convert(
     isa: Isa,
     (from, source): (DType, &[u8]),
     (to, target): (DType, &mut [MaybeUninit<u8>]),
@@ -33,7 +36,25 @@ pub fn convert(
     if source.is_empty() {
         return Ok(());
     }
-    with_cell!(from, S => widen_tiles::<S>(isa, bytemuck::cast_slice(source), to, target, rounding))
+    match from {
+        DType::Int64 => narrow_tile::<i64>(isa, cast_slice(source), to, target, rounding),
+        DType::UInt64 => narrow_tile::<u64>(isa, cast_slice(source), to, target, rounding),
+        DType::Float32 => narrow_tile::<f32>(isa, cast_slice(source), to, target, rounding),
+        DType::Float64 => narrow_tile::<f64>(isa, cast_slice(source), to, target, rounding),
+        _ => with_cell!(from, S => widen_tiles::<S>(isa, cast_slice(source), to, target, rounding)),
+    }
+}
+
+/// As [`convert`], into memory that is initialised.
+pub fn convert_tile(
+    isa: Isa,
+    source: (DType, &[u8]),
+    (to, target): (DType, &mut [u8]),
+    rounding: Rounding,
+) -> Result<(), usize> {
+    // SAFETY: the two types have one layout, and `convert` writes only elements, so the bytes stay initialised.
+    let target = unsafe { &mut *(std::ptr::from_mut(target) as *mut [MaybeUninit<u8>]) };
+    convert(isa, source, (to, target), rounding)
 }
 
 fn widen_tiles<S: Widen>(
@@ -43,6 +64,15 @@ fn widen_tiles<S: Widen>(
     target: &mut [MaybeUninit<u8>],
     rounding: Rounding,
 ) -> Result<(), usize> {
+    if to == S::Wide::DTYPE {
+        return write_all(
+            isa,
+            source,
+            target,
+            #[inline(always)]
+            |cell| (cell.widen(), true),
+        );
+    }
     let mut wide = [S::Wide::default(); TILE];
     for (tile, (source, target)) in source.chunks(TILE).zip(target.chunks_mut(TILE * to.width())).enumerate() {
         let wide = &mut wide[..source.len()];
@@ -70,11 +100,12 @@ fn narrow_tile<W: Wide>(
     if to == DType::Bool {
         return write_all(isa, wide, target, |value| (u8::from(value != W::default()), true));
     }
-    with_cell!(to, T => write_all(isa, wide, target, W::narrow::<T>))
+    let outcome = with_cell!(to, T => write_all(isa, wide, target, W::narrow::<T>));
+    if rounding == Rounding::Overflowing && to.is_float() { Ok(()) } else { outcome }
 }
 
 #[inline(always)]
-fn write_all<W: Wide, T: Cell>(
+fn write_all<W: Cell, T: Cell>(
     isa: Isa,
     wide: &[W],
     target: &mut [MaybeUninit<u8>],
@@ -104,6 +135,7 @@ trait Widen: Cell {
 }
 
 trait Wide: Cell {
+    const DTYPE: DType;
     fn narrow<T: Narrow>(self) -> (T, bool);
     fn to_f64(self) -> f64;
 }
@@ -141,8 +173,10 @@ widen! {
 }
 
 macro_rules! wide {
-    ($($wide:ty => $method:ident,)*) => {
+    ($($wide:ty => $dtype:ident $method:ident,)*) => {
         $(impl Wide for $wide {
+            const DTYPE: DType = DType::$dtype;
+
             #[inline(always)]
             fn narrow<T: Narrow>(self) -> (T, bool) {
                 T::$method(self)
@@ -155,7 +189,7 @@ macro_rules! wide {
     };
 }
 
-wide! { i64 => of_i64, u64 => of_u64, f32 => of_f32, f64 => of_f64, }
+wide! { i64 => Int64 of_i64, u64 => UInt64 of_u64, f32 => Float32 of_f32, f64 => Float64 of_f64, }
 
 macro_rules! narrow_to_integer {
     ($($cell:ty),*) => {

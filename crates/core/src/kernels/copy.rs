@@ -140,16 +140,3 @@ unsafe fn transpose<T: Cell>(source: *const T, target: *mut T, rows: Axis, colum
         }
     }
 }
-
-/// Writes each element of `source` where `mask` is set, and zero bits elsewhere.
-pub fn keep_where<T: Cell>(isa: Isa, source: &[T], mask: &[u8], target: &mut [MaybeUninit<T>]) {
-    assert!(source.len() == target.len() && mask.len() == target.len());
-    isa.run(
-        #[inline(always)]
-        || {
-            for ((target, &value), &keep) in target.iter_mut().zip(source).zip(mask) {
-                target.write(if keep != 0 { value } else { T::zeroed() });
-            }
-        },
-    );
-}

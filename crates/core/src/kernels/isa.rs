@@ -4,25 +4,58 @@ use std::sync::LazyLock;
 
 use pulp::Arch;
 
+use crate::{Result, fault};
+
+/// Names an instruction set to use in place of the widest.
+const VARIABLE: &str = "TENSQL_ISA";
+
 /// An instruction set that this processor has.
 #[derive(Debug, Clone, Copy)]
 pub struct Isa(Arch);
 
 impl Isa {
-    /// The widest one.
-    pub fn best() -> Self {
-        static BEST: LazyLock<Arch> = LazyLock::new(Arch::new);
-        Self(*BEST)
+    /// The one that the environment asks for, by default the widest. Engines report a fault in that at their start.
+    pub fn chosen() -> Result<Self> {
+        let all = Self::all();
+        let Some(wanted) = std::env::var_os(VARIABLE).filter(|name| !name.is_empty()) else { return Ok(all[0]) };
+        all.iter().copied().find(|isa| wanted.eq_ignore_ascii_case(isa.name())).ok_or_else(|| {
+            let names: Vec<_> = all.iter().map(|isa| isa.name()).collect();
+            fault!("{VARIABLE} is {wanted:?}, but this machine has only {}", names.join(", "))
+        })
     }
 
-    /// Every one, so that tests cover each path that the machine can run.
-    #[cfg(test)]
+    /// The one that kernels use.
+    pub fn best() -> Self {
+        static BEST: LazyLock<Isa> = LazyLock::new(|| Isa::chosen().unwrap_or_else(|_| Isa::all()[0]));
+        *BEST
+    }
+
+    /// Every one, widest first.
     pub fn all() -> Vec<Self> {
         #[cfg(target_arch = "x86_64")]
-        let wide = [pulp::x86::V3::try_new().map(Arch::V3), pulp::x86::V4::try_new().map(Arch::V4)];
+        let wide = [pulp::x86::V4::try_new().map(Arch::V4), pulp::x86::V3::try_new().map(Arch::V3)];
         #[cfg(not(target_arch = "x86_64"))]
-        let wide = [Some(Arch::new())];
+        let wide = [Some(Arch::new()).filter(|arch| !matches!(arch, Arch::Scalar))];
         wide.into_iter().flatten().chain([Arch::Scalar]).map(Self).collect()
+    }
+
+    pub fn name(self) -> &'static str {
+        match self.0 {
+            Arch::Scalar => "baseline",
+            #[cfg(target_arch = "x86_64")]
+            Arch::V4(_) => "avx512",
+            _ if cfg!(target_arch = "x86_64") => "avx2",
+            _ => "neon",
+        }
+    }
+
+    /// Whether `mul_add` is one instruction. Elsewhere it is a slow call.
+    pub(super) fn has_fma(self) -> bool {
+        !matches!(self.0, Arch::Scalar)
+    }
+
+    pub(super) fn arch(self) -> Arch {
+        self.0
     }
 
     /// Runs a copy of `kernel` compiled for this instruction set. Only code inlined into it gains, so the closure

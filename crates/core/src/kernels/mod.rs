@@ -3,21 +3,37 @@
 mod cell;
 mod convert;
 mod copy;
+mod fold;
 mod isa;
-mod pick;
+mod map;
+mod math;
+mod matmul;
+mod order;
+mod pattern;
+mod scan;
 mod stream;
-mod sum;
+mod tile;
+mod tiling;
+mod top;
+mod totals;
 mod view;
 mod walk;
 
 pub use cell::Cell;
 pub(crate) use cell::{with_cell, with_width};
-pub use convert::{Rounding, convert};
-pub use copy::{copy, keep_where};
+pub use convert::{Rounding, convert_tile};
+pub use copy::copy;
+pub use fold::Reducer;
 pub use isa::Isa;
-pub use pick::{gather, take_runs};
+pub use map::{Function, Kernel};
+pub use matmul::{Factor, multiply};
+pub use pattern::{Pattern, list_positions};
+pub use scan::{Summand, running_sums};
 pub use stream::Writes;
-pub use sum::{Summand, Total, accumulate};
+pub use tile::Tile;
+pub use tiling::{Sweep, Tiling};
+pub use top::top_k;
+pub use totals::Total;
 pub use view::View;
 
 #[cfg(test)]

@@ -21,9 +21,9 @@ impl Writes {
         if cfg!(target_arch = "x86_64") && bytes >= 256 << 10 { Self::Streamed } else { Self::Cached }
     }
 
-    /// Orders streamed writes before all later ones. A kernel calls it before it returns.
+    /// Orders streamed writes before all later ones. Whoever streams calls it before the result is used.
     #[inline(always)]
-    pub(super) fn finish(self) {
+    pub fn finish(self) {
         #[cfg(target_arch = "x86_64")]
         if self == Self::Streamed {
             // SAFETY: every x86-64 processor has SSE.
@@ -78,4 +78,17 @@ unsafe fn stream_line(source: *const u8, target: *mut u8) {
     unsafe {
         target.copy_from_nonoverlapping(source, LINE);
     }
+}
+
+/// Asks for `bytes` from `start` on to be brought into cache. Any address is harmless.
+#[inline(always)]
+pub fn prefetch(start: *const u8, bytes: usize) {
+    #[cfg(target_arch = "x86_64")]
+    for offset in (0..bytes).step_by(LINE) {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        // SAFETY: every x86-64 processor has SSE, and a prefetch reads nothing.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(start.wrapping_add(offset).cast()) }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (start, bytes);
 }

@@ -2,11 +2,11 @@
 
 use std::mem::MaybeUninit;
 
-use bytemuck::Zeroable;
 use half::f16;
 use ndarray::{ArrayD, ArrayViewD, Axis};
 
 use super::cell::{f64_to_half, half_to_f32};
+use super::convert::convert;
 use super::*;
 use crate::types::DType;
 
@@ -22,6 +22,13 @@ fn random_case<T>(random: &mut fastrand::Rng, value: impl Fn(usize) -> T) -> (Ar
     random.shuffle(&mut order);
     let selected = (0..shape.len()).find(|&axis| shape[order[axis]] > 1 && random.u8(..4) == 0);
     (ArrayD::from_shape_vec(&shape[..], (0..shape.iter().product()).map(value).collect()).unwrap(), order, selected)
+}
+
+/// The element at `offset`, repeated to fill `shape`.
+fn repeated(offset: isize, shape: &[usize]) -> View {
+    let mut view = View::strided(shape.iter().map(|&size| (size, 0)));
+    view.offset = offset;
+    view
 }
 
 fn views<'a, T>(array: &'a ArrayD<T>, order: &[usize], selected: Option<usize>) -> (View, ArrayViewD<'a, T>) {
@@ -78,7 +85,7 @@ fn check_streaming<T: Cell>(value: impl Fn(usize) -> T) {
         let mut middle = to;
         middle.narrow(1, 1, 3);
         let filled = written(to.count(), |target| {
-            copy(isa, source, &View::repeated(7, middle.shape()), target, &middle, Writes::Streamed)
+            copy(isa, source, &repeated(7, middle.shape()), target, &middle, Writes::Streamed)
         });
         let expected =
             (0..to.count()).map(|cell| if (1..4).contains(&(cell / run % 5)) { value(7) } else { T::zeroed() });
@@ -99,55 +106,6 @@ fn a_view_past_its_buffer_is_never_read() {
     written(4, |target| {
         copy(Isa::best(), &[0u8; 4], &View::dense(1, [4]), target, &View::dense(0, [4]), Writes::Cached)
     });
-}
-
-fn check_sums<T: Summand>(value: impl Fn(usize) -> T) {
-    let mut random = fastrand::Rng::with_seed(2);
-    for _ in 0..300 {
-        let (array, order, selected) = random_case(&mut random, &value);
-        let (from, viewed) = views(&array, &order, selected);
-        let summed: Vec<_> = (0..viewed.ndim()).filter(|_| random.bool()).collect();
-        // Whole numbers this small add exactly in any order.
-        let whole = viewed.mapv(|cell| cell.total().to_f64());
-        let expected = summed.iter().rev().fold(whole, |array, &axis| array.sum_axis(Axis(axis)));
-        let mut to = View::dense(0, expected.shape().iter().copied());
-        summed.iter().for_each(|&axis| to.insert(axis, from.shape()[axis]));
-        for isa in Isa::all() {
-            let mut totals = vec![T::Total::zeroed(); expected.len()];
-            accumulate(isa, array.as_slice().unwrap(), &from, &mut totals, &to);
-            assert!(
-                totals.iter().map(|total| total.to_f64()).eq(expected.iter().copied()),
-                "{isa:?}, {from:?} over {summed:?}"
-            );
-        }
-    }
-}
-
-#[test]
-fn sums_match_ndarray() {
-    check_sums(|n| (n % 251) as u8);
-    check_sums(|n| 9000 - n as i16);
-    check_sums(|n| 9000 - n as i64);
-    check_sums(|n| f16::from_f32((n % 1021) as f32));
-    check_sums(|n| n as f32);
-    check_sums(|n| n as f64);
-}
-
-fn total<T: Summand>(isa: Isa, cells: &[T]) -> f64 {
-    let mut total = [T::Total::zeroed()];
-    accumulate(isa, cells, &View::dense(0, [cells.len()]), &mut total, &View::repeated(0, &[cells.len()]));
-    total[0].to_f64()
-}
-
-#[test]
-fn float_sums_keep_their_digits_and_their_infinities() {
-    for isa in Isa::all() {
-        assert_eq!(total(isa, &vec![0.1f32; 1 << 22]), f64::from(0.1f32) * f64::from(1 << 22));
-        assert_eq!(total(isa, &vec![0.1f64; 1 << 20]), 0.1 * f64::from(1 << 20));
-        assert_eq!(total(isa, &[1e100, 1.0, -1e100]), 1.0);
-        assert_eq!(total(isa, &[1.0, f64::INFINITY, 2.0]), f64::INFINITY);
-        assert!(total(isa, &[f64::NEG_INFINITY, f64::INFINITY]).is_nan());
-    }
 }
 
 fn converted<S: Cell, T: Cell>(

@@ -31,10 +31,15 @@ impl View {
         view
     }
 
-    /// The element at `offset`, repeated to fill `shape`.
-    #[cfg(test)]
-    pub fn repeated(offset: isize, shape: &[usize]) -> Self {
-        Self { offset, strides: [0; MAX_AXES], ..Self::dense(0, shape.iter().copied()) }
+    /// A view from offset 0, with each axis's size and stride.
+    #[inline]
+    pub fn strided(axes: impl IntoIterator<Item = (usize, isize)>) -> Self {
+        let mut view = Self::dense(0, []);
+        for (size, stride) in axes {
+            (view.shape[view.rank], view.strides[view.rank]) = (size, stride);
+            view.rank += 1;
+        }
+        view
     }
 
     pub fn shape(&self) -> &[usize] {

@@ -1,6 +1,6 @@
 //! Lines up the dimensions and labels of two tensors, by name.
 
-use crate::eval::Chain;
+use crate::eval::{Chain, Fit};
 use crate::types::{DType, TensorType};
 use crate::{Result, bail, fault};
 
@@ -24,7 +24,7 @@ pub(super) fn align(other: Chain, lead: &TensorType, free: Option<usize>) -> Res
 }
 
 /// Gives the mask the rank of `x` and its order of dimensions and labels, by the rules of broadcasting.
-pub(super) fn align_mask(mut mask: Chain, x: &TensorType) -> Result<Chain> {
+pub(super) fn align_mask(mut mask: Chain, x: &TensorType) -> Result<(Chain, Fit)> {
     let given = mask.tensor.clone();
     if given.dtype() != DType::Bool {
         bail!("the mask must be bool, not {given}");
@@ -58,5 +58,7 @@ pub(super) fn align_mask(mut mask: Chain, x: &TensorType) -> Result<Chain> {
         }
         mask = mask.typed(named).align_labels(axis, dim)?;
     }
-    Ok(mask)
+    let named = mask.tensor.dims().iter().zip(0..).map(|(dim, axis)| u32::from(dim.name.is_some()) << axis).sum();
+    let axes = (0..x.rank()).map(|axis| x.describe(axis)).collect();
+    Ok((mask, Fit { axes, operands: vec![("the tensor", u32::MAX), ("the mask", named)] }))
 }

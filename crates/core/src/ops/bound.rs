@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, new_null_array};
 use arrow::datatypes::{DataType, Field};
 
 use crate::Result;
@@ -18,14 +18,25 @@ pub struct Bound {
     pub field: Field,
     run: Arc<Run>,
     pub(super) chain: Option<Arc<Chain>>,
+    /// Whether calls among the arguments can be fused into this one, which reads them all as chains.
+    pub takes_calls: bool,
 }
 
 impl Bound {
     pub fn new(output: DataType, run: impl Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync + 'static) -> Self {
-        Self { field: Field::new("", output, true), run: Arc::new(run), chain: None }
+        Self { field: Field::new("", output, true), run: Arc::new(run), chain: None, takes_calls: false }
     }
 
-    /// Whether this call can be fused with others of its kind.
+    /// `NULL`, of no type.
+    pub(super) fn null() -> Self {
+        Self::new(DataType::Null, |inputs| Ok(new_null_array(&DataType::Null, inputs[0].len())))
+    }
+
+    pub(super) fn taking_calls(self) -> Self {
+        Self { takes_calls: true, ..self }
+    }
+
+    /// Whether this call can be fused into another.
     pub fn is_chain(&self) -> bool {
         self.chain.is_some()
     }
@@ -43,6 +54,7 @@ impl From<Chain> for Bound {
         let chain = Arc::new(chain);
         Self {
             chain: Some(chain.clone()),
+            takes_calls: true,
             ..Self::new(storage.clone(), move |inputs| chain.to_array(inputs, &column, &storage))
         }
     }
@@ -55,6 +67,7 @@ impl From<Rewrite> for Bound {
             field: rewrite.field.as_ref().clone().with_nullable(true),
             run: Arc::new(move |inputs| rewrite.apply(&inputs[0])),
             chain: None,
+            takes_calls: false,
         }
     }
 }
@@ -67,6 +80,8 @@ pub struct BoundAggregate {
     pub state: DataType,
     /// Whether the order of the rows matters.
     pub ordered: bool,
+    /// As [`Bound::takes_calls`].
+    pub takes_calls: bool,
     pub start: Arc<dyn Fn() -> Box<dyn Aggregate> + Send + Sync>,
 }
 
@@ -76,6 +91,7 @@ impl From<Join> for BoundAggregate {
             output: join.output.tagged(),
             state: join.state_type(),
             ordered: true,
+            takes_calls: false,
             start: Arc::new(move || Box::new(Joining::new(join.clone()))),
         }
     }

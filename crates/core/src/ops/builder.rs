@@ -61,3 +61,18 @@ impl<E: Engine> Builder<E> {
         E::call(super::find(name).expect("a method is declared with its operation"), args)
     }
 }
+
+/// `col("x").tensor() + col("y")`. An engine's own operators refuse a tensor's storage before we could see them.
+macro_rules! operators {
+    ($($operator:ident $method:ident),*) => {$(
+        impl<E: Engine, A: IntoArg<E>> std::ops::$operator<A> for Builder<E> {
+            type Output = E::Expr;
+
+            fn $method(self, other: A) -> E::Expr {
+                Self::$method(self, other)
+            }
+        }
+    )*};
+}
+
+operators!(Add add, Sub sub, Mul mul, Div div);

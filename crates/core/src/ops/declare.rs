@@ -1,8 +1,5 @@
 //! What an operation declares.
 
-use arrow::array::new_null_array;
-use arrow::datatypes::DataType;
-
 use super::args::Source;
 use super::{Arg, Args, Bound, BoundAggregate};
 use crate::{Result, bail};
@@ -119,9 +116,7 @@ impl Op {
 
     pub(super) fn bind_from(&'static self, args: &[Arg], sources: &[Source]) -> Result<Bound> {
         let bind = || match (self.check(args, sources)?, &self.bind) {
-            _ if self.gives_null(args) => {
-                Ok(Bound::new(DataType::Null, |inputs| Ok(new_null_array(&DataType::Null, inputs[0].len()))))
-            }
+            _ if self.gives_null(args) => Ok(Bound::null()),
             (args, Bind::Scalar(bind)) => bind(&args),
             (_, Bind::Aggregate(_)) => bail!("this is an aggregate"),
         };
@@ -129,8 +124,11 @@ impl Op {
     }
 
     pub fn bind_aggregate(&'static self, args: &[Arg]) -> Result<BoundAggregate> {
-        let sources = inputs(args);
-        let bind = || match (self.check(args, &sources)?, &self.bind) {
+        self.bind_aggregate_from(args, &inputs(args))
+    }
+
+    pub(super) fn bind_aggregate_from(&'static self, args: &[Arg], sources: &[Source]) -> Result<BoundAggregate> {
+        let bind = || match (self.check(args, sources)?, &self.bind) {
             (args, Bind::Aggregate(bind)) => bind(&args),
             (_, Bind::Scalar(_)) => bail!("this is not an aggregate"),
         };
@@ -173,6 +171,7 @@ macro_rules! ops {
         $(
             #[doc = $doc]
             #[doc = concat!("\n\nIn SQL: `", stringify!($name), "`.")]
+            #[allow(clippy::should_implement_trait, reason = "methods have their functions' names")]
             pub fn $method(self $(, $arg: impl $crate::ops::IntoArg<E>)*) -> E::Expr {
                 self.call(stringify!($name), vec![$($arg.into_arg()),*])
             }

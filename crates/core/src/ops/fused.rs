@@ -1,14 +1,14 @@
-//! Nested calls that run as one chain, so that the views among them copy nothing.
+//! Nested calls that run as one chain, so that nothing between them is written to memory.
 
 use std::fmt;
 use std::sync::Arc;
 
 use super::args::Source;
-use super::{Arg, Bound, Op};
+use super::{Arg, Bound, BoundAggregate, Op};
 use crate::eval::Step;
 use crate::{Result, fault};
 
-/// A call, some of whose arguments are calls. Each is of an operation that [`Bound::is_chain`].
+/// A call that [takes calls](Bound::takes_calls), with those of its arguments that are [chains](Bound::is_chain).
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Fused {
     pub op: &'static Op,
@@ -16,37 +16,50 @@ pub struct Fused {
     pub args: Vec<Option<Fused>>,
 }
 
+type Inputs<'a> = std::iter::Enumerate<std::slice::Iter<'a, Arg>>;
+
 impl Fused {
+    /// The number of calls.
+    pub fn count(&self) -> usize {
+        1 + self.args.iter().flatten().map(Self::count).sum::<usize>()
+    }
+
     pub fn bind(&self, inputs: &[Arg]) -> Result<Bound> {
         self.bind_next(&mut inputs.iter().enumerate())
     }
 
-    fn bind_next<'a>(&self, inputs: &mut impl Iterator<Item = (usize, &'a Arg)>) -> Result<Bound> {
-        let (mut args, mut sources) = (Vec::new(), Vec::new());
-        for inner in &self.args {
-            let (arg, source) = match inner {
-                None => inputs
-                    .next()
-                    .map(|(index, arg)| (arg.clone(), Source::Input(index)))
-                    .ok_or_else(|| fault!("{self} lacks an input"))?,
-                Some(inner) => {
-                    let Bound { field, chain, .. } = inner.bind_next(inputs)?;
-                    let chain = chain.ok_or_else(|| fault!("{inner} cannot be fused"))?;
-                    // Storing the inner result would have checked its sizes.
-                    let checked =
-                        chain.as_ref().clone().then(Step::Conform(chain.tensor.clone()), chain.tensor.clone());
-                    (
-                        Arg { field: Arc::new(field), constant: None },
-                        Source::Chain(Box::new(checked.made_by(inner.op.name))),
-                    )
-                }
+    pub fn bind_aggregate(&self, inputs: &[Arg]) -> Result<BoundAggregate> {
+        let (args, sources) = self.arguments(&mut inputs.iter().enumerate())?;
+        Some(self.op.bind_aggregate_from(&args, &sources)?)
+            .filter(|bound| bound.takes_calls)
+            .ok_or_else(|| self.unfit())
+    }
+
+    fn unfit(&self) -> crate::Error {
+        fault!("{self} cannot be fused")
+    }
+
+    fn bind_next(&self, inputs: &mut Inputs) -> Result<Bound> {
+        let (args, sources) = self.arguments(inputs)?;
+        Some(self.op.bind_from(&args, &sources)?).filter(|bound| bound.takes_calls).ok_or_else(|| self.unfit())
+    }
+
+    fn arguments(&self, inputs: &mut Inputs) -> Result<(Vec<Arg>, Vec<Source>)> {
+        let argument = |inner: &Option<Self>| {
+            let Some(inner) = inner else {
+                let (index, arg) = inputs.next().ok_or_else(|| fault!("{self} lacks an input"))?;
+                return Ok((arg.clone(), Source::Input(index)));
             };
-            args.push(arg);
-            sources.push(source);
-        }
-        Some(self.op.bind_from(&args, &sources)?)
-            .filter(Bound::is_chain)
-            .ok_or_else(|| fault!("{self} cannot be fused"))
+            let Bound { field, chain, .. } = inner.bind_next(inputs)?;
+            let chain = chain.ok_or_else(|| inner.unfit())?;
+            // Storing the inner result would have checked its sizes.
+            let checked = chain.as_ref().clone().then(Step::Conform(chain.tensor.clone()), chain.tensor.clone());
+            Ok((
+                Arg { field: Arc::new(field), constant: None },
+                Source::Chain(Box::new(checked.made_by(inner.op.name))),
+            ))
+        };
+        self.args.iter().map(argument).collect()
     }
 }
 

@@ -7,7 +7,7 @@ use arrow::datatypes::DataType;
 
 use super::{Args, Bound};
 use crate::column::{OPEN_END, resolve_slice};
-use crate::eval::{Chain, Gather, Split, Step, Take, position_of};
+use crate::eval::{Chain, Fit, Gather, Picks, Split, Step, Take, position_of};
 use crate::kernels::Rounding;
 use crate::types::{Constant, DType, Dim, Labels, TensorType};
 use crate::{Result, bail, fault, suggestion};
@@ -135,7 +135,8 @@ fn take(args: &Args) -> Result<Bound> {
     };
     let tensor =
         resized(&x.tensor, axis, size, known.map(|known| known.into_iter().map(|position| position as usize)))?;
-    Ok(x.then(Step::Take(Box::new(Take { axis, indices, dim })), tensor).into())
+    let take = Take::new(&x.tensor, axis, indices);
+    Ok(x.then(Step::Take(Box::new(take)), tensor).into())
 }
 
 pub(super) fn slice(x: Chain, axis: usize, bounds: [Chain; 3], tensor: TensorType) -> Chain {
@@ -158,30 +159,32 @@ fn bind_slice(args: &Args) -> Result<Bound> {
 }
 
 fn gather(args: &Args) -> Result<Bound> {
-    let (x, indices) = (args.tensor(0)?, args.tensor(2)?);
-    let (axis, given) = (x.tensor.axis(args.constant(1))?, indices.tensor.clone());
+    let x = args.tensor(0)?;
+    let (gather, output) = plan_gather(&x.tensor, x.tensor.axis(args.constant(1))?, args.tensor(2)?, true)?;
+    Ok(x.then(Step::Gather(Box::new(gather)), output).into())
+}
+
+/// A gather from tensors of the type `x`, and the type that it gives.
+pub(super) fn plan_gather(x: &TensorType, axis: usize, indices: Chain, from_end: bool) -> Result<(Gather, TensorType)> {
+    let given = indices.tensor.clone();
     if !given.dtype().is_integer() {
         bail!("the indices must be integers, not {given}");
     }
     // For each of the indices' axes, the one of `x` that it matches, or `axis` if it takes that one's place.
-    let matched: Vec<_> = if given.has_names() && x.tensor.has_names() {
-        given
-            .dims()
-            .iter()
-            .map(|dim| dim.name.as_deref().and_then(|name| x.tensor.position(name)).unwrap_or(axis))
-            .collect()
-    } else if given.rank() == x.tensor.rank() || given.rank() == 0 {
+    let matched: Vec<_> = if given.has_names() && x.has_names() {
+        given.dims().iter().map(|dim| dim.name.as_deref().and_then(|name| x.position(name)).unwrap_or(axis)).collect()
+    } else if given.rank() == x.rank() || given.rank() == 0 {
         (0..given.rank()).collect()
-    } else if given.rank() + 1 == x.tensor.rank() {
-        (0..x.tensor.rank()).filter(|&other| other != axis).collect()
+    } else if given.rank() + 1 == x.rank() {
+        (0..x.rank()).filter(|&other| other != axis).collect()
     } else {
-        bail!("the indices {given} do not match {}; name the dimensions of both", x.tensor);
+        bail!("the indices {given} do not match {}; name the dimensions of both", x);
     };
     let mut order: Vec<_> = (0..matched.len()).collect();
     order.sort_by_key(|&own| matched[own]);
     let mut indices = indices.permute(order).cast(DType::Int64, Rounding::Refused);
     let (mut dims, mut stretched) = (Vec::new(), Vec::new());
-    for (position, dim) in x.tensor.dims().iter().enumerate() {
+    for (position, dim) in x.dims().iter().enumerate() {
         let (next, count) = (dims.len(), matched.iter().filter(|&&other| other == position).count());
         if position == axis {
             let inherited = dim.name.as_ref().filter(|_| !given.has_names());
@@ -196,19 +199,22 @@ fn gather(args: &Args) -> Result<Bound> {
             stretched.push(next);
             indices = indices.insert(next, None)?;
         } else if dim.size.zip(indices.tensor.dims()[next].size).is_some_and(|(ours, theirs)| ours != theirs) {
-            bail!(
-                "dimension {} has different sizes in {} and in the indices {given}",
-                x.tensor.describe(position),
-                x.tensor
-            );
+            bail!("dimension {} has different sizes in {} and in the indices {given}", x.describe(position), x);
         }
         indices = indices.align_labels(next, dim)?;
         dims.push(dim.clone());
     }
-    let output = TensorType::new(x.tensor.dtype(), dims)?;
-    let (added, dim) = (output.rank() + 1 - x.tensor.rank(), x.tensor.describe_in_full(axis));
-    Ok(x.then(Step::Gather(Box::new(Gather { axis, added, indices, stretched, output: output.clone(), dim })), output)
-        .into())
+    let output = TensorType::new(x.dtype(), dims)?;
+    let (added, dim) = (output.rank() + 1 - x.rank(), x.describe_in_full(axis));
+    let bits = |axes: &mut dyn Iterator<Item = usize>| axes.map(|axis| 1u32 << axis).sum::<u32>();
+    let fit = Fit {
+        axes: (0..output.rank()).map(|axis| output.describe(axis)).collect(),
+        operands: vec![
+            ("the tensor", !bits(&mut (axis..axis + added))),
+            ("the indices", !bits(&mut stretched.into_iter())),
+        ],
+    };
+    Ok((Gather { indices, picks: Arc::new(Picks { axis, added, fit, dim, from_end }) }, output))
 }
 
 fn unstack(args: &Args) -> Result<Bound> {

@@ -8,7 +8,7 @@ use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, Fields};
 
 use super::{Args, Bound};
-use crate::column::{Tensors, list_of};
+use crate::column::{Tensors, describe_cell, list_of};
 use crate::kernels::{Cell, Rounding, with_cell};
 use crate::types::{DType, TensorType};
 use crate::{Result, bail};
@@ -137,6 +137,7 @@ fn describe_row(tensor: &TensorType, axis: Option<usize>, x: &Tensors, row: usiz
     let mut text =
         tensor.edit(|dims| dims.iter_mut().zip(&shape).for_each(|(dim, &size)| dim.size = Some(size)))?.to_string();
     let parts = axis.map_or(1, |axis| shape[axis]);
+    let cell = |position: usize| describe_cell(x.dtype(), &x.bytes()[position * x.dtype().width()..]);
     for part in (0..parts).filter(|_| view.count() > 0) {
         let (start, count) = (view.offset as usize + part * (view.count() / parts), view.count() / parts);
         let [lowest, highest] = with_cell!(x.dtype(), T => extremes::<T>(&x.cells()[start..][..count]));
@@ -144,12 +145,7 @@ fn describe_row(tensor: &TensorType, axis: Option<usize>, x: &Tensors, row: usiz
             tensor.dims()[axis].labels.as_ref().map_or_else(|| part.to_string(), |labels| labels[part].clone())
         });
         let label = label.map_or_else(String::new, |label| label + ": ");
-        _ = write!(
-            text,
-            "\n{label}min {}, max {}",
-            x.describe_cell(start + lowest)?,
-            x.describe_cell(start + highest)?
-        );
+        _ = write!(text, "\n{label}min {}, max {}", cell(start + lowest)?, cell(start + highest)?);
     }
     Ok(text)
 }

@@ -7,11 +7,15 @@ mod declare;
 
 mod aggregates;
 mod align;
+mod along;
 mod args;
+mod arithmetic;
 mod bound;
+mod broadcast;
 mod build;
 mod builder;
 mod compare;
+mod contract;
 mod facts;
 mod fused;
 mod index;
@@ -19,6 +23,8 @@ mod inspect;
 mod join;
 mod latents;
 mod layout;
+mod logic;
+mod operands;
 mod pad;
 mod rearrange;
 mod reduce;
@@ -39,7 +45,8 @@ pub static SECTIONS: &[(&str, &[&[Op]])] = &[
     ("Inspect", &[facts::OPS, inspect::OPS, compare::OPS]),
     ("Shape", &[shape::OPS, rearrange::OPS, join::OPS, pad::OPS]),
     ("Index", &[index::OPS]),
-    ("Reduce", &[reduce::OPS]),
+    ("Arithmetic", &[arithmetic::OPS, logic::OPS]),
+    ("Reduce", &[reduce::OPS, along::OPS, contract::OPS]),
     ("Aggregates", &[aggregates::OPS]),
     ("Stores", &[latents::OPS, structs::OPS]),
     ("Layout checks", &[layout::OPS]),

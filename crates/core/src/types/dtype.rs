@@ -63,11 +63,11 @@ dtypes! {
 
 impl DType {
     pub(crate) fn is_float(self) -> bool {
-        self.to_arrow().is_floating()
+        matches!(self, Self::Float16 | Self::Float32 | Self::Float64)
     }
 
     pub(crate) fn is_integer(self) -> bool {
-        self.to_arrow().is_integer()
+        self != Self::Bool && !self.is_float()
     }
 
     /// The dtype in which two tensors meet: as in NumPy, but an integer with a float gives that float.
@@ -91,6 +91,16 @@ impl DType {
             Self::UInt8 | Self::UInt16 | Self::UInt32 | Self::UInt64 => Self::UInt64,
             _ => Self::Int64,
         }
+    }
+
+    /// The narrowest of `float32`, `float64`, `int64` and `uint64` that holds every value exactly.
+    pub(crate) fn comparable(self) -> Self {
+        if self.width() == 8 { self } else { self.of_mean() }
+    }
+
+    /// What a function of fractions gives.
+    pub(crate) fn as_float(self) -> Self {
+        if self.is_float() { self } else { self.of_mean() }
     }
 
     pub(crate) fn of_mean(self) -> Self {

@@ -1,0 +1,213 @@
+//! Arithmetic over rows, element by element, for any number of groups.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, LargeBinaryArray};
+use arrow::buffer::{Buffer, OffsetBuffer};
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use super::lazy::Finish;
+use super::{Aggregate, Chain, Grouping, Lazy, Statistic};
+use crate::column::{Move, Rows, produce};
+use crate::kernels::{Function, Reducer, Tile, Total};
+use crate::types::{ColumnType, DType, TensorType};
+use crate::{Result, bail};
+
+/// An aggregate, with no rows yet. Its state is large binary.
+pub struct Folding {
+    /// With its axes in the order in which they are stored, which the totals keep.
+    input: Chain,
+    pooled: Vec<usize>,
+    /// Puts the axes of the totals in the order of `output`.
+    back: Vec<usize>,
+    statistic: Statistic,
+    reducer: &'static dyn Reducer,
+    terms: DType,
+    pub output: TensorType,
+}
+
+impl Folding {
+    /// `statistic` is a sum, mean, extreme or deviation.
+    pub fn new(x: Chain, pooled: &[usize], statistic: Statistic) -> Arc<Self> {
+        let output = x.tensor.without(pooled).with_dtype(statistic.dtype(x.tensor.dtype()));
+        let stored = x.column().order;
+        let mut order: Vec<_> = (0..stored.len()).collect();
+        order.sort_by_key(|&axis| stored[axis]);
+        let kept: Vec<_> = order.iter().filter(|axis| !pooled.contains(axis)).collect();
+        let mut back: Vec<_> = (0..kept.len()).collect();
+        back.sort_by_key(|&axis| kept[axis]);
+        let total = match statistic {
+            Statistic::Min => Total::Min,
+            Statistic::Max => Total::Max,
+            Statistic::Std | Statistic::Var => Total::Variance,
+            _ => Total::Sum,
+        };
+        let (reducer, terms) = total.reducer(x.tensor.dtype());
+        let pooled = pooled.iter().map(|&axis| stored[axis]).collect();
+        Arc::new(Self { input: x.permute(order), pooled, back, statistic, reducer, terms, output })
+    }
+
+    pub fn start(self: &Arc<Self>) -> Box<dyn Aggregate> {
+        Box::new(Groups { folding: self.clone(), groups: Vec::new(), bytes: 0 })
+    }
+}
+
+struct Group {
+    shape: Arc<[usize]>,
+    /// The terms in each total.
+    count: u64,
+    totals: Box<[u64]>,
+    bytes: usize,
+}
+
+impl Group {
+    fn totals(&mut self) -> &mut [u8] {
+        &mut cast_slice_mut(&mut self.totals)[..self.bytes]
+    }
+
+    /// An empty list does not tell the sizes below it, so such a row agrees with any shape.
+    fn tells_nothing(shape: &[usize], count: u64) -> bool {
+        count == 0 && shape.contains(&0)
+    }
+}
+
+struct Groups {
+    folding: Arc<Folding>,
+    /// `None` until a group has a row that is not null.
+    groups: Vec<Option<Group>>,
+    bytes: usize,
+}
+
+impl Groups {
+    fn grow(&mut self, count: usize) {
+        if count > self.groups.len() {
+            self.groups.resize_with(count, || None);
+        }
+    }
+
+    /// Makes a group ready for `count` more terms in each total of this shape. False if they change nothing.
+    #[inline]
+    fn admit(&mut self, index: usize, shape: &Arc<[usize]>, count: u64) -> Result<bool> {
+        match &mut self.groups[index] {
+            Some(group) if group.shape.iter().eq(shape.iter()) => group.count += count,
+            Some(_) if Group::tells_nothing(shape, count) => return Ok(false),
+            Some(group) if !Group::tells_nothing(&group.shape, group.count) => {
+                let shown = |shape: &[usize]| self.folding.back.iter().map(|&axis| shape[axis]).collect::<Vec<_>>();
+                bail!(
+                    "rows of {} have the shapes {:?} and {:?}; pool the dimensions that differ, or pad them with tensor_pad",
+                    self.folding.output.with_dtype(self.folding.input.tensor.dtype()),
+                    shown(&group.shape),
+                    shown(shape)
+                )
+            }
+            slot => {
+                let bytes = shape.iter().product::<usize>() * self.folding.reducer.width();
+                let group = slot.insert(Group {
+                    shape: shape.clone(),
+                    count,
+                    totals: vec![0; bytes.div_ceil(8)].into(),
+                    bytes,
+                });
+                self.folding.reducer.start(group.totals());
+                self.bytes += bytes;
+            }
+        }
+        Ok(true)
+    }
+
+    fn group(&mut self, index: usize) -> &mut Group {
+        self.groups[index].as_mut().expect("the group has had a row")
+    }
+}
+
+impl Aggregate for Groups {
+    fn update(&mut self, inputs: &[ArrayRef], _keys: Option<&ArrayRef>, grouping: Grouping) -> Result<()> {
+        self.grow(grouping.total);
+        let folding = self.folding.clone();
+        let rows = inputs.iter().map(|input| input.len()).find(|&len| len != 1).unwrap_or(1);
+        let x = folding.input.lazy(inputs)?.to(folding.terms).for_rows(rows)?;
+        let mut sizes = vec![0; folding.back.len()];
+        let mut shape: Arc<[usize]> = sizes[..].into();
+        let prepare = |groups: &mut Self, rows: Range<usize>| {
+            let count = x.split_shape(rows.start, &folding.pooled, &mut sizes);
+            if *shape != sizes {
+                shape = sizes[..].into();
+            }
+            grouping
+                .runs(rows)
+                .try_for_each(|(group, run)| groups.admit(group, &shape, count * run.len() as u64).map(drop))
+        };
+        let by_row = grouping.groups.is_some();
+        x.accumulate(&folding.pooled, folding.reducer, by_row, self, prepare, |groups, row| {
+            groups.group(grouping.group(row)).totals()
+        })
+    }
+
+    // A state is the count and the shape, as `u64`, and then the totals.
+    fn state(&mut self, count: usize) -> Result<ArrayRef> {
+        self.grow(count);
+        let groups = &self.groups[..count];
+        let words =
+            |group: &Option<Group>| group.as_ref().map_or(0, |group| 1 + group.shape.len() + group.totals.len());
+        let mut states = Vec::with_capacity(groups.iter().map(words).sum());
+        for group in groups.iter().flatten() {
+            states.extend(std::iter::once(group.count).chain(group.shape.iter().map(|&size| size as u64)));
+            states.extend_from_slice(&group.totals);
+        }
+        let offsets = OffsetBuffer::from_lengths(groups.iter().map(|group| 8 * words(group)));
+        let nulls = groups.iter().map(Option::is_some).collect();
+        Ok(Arc::new(LargeBinaryArray::try_new(offsets, Buffer::from_vec(states), Some(nulls))?))
+    }
+
+    fn merge(&mut self, states: &ArrayRef, grouping: Grouping) -> Result<()> {
+        self.grow(grouping.total);
+        let (reducer, rank, mut aligned) = (self.folding.reducer, self.folding.back.len(), Tile::default());
+        for (row, state) in states.as_binary::<i64>().iter().enumerate() {
+            let Some(state) = state else { continue };
+            aligned.resized(state.len()).copy_from_slice(state);
+            let (header, totals) = aligned.bytes().split_at(8 * (1 + rank));
+            let header = cast_slice::<_, u64>(header);
+            if self.admit(grouping.group(row), &header[1..].iter().map(|&size| size as usize).collect(), header[0])? {
+                let own = self.group(grouping.group(row)).totals();
+                reducer.merge(own, &totals[..own.len()]);
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, count: usize) -> Result<ArrayRef> {
+        self.grow(count);
+        let Folding { statistic, reducer, terms, output, back, .. } = &*self.folding;
+        let dtype = if matches!(statistic, Statistic::Sum | Statistic::Mean) { output.dtype() } else { *terms };
+        let (finish, mut results) = (Finish { dtype, mean: *statistic == Statistic::Mean }, Tile::default());
+        let rows = Rows::one_by_one(self.groups[..count].iter().map(Option::is_some));
+        let group = |row: usize| self.groups[row].as_ref().expect("a row that is not null has a group");
+        let shape = |row, shape: &mut [usize]| Ok(shape.copy_from_slice(&group(row).shape));
+        // SAFETY: the target is filled from a tile of its own size.
+        let finished = unsafe {
+            produce(dtype, back.len(), &rows, shape, |rows, target| {
+                let group = group(rows.start);
+                if group.count == 0 && matches!(statistic, Statistic::Min | Statistic::Max) {
+                    bail!("a group's rows have no elements along the pooled dimensions");
+                }
+                finish.write(*reducer, &cast_slice(&group.totals)[..group.bytes], group.count, &mut results)?;
+                target.bytes.write_copy_of_slice(results.bytes());
+                Ok(())
+            })
+        };
+        let finished = Lazy::from(finished?).moved(Move::Permute(back.clone()));
+        let finished = if *statistic == Statistic::Std { finished.map(Function::Sqrt) } else { finished };
+        let column = ColumnType::from(output.clone());
+        finished.to(output.dtype()).finished()?.into_stored()?.to_array(&column, &column.tagged())
+    }
+
+    fn forget(&mut self, count: usize) {
+        self.bytes -= self.groups.drain(..count).flatten().map(|group| group.bytes).sum::<usize>();
+        self.groups.shrink_to(2 * self.groups.len());
+    }
+
+    fn size(&self) -> usize {
+        self.bytes + self.groups.capacity() * size_of::<Option<Group>>()
+    }
+}

@@ -1,0 +1,211 @@
+//! Runs a tree over all its tiles: to store it, to reduce it, or to add it to totals that outlast the batch.
+
+use std::ops::Range;
+
+use bytemuck::cast_slice;
+
+use super::program::{Order, Program};
+use super::{Lazy, Node};
+use crate::column::{Target, Tensors, produce};
+use crate::kernels::{Isa, Pattern, Reducer, Tile, Tiling, Total, View, Writes, with_width};
+use crate::types::DType;
+use crate::{Result, bail};
+
+/// What is made of totals once they are complete.
+#[derive(Clone, Copy)]
+pub struct Finish {
+    /// One of those that [`Reducer::finish`] takes.
+    pub dtype: DType,
+    pub mean: bool,
+}
+
+impl Finish {
+    pub fn write(self, reducer: &dyn Reducer, totals: &[u8], terms: u64, results: &mut Tile) -> Result<()> {
+        let out = results.resized(totals.len() / reducer.width() * self.dtype.width());
+        if !reducer.finish(Isa::best(), totals, if self.mean { terms as f64 } else { 1.0 }, self.dtype, out) {
+            bail!("the sum overflows {}; convert the tensor to float64 with tensor_cast", self.dtype);
+        }
+        Ok(())
+    }
+}
+
+/// Writes each box's results to their place.
+#[derive(Default)]
+struct Writer {
+    pattern: Pattern,
+    /// The tiling's version that the pattern is for.
+    version: Option<usize>,
+}
+
+impl Writer {
+    /// # Safety
+    /// The target's [`Writes::finish`] must follow.
+    #[inline]
+    unsafe fn write(&mut self, results: &[u8], tiling: &Tiling, to: &View, target: &mut Target) {
+        if self.version.replace(tiling.version()) != Some(tiling.version()) {
+            self.pattern.set(&tiling.tile(to, false), 0);
+        }
+        let (offset, writes) = (tiling.offset(to), target.writes);
+        // SAFETY: as the caller promises.
+        unsafe {
+            with_width!(target.dtype, T => self.pattern.scatter::<T>(cast_slice(results), target.cells(), offset, writes))
+        }
+    }
+}
+
+/// A bit for each axis, in a view whose first axis is the rows.
+fn bits(axes: &[usize]) -> u32 {
+    axes.iter().map(|axis| 2 << axis).sum()
+}
+
+/// Row-major totals, seen with the axes that are reduced into them.
+fn totals_view(shape: &[usize], reduced: u32) -> View {
+    let is_reduced = |axis: usize| reduced >> axis & 1 == 1;
+    let mut view = View::dense(0, (0..shape.len()).map(|axis| if is_reduced(axis) { 1 } else { shape[axis] }));
+    (0..shape.len()).filter(|&axis| is_reduced(axis)).for_each(|axis| view.stretch(axis, shape[axis]));
+    view
+}
+
+impl Lazy {
+    /// The sizes of a row's axes but `axes`, and the product of theirs.
+    pub fn split_shape(&self, row: usize, axes: &[usize], kept: &mut [usize]) -> u64 {
+        self.lead().with_shape(row, |shape| {
+            let sizes = shape.iter().enumerate().filter(|(axis, _)| !axes.contains(axis));
+            kept.iter_mut().zip(sizes).for_each(|(kept, (_, &size))| *kept = size);
+            axes.iter().map(|&axis| shape[axis] as u64).product()
+        })
+    }
+
+    fn block_totals(&self, rows: &Range<usize>, reduced: u32) -> View {
+        let mut block = self.lead().with_shape(rows.start, |shape| View::dense(0, shape.iter().copied()));
+        block.insert(0, rows.len());
+        totals_view(block.shape(), reduced)
+    }
+
+    pub(super) fn store(self, writes: Option<Writes>) -> Result<Tensors> {
+        if let Node::Stored(tensors) = self.node {
+            return Ok(tensors);
+        }
+        let (mut program, mut writer) = (Program::new(&self)?, Writer::default());
+        let write = |rows: Range<usize>, target: &mut Target| {
+            let to = target.view();
+            if to.count() == 0 {
+                return Ok(());
+            }
+            target.writes = writes.unwrap_or(target.writes);
+            let mut tiling = program.start(rows.clone(), &to, 0, Order::Any);
+            writer.version = None;
+            loop {
+                let results = program.run(&tiling);
+                let Ok(results) = results else { return results.map(drop).map_err(|error| self.locate(error, rows)) };
+                // SAFETY: `produce` finishes the writes.
+                unsafe { writer.write(results, &tiling, &to, target) };
+                if !tiling.advance(false) {
+                    return Ok(());
+                }
+            }
+        };
+        let shape = |row, shape: &mut [usize]| Ok(_ = self.split_shape(row, &[], shape));
+        // SAFETY: the boxes cover the block, and each is written.
+        unsafe { produce(self.dtype, self.rank(), self.rows(), shape, write) }
+    }
+
+    /// The first fault among some rows, with its row. A box may span several, so each is run again on its own.
+    #[cold]
+    fn locate(&self, error: crate::Error, rows: Range<usize>) -> crate::Error {
+        let Ok(mut program) = Program::new(self) else { return error };
+        for row in rows {
+            let mut tiling = program.start(row..row + 1, &self.block_totals(&(row..row + 1), 0), 0, Order::Any);
+            loop {
+                if let Err(error) = program.run(&tiling) {
+                    return error.at_row(row);
+                }
+                if !tiling.advance(false) {
+                    break;
+                }
+            }
+        }
+        error
+    }
+
+    /// One total of each row along `axes`, which it removes. A total of positions takes one axis.
+    pub fn reduce(self, axes: &[usize], total: Total, finish: Finish) -> Result<Self> {
+        let (reducer, dtype) = total.reducer(self.dtype);
+        let (this, reduced) = (self.to(dtype), bits(axes));
+        let (mut program, mut writer) = (Program::new(&this)?, Writer::default());
+        let (mut totals, mut results) = (Tile::default(), Tile::default());
+        let write = |rows: Range<usize>, target: &mut Target| {
+            if target.bytes.is_empty() {
+                return Ok(());
+            }
+            let (to, terms) = (this.block_totals(&rows, reduced), this.split_shape(rows.start, axes, &mut []));
+            if terms == 0 {
+                reducer.start(totals.resized(reducer.width()));
+                finish.write(reducer, totals.bytes(), 0, &mut results)?;
+                target
+                    .bytes
+                    .iter_mut()
+                    .zip(results.bytes().iter().cycle())
+                    .for_each(|(byte, &same)| _ = byte.write(same));
+                return Ok(());
+            }
+            let mut tiling = program.start(rows, &to, reduced, Order::Any);
+            writer.version = None;
+            loop {
+                let [outer, _, inner] = tiling.form();
+                let running = totals.resized(outer * inner * reducer.width());
+                reducer.start(running);
+                loop {
+                    reducer.add(program.isa, program.run(&tiling)?, tiling.form(), tiling.reduced_start(), running, 0);
+                    if !tiling.advance(true) {
+                        break;
+                    }
+                }
+                finish.write(reducer, running, terms, &mut results)?;
+                // SAFETY: `produce` finishes the writes.
+                unsafe { writer.write(results.bytes(), &tiling, &to, target) };
+                if !tiling.advance(false) {
+                    return Ok(());
+                }
+            }
+        };
+        let shape = |row, shape: &mut [usize]| Ok(_ = this.split_shape(row, axes, shape));
+        // SAFETY: the boxes cover the kept axes, and the totals of each are written. Without terms, all are filled.
+        Ok(unsafe { produce(finish.dtype, this.rank() - axes.len(), this.rows(), shape, write) }?.into())
+    }
+
+    /// Adds rows to row-major totals along `axes`. Our dtype is the one that `reducer` takes.
+    ///
+    /// `prepare` hears of each block first. `totals` then gives those of a row, or of all if they are not `by_row`.
+    pub fn accumulate<G>(
+        &self,
+        axes: &[usize],
+        reducer: &dyn Reducer,
+        by_row: bool,
+        groups: &mut G,
+        mut prepare: impl FnMut(&mut G, Range<usize>) -> Result<()>,
+        totals: impl Fn(&mut G, usize) -> &mut [u8],
+    ) -> Result<()> {
+        let mut program = Program::new(self)?;
+        let (isa, order) = (program.isa, if by_row { Order::ByRow } else { Order::RowMajor });
+        for block in self.rows().blocks() {
+            prepare(groups, block.clone())?;
+            let to = self.block_totals(&block, bits(axes) | 1);
+            if to.shape().contains(&0) {
+                continue;
+            }
+            let mut tiling = program.start(block.clone(), &to, bits(axes) | u32::from(!by_row), order);
+            loop {
+                let (terms, form, at) = (program.run(&tiling)?, tiling.form(), tiling.offset(&to) as usize);
+                let rows = if by_row { tiling.rows() } else { 0..1 };
+                for (terms, row) in terms.chunks(terms.len() / rows.len()).zip(rows) {
+                    reducer.add(isa, terms, form, 0, totals(groups, block.start + row), at);
+                }
+                if !tiling.advance(true) && !tiling.advance(false) {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,182 @@
+//! The reductions of each row, made from a few kinds of total.
+
+use super::Lazy;
+use super::lazy::Finish;
+use crate::column::Move;
+use crate::kernels::{Function, Total};
+use crate::types::DType::{self, Bool, Float64, Int64};
+use crate::{Result, bail};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Statistic {
+    Sum,
+    Mean,
+    Min,
+    Max,
+    Std,
+    Var,
+    Norm,
+    CountNonzero,
+    LogSumExp,
+    Any,
+    All,
+    ArgMin,
+    ArgMax,
+}
+
+impl Statistic {
+    pub fn dtype(self, elements: DType) -> DType {
+        match self {
+            Self::Sum => elements.of_sum(),
+            Self::Min | Self::Max => elements,
+            Self::Mean | Self::Std | Self::Var | Self::Norm | Self::LogSumExp => elements.of_mean(),
+            Self::CountNonzero | Self::ArgMin | Self::ArgMax => Int64,
+            Self::Any | Self::All => Bool,
+        }
+    }
+
+    /// Reduces `axes`, which ascend. The mask has the shape of `x`. `dims` describes the axes for messages.
+    pub fn of(self, x: Lazy, axes: &[usize], mask: Option<Lazy>, dims: &str) -> Result<Lazy> {
+        let (over, dtype) = (Over { axes, mask }, self.dtype(x.dtype()));
+        if matches!(self, Self::Min | Self::Max | Self::ArgMin | Self::ArgMax) {
+            over.refuse_none(&x, dims)?;
+        }
+        let result = match self {
+            Self::Sum => over.sum(x, dtype),
+            Self::Mean => over.mean(x, dtype),
+            Self::Min => over.extreme(x, Total::Min),
+            Self::Max => over.extreme(x, Total::Max),
+            Self::Std => Ok(over.variance(x.to(dtype))?.map(Function::Sqrt)),
+            Self::Var => over.variance(x.to(dtype)),
+            Self::Norm => over.norm(x),
+            Self::CountNonzero => over.sum(x.to(Bool), Int64),
+            Self::LogSumExp => over.log_sum_exp(x.to(dtype)),
+            Self::Any => over.total(over.masked(x.to(Bool), 0.0)?, Total::Max, Bool),
+            Self::All => {
+                let zeros = x.to(Bool).zip_number(Function::Eq, 0.0)?;
+                over.total(over.masked(zeros, 0.0)?, Total::Max, Bool)?.zip_number(Function::Eq, 0.0)
+            }
+            Self::ArgMin => over.position(x, Total::ArgMin, Total::Min),
+            Self::ArgMax => over.position(x, Total::ArgMax, Total::Max),
+        };
+        Ok(result?.to(dtype))
+    }
+}
+
+/// The elements that go into each result.
+pub(super) struct Over<'a> {
+    pub axes: &'a [usize],
+    pub mask: Option<Lazy>,
+}
+
+/// The value that changes no minimum or maximum.
+fn neutral(total: Total) -> f64 {
+    if total == Total::Min { f64::INFINITY } else { f64::NEG_INFINITY }
+}
+
+impl Over<'_> {
+    fn masked(&self, x: Lazy, fill: f64) -> Result<Lazy> {
+        let Some(mask) = &self.mask else { return Ok(x) };
+        let fill = x.number(fill);
+        mask.clone().choose(x, fill)
+    }
+
+    fn total(&self, x: Lazy, total: Total, dtype: DType) -> Result<Lazy> {
+        x.reduce(self.axes, total, Finish { dtype, mean: false })
+    }
+
+    /// A result with the reduced axes back, so that it can meet the elements.
+    pub fn spread(&self, result: Lazy) -> Lazy {
+        result.inserted(self.axes.iter().copied())
+    }
+
+    /// As `float64`, perhaps of rank 0.
+    fn count(&self, x: &Lazy) -> Result<Lazy> {
+        match &self.mask {
+            Some(mask) => self.total(mask.clone(), Total::Sum, Float64),
+            None => Ok(Lazy::from(x.lead().sizes(self.axes)).to(Float64)),
+        }
+    }
+
+    fn refuse_none(&self, x: &Lazy, dims: &str) -> Result<()> {
+        x.lead().check_shapes(|shape| {
+            if self.axes.iter().any(|&axis| shape[axis] == 0) {
+                bail!("there are no elements along {dims}");
+            }
+            Ok(())
+        })?;
+        if let Some(mask) = &self.mask {
+            let any = self.total(mask.clone(), Total::Max, Bool)?.computed()?;
+            if any.rows().blocks().any(|block| any.dense_bytes(&any.view(block)).contains(&0)) {
+                bail!("the mask leaves no elements along {dims}");
+            }
+        }
+        Ok(())
+    }
+
+    pub fn sum(&self, x: Lazy, dtype: DType) -> Result<Lazy> {
+        self.total(self.masked(x, 0.0)?, Total::Sum, dtype)
+    }
+
+    fn mean(&self, x: Lazy, dtype: DType) -> Result<Lazy> {
+        if self.mask.is_none() {
+            return x.reduce(self.axes, Total::Sum, Finish { dtype, mean: true });
+        }
+        let count = self.count(&x)?;
+        self.sum(x, Float64)?.zip(Function::Div, count)
+    }
+
+    /// In a dtype that holds every value of `x`'s.
+    pub fn extreme(&self, x: Lazy, total: Total) -> Result<Lazy> {
+        let dtype = if self.mask.is_some() { x.dtype().comparable() } else { total.reducer(x.dtype()).1 };
+        self.total(self.masked(x.to(dtype), neutral(total))?, total, dtype)
+    }
+
+    /// Two passes. The deviations are from the mean as `x`'s dtype rounds it, and what that adds is taken off again.
+    fn variance(&self, x: Lazy) -> Result<Lazy> {
+        let (count, mean) = (self.count(&x)?, Lazy::from(self.mean(x.clone(), Float64)?.computed()?));
+        let centre = mean.clone().to(x.dtype());
+        let deviations = self.masked(x.zip(Function::Sub, self.spread(centre.clone()))?, 0.0)?;
+        let added =
+            mean.zip(Function::Sub, centre.to(Float64))?.map(Function::Square).zip(Function::Mul, count.clone())?;
+        let squares = self.total(deviations, Total::Squares, Float64)?.zip(Function::Sub, added)?;
+        squares.zip_number(Function::Max, 0.0)?.zip(Function::Div, count.zip_number(Function::Sub, 1.0)?)
+    }
+
+    /// As `float64`.
+    pub fn norm(&self, x: Lazy) -> Result<Lazy> {
+        let x = self.masked(x, 0.0)?;
+        if x.dtype() != Float64 {
+            return Ok(self.total(x, Total::Squares, Float64)?.map(Function::Sqrt));
+        }
+        // No wider float holds these squares, so a power of two brings the elements near 1 where they need it.
+        let largest = self.total(x.clone().map(Function::Abs), Total::Max, Float64)?;
+        let below = |bound| largest.clone().zip_number(Function::Lt, bound);
+        let scale = below(1e140)?.choose(x.number(1.0), x.number(2f64.powi(-600)))?;
+        let scale = below(1e-140)?.choose(x.number(2f64.powi(600)), scale)?;
+        let squares = self.total(x.zip(Function::Mul, self.spread(scale.clone()))?, Total::Squares, Float64)?;
+        squares.map(Function::Sqrt).zip(Function::Div, scale)
+    }
+
+    fn log_sum_exp(&self, x: Lazy) -> Result<Lazy> {
+        let (most, dtype) = (self.extreme(x.clone(), Total::Max)?, x.dtype());
+        let is_finite = most.clone().map(Function::Abs).zip_number(Function::Lt, f64::INFINITY)?;
+        let shift = is_finite.choose(most, x.number(0.0))?;
+        let terms = x.zip(Function::Sub, self.spread(shift.clone()))?.map(Function::Exp);
+        self.sum(terms, dtype)?.map(Function::Log).zip(Function::Add, shift)
+    }
+
+    fn position(&self, x: Lazy, total: Total, extreme: Total) -> Result<Lazy> {
+        let first = |x: Lazy, total| {
+            let kept = x.rank() - self.axes.len();
+            let order = (0..x.rank()).filter(|axis| !self.axes.contains(axis)).chain(self.axes.iter().copied());
+            let flat = x.moved(Move::Permute(order.collect())).merged(kept, self.axes.len())?;
+            flat.reduce(&[kept], total, Finish { dtype: Int64, mean: false })
+        };
+        let Some(mask) = &self.mask else { return first(x, total) };
+        // If all that count equal the fill, the first of them wins, and not a fill before it.
+        let x = x.clone().to(x.dtype().comparable());
+        let all_fill = self.extreme(x.clone(), extreme)?.zip_number(Function::Eq, neutral(extreme))?;
+        all_fill.choose(first(mask.clone(), Total::ArgMax)?, first(self.masked(x, neutral(extreme))?, total)?)
+    }
+}

@@ -1,0 +1,74 @@
+//! Elements as integers that sort as they do, with NaN above all.
+
+use super::Cell;
+
+pub(super) trait Key: Cell + Ord + Into<i64> + std::ops::Not<Output = Self> {
+    const LOWEST: Self;
+    const ZERO: Self;
+
+    /// A position in a row, which is less than 2^31.
+    fn of_position(position: u32) -> Self;
+}
+
+pub(super) trait Ordered: Cell {
+    type Key: Key;
+
+    /// Equal elements have equal keys: both zeros do, and so do all NaN.
+    fn key(self) -> Self::Key;
+
+    /// The key that sorts the other way, with NaN still above all.
+    #[inline(always)]
+    fn reversed_key(self) -> Self::Key {
+        !self.key()
+    }
+}
+
+macro_rules! float_keys {
+    ($($float:ty => $key:ty),*) => {$(
+        impl Key for $key {
+            const LOWEST: Self = Self::MIN;
+            const ZERO: Self = 0;
+
+            #[inline(always)]
+            fn of_position(position: u32) -> Self {
+                position as Self
+            }
+        }
+
+        impl Ordered for $float {
+            type Key = $key;
+
+            #[inline(always)]
+            fn key(self) -> $key {
+                let magnitude = self.abs().to_bits() as $key;
+                let key = if (self.to_bits() as $key) < 0 { -magnitude } else { magnitude };
+                if self.is_nan() { <$key>::MAX } else { key }
+            }
+
+            #[inline(always)]
+            fn reversed_key(self) -> $key {
+                (-self).key()
+            }
+        }
+    )*};
+}
+
+float_keys!(f32 => i32, f64 => i64);
+
+impl Ordered for i64 {
+    type Key = i64;
+
+    #[inline(always)]
+    fn key(self) -> i64 {
+        self
+    }
+}
+
+impl Ordered for u64 {
+    type Key = i64;
+
+    #[inline(always)]
+    fn key(self) -> i64 {
+        self as i64 ^ i64::MIN
+    }
+}

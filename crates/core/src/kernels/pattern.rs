@@ -1,0 +1,216 @@
+//! Where the elements of a tile lie in a buffer. A pattern is worked out once and used at many offsets.
+
+use std::mem::MaybeUninit;
+
+use super::stream::{prefetch, stream_run};
+use super::{Cell, Isa, View, Writes, copy};
+
+/// A run with gaps or repeats that is shorter than this is listed element by element.
+const SHORT_RUN: usize = 8;
+
+/// Runs of `len` elements, `stride` apart.
+#[derive(Default)]
+pub struct Pattern {
+    starts: Vec<isize>,
+    len: usize,
+    stride: isize,
+    /// The lowest and the highest position.
+    span: (isize, isize),
+    /// The whole tile, where it is a transpose that pays to do in registers.
+    crossing: Option<View>,
+}
+
+/// The position of each element of the first `rank` axes of a view, row-major.
+pub fn list_positions(view: &View, rank: usize, positions: &mut Vec<isize>) {
+    positions.clear();
+    positions.push(0);
+    for (&size, &stride) in view.shape()[..rank].iter().zip(view.strides()).rev() {
+        let count = positions.len();
+        positions.resize(count * size, 0);
+        let (first, rest) = positions.split_at_mut(count);
+        for (step, part) in rest.chunks_exact_mut(count).enumerate() {
+            part.iter_mut().zip(&*first).for_each(|(later, first)| *later = first + (step as isize + 1) * stride);
+        }
+    }
+}
+
+impl Pattern {
+    /// Lays out `tile`, with runs only along the axes from `listed` on. Gives the number of axes before the runs.
+    pub fn set(&mut self, tile: &View, listed: usize) -> usize {
+        let (shape, strides) = (tile.shape(), tile.strides());
+        let mut outer = shape.len();
+        (self.len, self.stride) = (1, strides.last().copied().unwrap_or(1));
+        while outer > listed && strides[outer - 1] == self.stride * self.len as isize {
+            outer -= 1;
+            self.len *= shape[outer];
+        }
+        if self.stride != 1 && self.len < SHORT_RUN {
+            (outer, self.len, self.stride) = (shape.len(), 1, 1);
+        }
+        let crosses = (0..outer).any(|axis| strides[axis] == 1 && shape[axis] >= SHORT_RUN);
+        self.crossing = (listed == 0 && crosses && self.stride > 1).then_some(*tile);
+        list_positions(tile, outer, &mut self.starts);
+        self.measure();
+        outer
+    }
+
+    /// Becomes `base`, with each run moved by a distance of its own. After an error it must be set again.
+    pub fn set_shifted<E>(&mut self, base: &Self, shifts: impl Iterator<Item = Result<isize, E>>) -> Result<(), E> {
+        (self.len, self.stride, self.crossing) = (base.len, base.stride, None);
+        self.starts.clear();
+        let outcome =
+            base.starts.iter().zip(shifts).try_for_each(|(start, shift)| shift.map(|by| self.starts.push(start + by)));
+        self.measure();
+        outcome
+    }
+
+    fn measure(&mut self) {
+        let (low, high) =
+            self.starts.iter().fold((isize::MAX, isize::MIN), |(low, high), &at| (low.min(at), high.max(at)));
+        let reach = (self.len as isize - 1) * self.stride;
+        self.span = (low.saturating_add(reach.min(0)), high.saturating_add(reach.max(0)));
+    }
+
+    pub fn count(&self) -> usize {
+        self.starts.len() * self.len
+    }
+
+    /// Where the tile starts, if it is one slice of the buffer.
+    pub fn slice_start(&self) -> Option<isize> {
+        (self.starts.len() == 1 && self.stride == 1).then(|| self.starts[0])
+    }
+
+    fn check(&self, offset: isize, buffer: usize, tile: usize) {
+        let inside = offset + self.span.0 >= 0 && offset + self.span.1 < buffer as isize;
+        assert!(inside && tile == self.count(), "a tile lies outside its buffer");
+    }
+
+    /// Asks for the tile at `offset` to be brought into cache, unless it is scattered widely.
+    #[inline]
+    pub fn prefetch(&self, source: &[u8], width: usize, offset: isize) {
+        let count = (self.span.1 - self.span.0) as usize + 1;
+        if count <= 8 * self.count() {
+            prefetch(source.as_ptr().wrapping_offset((offset + self.span.0) * width as isize), count * width);
+        }
+    }
+
+    /// Fills `tile` from `source`.
+    pub fn gather<T: Cell>(&self, isa: Isa, source: &[T], offset: isize, tile: &mut [T]) {
+        self.check(offset, source.len(), tile.len());
+        if let Some(mut from) = self.crossing {
+            from.offset = offset;
+            // SAFETY: the two types have one layout, and `copy` writes only elements, so the tile stays initialised.
+            let tile = unsafe { &mut *(std::ptr::from_mut(tile) as *mut [MaybeUninit<T>]) };
+            return copy(isa, source, &from, tile, &View::dense(0, from.shape().iter().copied()), Writes::Cached);
+        }
+        let source = source.as_ptr().wrapping_offset(offset);
+        // SAFETY: every position of the pattern was found above to lie inside `source`, and the tile to have room.
+        unsafe {
+            match (self.stride, self.len) {
+                (1, 1) => tile.iter_mut().zip(&self.starts).for_each(|(cell, &at)| *cell = source.offset(at).read()),
+                (1, _) => {
+                    copy_runs(isa, source.cast(), &self.starts, size_of::<T>(), self.len, tile.as_mut_ptr().cast())
+                }
+                (0, _) => self.every::<T, 0>(isa, source, tile),
+                (2, _) => self.every::<T, 2>(isa, source, tile),
+                (3, _) => self.every::<T, 3>(isa, source, tile),
+                (4, _) => self.every::<T, 4>(isa, source, tile),
+                (5, _) => self.every::<T, 5>(isa, source, tile),
+                (stride, _) => {
+                    for (run, &start) in tile.chunks_exact_mut(self.len).zip(&self.starts) {
+                        run.iter_mut()
+                            .zip(0..)
+                            .for_each(|(cell, at)| *cell = source.offset(start + at * stride).read());
+                    }
+                }
+            }
+        }
+    }
+
+    /// With a known stride, the compiler reads whole vectors and shuffles them.
+    ///
+    /// # Safety
+    /// The pattern has this stride, and its positions are readable from `source`.
+    unsafe fn every<T: Cell, const STRIDE: usize>(&self, isa: Isa, source: *const T, tile: &mut [T]) {
+        isa.run(
+            #[inline(always)]
+            move || {
+                for (run, &start) in tile.chunks_exact_mut(self.len).zip(&self.starts) {
+                    // SAFETY: these are the run's first and last positions, and what lies between them.
+                    let cells =
+                        unsafe { std::slice::from_raw_parts(source.offset(start), (self.len - 1) * STRIDE + 1) };
+                    if STRIDE == 0 {
+                        run.fill(cells[0]);
+                    } else {
+                        // SAFETY: `at` is less than `len`.
+                        run.iter_mut()
+                            .enumerate()
+                            .for_each(|(at, cell)| *cell = unsafe { *cells.get_unchecked(at * STRIDE) });
+                    }
+                }
+            },
+        );
+    }
+
+    /// Writes `tile` to `target`.
+    ///
+    /// # Safety
+    /// [`Writes::finish`] must follow before anything else touches these elements.
+    pub unsafe fn scatter<T: Cell>(&self, tile: &[T], target: &mut [MaybeUninit<T>], offset: isize, writes: Writes) {
+        self.check(offset, target.len(), tile.len());
+        let target = target.as_mut_ptr().cast::<T>().wrapping_offset(offset);
+        for (run, &start) in tile.chunks_exact(self.len).zip(&self.starts) {
+            // SAFETY: every position of the pattern was found above to lie inside `target`, which `tile` is no part of.
+            unsafe {
+                let target = target.offset(start);
+                if self.stride != 1 || self.len < SHORT_RUN {
+                    run.iter().zip(0..).for_each(|(&cell, at)| target.offset(at * self.stride).write(cell));
+                } else if writes == Writes::Streamed && size_of_val(run) >= 256 {
+                    stream_run::<T, false>(run.as_ptr(), target, run.len());
+                } else {
+                    target.copy_from_nonoverlapping(run.as_ptr(), run.len());
+                }
+            }
+        }
+    }
+}
+
+/// Copies runs of `len` elements of `width` bytes, two or more bytes each, so that they follow one another.
+///
+/// # Safety
+/// Each run must be readable at its start, and all must be writable at `target`, without overlap.
+unsafe fn copy_runs(isa: Isa, source: *const u8, starts: &[isize], width: usize, len: usize, target: *mut u8) {
+    /// A run of `N` to `2 * N` bytes is its first `N` and its last `N`.
+    #[inline(always)]
+    unsafe fn short<const N: usize>(runs: impl Iterator<Item = (*const u8, *mut u8)>, bytes: usize) {
+        for (source, target) in runs {
+            // SAFETY: both parts lie inside the run.
+            unsafe {
+                target.copy_from_nonoverlapping(source, N);
+                if bytes > N {
+                    target.add(bytes - N).copy_from_nonoverlapping(source.add(bytes - N), N);
+                }
+            }
+        }
+    }
+    let bytes = len * width;
+    let runs = starts
+        .iter()
+        .enumerate()
+        .map(|(run, start)| (source.wrapping_offset(start * width as isize), target.wrapping_add(run * bytes)));
+    isa.run(
+        #[inline(always)]
+        // SAFETY: as the caller promises.
+        || unsafe {
+            match bytes {
+                ..4 => short::<2>(runs, bytes),
+                4..8 => short::<4>(runs, bytes),
+                8..16 => short::<8>(runs, bytes),
+                16..32 => short::<16>(runs, bytes),
+                32..64 => short::<32>(runs, bytes),
+                64..=128 => short::<64>(runs, bytes),
+                _ => runs.for_each(|(source, target)| target.copy_from_nonoverlapping(source, bytes)),
+            }
+        },
+    );
+}

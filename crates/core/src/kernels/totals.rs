@@ -1,0 +1,226 @@
+//! The kinds of running total, and the few dtypes in which each takes its terms.
+
+use std::marker::PhantomData;
+
+use super::fold::{Fold, Reducer, reducer};
+use super::order::{Key, Ordered};
+use crate::types::DType;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Total {
+    Sum,
+    /// The sum of squares.
+    Squares,
+    /// The sample variance, in one pass.
+    Variance,
+    Min,
+    Max,
+    ArgMin,
+    ArgMax,
+}
+
+impl Total {
+    /// The reducer for elements of `dtype`, and the dtype to which they must be converted first.
+    pub fn reducer(self, dtype: DType) -> (&'static dyn Reducer, DType) {
+        use DType::{Bool, Float32, Float64, Int64, UInt8, UInt64};
+        macro_rules! by_order {
+            ($fold:ident, $most:literal) => {
+                match dtype.comparable() {
+                    Float32 => (reducer::<$fold<f32, $most>, _>(), Float32),
+                    Float64 => (reducer::<$fold<f64, $most>, _>(), Float64),
+                    Int64 => (reducer::<$fold<i64, $most>, _>(), Int64),
+                    _ => (reducer::<$fold<u64, $most>, _>(), UInt64),
+                }
+            };
+        }
+        match (self, dtype) {
+            (Self::Sum, Bool | UInt8) => (reducer::<Sum<u8>, _>(), dtype),
+            (Self::Sum, _) => match dtype.of_sum() {
+                Float32 => (reducer::<Sum<f32>, _>(), Float32),
+                Float64 => (reducer::<Sum<f64>, _>(), Float64),
+                Int64 => (reducer::<Sum<i64>, _>(), Int64),
+                _ => (reducer::<Sum<u64>, _>(), UInt64),
+            },
+            (Self::Squares, _) if dtype.of_mean() == Float32 => (reducer::<Squares<f32>, _>(), Float32),
+            (Self::Squares, _) => (reducer::<Squares<f64>, _>(), Float64),
+            (Self::Variance, _) => (reducer::<Variance, _>(), Float64),
+            (Self::Min, Bool | UInt8) => (reducer::<Extreme<u8, false>, _>(), dtype),
+            (Self::Max, Bool | UInt8) => (reducer::<Extreme<u8, true>, _>(), dtype),
+            (Self::Min, _) => by_order!(Extreme, false),
+            (Self::Max, _) => by_order!(Extreme, true),
+            (Self::ArgMin, _) => by_order!(Arg, false),
+            (Self::ArgMax, _) => by_order!(Arg, true),
+        }
+    }
+}
+
+/// Implements [`Fold`] from closures.
+macro_rules! fold {
+    (
+        $(for [$($generics:tt)*])? total $fold:ty: $term:ty => [$word:ty; $planes:literal] = $start:expr,
+        add |$total:pat_param, $new:pat_param, $position:pat_param| $add:expr,
+        merge |$left:pat_param, $right:pat_param| $merge:expr,
+        $(float |$float_of:pat_param| $float:expr;)?
+        $(integer |$integer_of:pat_param| $integer:expr;)?
+    ) => {
+        impl$(<$($generics)*>)? Fold<$planes> for $fold {
+            type Term = $term;
+            type Word = $word;
+            const START: [$word; $planes] = $start;
+
+            #[inline(always)]
+            fn add($total: [$word; $planes], $new: $term, $position: u32) -> [$word; $planes] {
+                $add
+            }
+
+            #[inline(always)]
+            fn merge($left: [$word; $planes], $right: [$word; $planes]) -> [$word; $planes] {
+                $merge
+            }
+
+            $(#[inline(always)]
+            fn float($float_of: [$word; $planes]) -> f64 {
+                $float
+            })?
+
+            $(#[inline(always)]
+            fn float($integer_of: [$word; $planes]) -> f64 {
+                $integer as f64
+            }
+
+            #[inline(always)]
+            fn integer($integer_of: [$word; $planes]) -> Option<i128> {
+                Some($integer.into())
+            })?
+        }
+    };
+}
+
+/// No sum of integers can wrap: that would take 2^56 bytes, or 2^63 wider elements. Whether the result fits its dtype
+/// is checked once, at the end.
+struct Sum<T>(PhantomData<T>);
+struct Squares<T>(PhantomData<T>);
+struct Extreme<T, const MOST: bool>(PhantomData<T>);
+struct Arg<T, const MOST: bool>(PhantomData<T>);
+
+/// Welford's method on the distances from the first term, so that a large mean costs no digits. The words are the
+/// count, that term, the mean distance, and the sum of squared deviations.
+struct Variance;
+
+/// Adds two sums, each with the rounding error of its own additions beside it.
+#[inline(always)]
+pub(super) fn compensated([a, a_error]: [f64; 2], [b, b_error]: [f64; 2]) -> [f64; 2] {
+    let sum = a + b;
+    let from_b = sum - a;
+    [sum, a_error + (b_error + ((a - (sum - from_b)) + (b - from_b)))]
+}
+
+#[inline(always)]
+pub(super) fn corrected([sum, error]: [f64; 2]) -> f64 {
+    // After an infinity the error is NaN, and the plain sum is the answer.
+    if error.is_finite() { sum + error } else { sum }
+}
+
+/// Adds integers of 128 bits, low word first.
+#[inline(always)]
+fn carried([a_low, a_high]: [u64; 2], [b_low, b_high]: [u64; 2]) -> [u64; 2] {
+    let low = a_low.wrapping_add(b_low);
+    let carry = (a_low & b_low | (a_low | b_low) & !low) >> 63;
+    [low, a_high.wrapping_add(b_high).wrapping_add(carry)]
+}
+
+fold! {
+    total Sum<u8>: u8 => [u64; 1] = [0],
+    add |[sum], term, _| [sum.wrapping_add(term.into())],
+    merge |[a], [b]| [a.wrapping_add(b)],
+    integer |[sum]| sum;
+}
+
+fold! {
+    total Sum<i64>: i64 => [u64; 2] = [0; 2],
+    add |sum, term, _| carried(sum, [term as u64, (term >> 63) as u64]),
+    merge |a, b| carried(a, b),
+    integer |[low, high]| i128::from(high as i64) << 64 | i128::from(low);
+}
+
+fold! {
+    total Sum<u64>: u64 => [u64; 2] = [0; 2],
+    add |sum, term, _| carried(sum, [term, 0]),
+    merge |a, b| carried(a, b),
+    integer |[low, high]| i128::from(high as i64) << 64 | i128::from(low);
+}
+
+fold! {
+    total Sum<f32>: f32 => [f64; 1] = [0.0],
+    add |[sum], term, _| [sum + f64::from(term)],
+    merge |[a], [b]| [a + b],
+    float |[sum]| sum;
+}
+
+fold! {
+    total Sum<f64>: f64 => [f64; 2] = [0.0; 2],
+    add |sum, term, _| compensated(sum, [term, -0.0]),
+    merge |a, b| compensated(a, b),
+    float |sum| corrected(sum);
+}
+
+fold! {
+    total Squares<f32>: f32 => [f64; 1] = [0.0],
+    add |[sum], term, _| [sum + f64::from(term) * f64::from(term)],
+    merge |[a], [b]| [a + b],
+    float |[sum]| sum;
+}
+
+fold! {
+    total Squares<f64>: f64 => [f64; 2] = [0.0; 2],
+    add |sum, term, _| compensated(sum, [term * term, -0.0]),
+    merge |a, b| compensated(a, b),
+    float |sum| corrected(sum);
+}
+
+fold! {
+    total Variance: f64 => [f64; 4] = [0.0; 4],
+    add |[count, first, mean, squares], term, _| {
+        let first = if count == 0.0 { term } else { first };
+        let deviation = (term - first) - mean;
+        let step = deviation / (count + 1.0);
+        [count + 1.0, first, mean + step, squares + deviation * step * count]
+    },
+    merge |a, b| {
+        let (count, deviation) = (a[0] + b[0], (b[1] - a[1]) + (b[2] - a[2]));
+        let step = deviation * (b[0] / count);
+        let both = [count, a[1], a[2] + step, a[3] + b[3] + deviation * step * a[0]];
+        std::array::from_fn(|word| if a[0] == 0.0 { b[word] } else if b[0] == 0.0 { a[word] } else { both[word] })
+    },
+    float |[count, _, _, squares]| if count < 2.0 { f64::NAN } else { squares / (count - 1.0) };
+}
+
+macro_rules! extremes {
+    ($($term:ty, $lowest:expr, $highest:expr, $kind:ident $wide:ty;)*) => {$(
+        fold! {
+            for [const MOST: bool] total Extreme<$term, MOST>: $term => [$term; 1] = [if MOST { $lowest } else { $highest }],
+            add |best, term, _| Self::merge(best, [term]),
+            merge |[a], [b]| [if (if MOST { b > a } else { b < a }) | b.partial_cmp(&b).is_none() { b } else { a }],
+            $kind |[best]| <$wide>::from(best);
+        }
+    )*};
+}
+
+extremes! {
+    f32, f32::NEG_INFINITY, f32::INFINITY, float f64;
+    f64, f64::NEG_INFINITY, f64::INFINITY, float f64;
+    u8, u8::MIN, u8::MAX, integer u64;
+    i64, i64::MIN, i64::MAX, integer i64;
+    u64, u64::MIN, u64::MAX, integer u64;
+}
+
+// The words are the best key and its position. If no key beats the lowest, position 0 has it.
+fold! {
+    for [T: Ordered, const MOST: bool] total Arg<T, MOST>: T => [T::Key; 2] = [T::Key::LOWEST, T::Key::ZERO],
+    add |[best, at], term, position| {
+        let key = if MOST { term.key() } else { term.reversed_key() };
+        [best.max(key), if key > best { T::Key::of_position(position) } else { at }]
+    },
+    merge |a, b| [a[0].max(b[0]), if (b[0] > a[0]) | (b[0] == a[0]) & (b[1] < a[1]) { b[1] } else { a[1] }],
+    integer |[_, at]| Into::<i64>::into(at);
+}

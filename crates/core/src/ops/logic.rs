@@ -1,0 +1,98 @@
+//! Comparisons and conditions, element by element.
+
+use super::broadcast::element_wise;
+use super::operands::{Operand, comparable, meet, working};
+use super::{Args, Bound};
+use crate::Result;
+use crate::eval::Lazy;
+use crate::kernels::Function;
+use crate::types::DType;
+
+ops! {
+    /// Whether elements are equal. SQL's `=` compares whole tensors instead.
+    tensor_eq(a: Data, b: Data) = Scalar(|args| compare(args, Function::Eq, false)),
+    methods [eq(other)],
+    example "tensor_eq([1, 2, 3], 2)" => "bool[3] [false, true, false]";
+
+    /// Whether elements differ. NaN differs from everything.
+    tensor_ne(a: Data, b: Data) = Scalar(|args| compare(args, Function::Ne, false)),
+    methods [ne(other)],
+    example "tensor_ne([1, 2, 3], 2)" => "bool[3] [true, false, true]";
+
+    /// `a < b`.
+    tensor_lt(a: Data, b: Data) = Scalar(|args| compare(args, Function::Lt, false)),
+    methods [lt(other)],
+    example "tensor_lt([1, 2, 3], 2)" => "bool[3] [true, false, false]";
+
+    /// `a <= b`.
+    tensor_le(a: Data, b: Data) = Scalar(|args| compare(args, Function::Le, false)),
+    methods [le(other)],
+    example "tensor_le([1, 2, 3], 2)" => "bool[3] [true, true, false]";
+
+    /// `a > b`.
+    tensor_gt(a: Data, b: Data) = Scalar(|args| compare(args, Function::Lt, true)),
+    methods [gt(other)],
+    example "tensor_gt([1, 2, 3], 2)" => "bool[3] [false, false, true]";
+
+    /// `a >= b`.
+    tensor_ge(a: Data, b: Data) = Scalar(|args| compare(args, Function::Le, true)),
+    methods [ge(other)],
+    example "tensor_ge([1, 2, 3], 2)" => "bool[3] [false, true, true]";
+
+    /// `a AND b`, of booleans.
+    tensor_and(a: Data, b: Data) = Scalar(|args| connect(args, Function::Min)),
+    methods [and(other)],
+    example "tensor_and([true, true], [true, false])" => "bool[2] [true, false]";
+
+    /// `a OR b`, of booleans.
+    tensor_or(a: Data, b: Data) = Scalar(|args| connect(args, Function::Max)),
+    methods [or(other)],
+    example "tensor_or([true, false], [false, false])" => "bool[2] [true, false]";
+
+    /// `NOT x`, of booleans.
+    tensor_not(x: Data) = Scalar(not),
+    methods [not()],
+    example "tensor_not([true, false])" => "bool[2] [false, true]";
+
+    /// `a` where `mask` is true, and else `b`. The mask's dimensions come first in the result.
+    tensor_where(mask: Data, a: Data, b: Data) = Scalar(choose),
+    methods [r#where(a, b)],
+    example "tensor_where([true, false], [1, 2], 0)" => "int64[2] [1, 0]";
+
+    /// Whether an element is NaN.
+    tensor_isnan(x: Data) = Scalar(isnan),
+    methods [isnan()],
+    example "tensor_isnan(tensor_sqrt([4, -4]))" => "bool[2] [false, true]";
+}
+
+fn compare(args: &Args, function: Function, swapped: bool) -> Result<Bound> {
+    let operands = comparable([Operand::new(args, 0)?, Operand::new(args, 1)?])?;
+    let compared = element_wise(operands, DType::Bool, move |mut operands| {
+        operands.rotate_left(swapped.into());
+        Ok(Lazy::apply(function, operands))
+    });
+    Ok(compared?.into())
+}
+
+fn connect(args: &Args, function: Function) -> Result<Bound> {
+    let operands = vec![Operand::new(args, 0)?.booleans()?, Operand::new(args, 1)?.booleans()?];
+    Ok(element_wise(operands, DType::Bool, move |operands| Ok(Lazy::apply(function, operands)))?.into())
+}
+
+fn not(args: &Args) -> Result<Bound> {
+    let x = Operand::new(args, 0)?.booleans()?;
+    Ok(element_wise(vec![x], DType::Bool, |mut x| x.remove(0).zip_number(Function::Eq, 0.0))?.into())
+}
+
+fn choose(args: &Args) -> Result<Bound> {
+    let values = [Operand::new(args, 1)?, Operand::new(args, 2)?];
+    let (dtype, [a, b]) = (meet(&values)?, values);
+    let operands = vec![Operand::new(args, 0)?.booleans()?, a.to(working(dtype))?, b.to(working(dtype))?];
+    Ok(element_wise(operands, dtype, |operands| Ok(Lazy::apply(Function::Where, operands)))?.into())
+}
+
+fn isnan(args: &Args) -> Result<Bound> {
+    let x = Operand::new(args, 0)?;
+    let dtype = x.dtype().of_mean();
+    Ok(element_wise(vec![x.to(dtype)?], DType::Bool, |x| Ok(Lazy::apply(Function::IsNan, x)))?.into())
+}
