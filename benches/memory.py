@@ -1,7 +1,5 @@
-"""The peak anonymous memory of a filtered sum over rows of 1 MiB, on Linux. See docs/benchmarks.md."""
+"""The peak anonymous memory of queries over a file of rows of 1 MiB, on Linux. Mapped files do not count."""
 
-import argparse
-import json
 import re
 import subprocess
 import sys
@@ -16,16 +14,26 @@ import pyarrow.parquet as pq
 
 SHAPE = (512, 512)
 ROWS_IN_BATCH = 100
-QUERY = "SELECT tensor_values(tensor_sum_agg(x)) AS total FROM store WHERE tensor_mean(x) > 0"
+GROUPS = 4
 
-# The query runs in a process of its own, which has imported nothing else by the time that it ends.
+# The suffix of each kind of file, and whether its tensors have the variable-shape type.
+FILES = {
+    "Arrow IPC, fixed shape": (".arrow", False),
+    "Arrow IPC, variable shape": (".arrow", True),
+    "Parquet, fixed shape": (".parquet", False),
+    "Parquet, variable shape": (".parquet", True),
+}
+
+SCAN = "SELECT tensor_sum_agg(x) AS x FROM store WHERE tensor_mean(x) > 0"
+GROUPED = "SELECT tensor_sum_agg(x) AS x FROM store GROUP BY g ORDER BY g"
+
+# Each job runs in a process of its own, and saves the sum of each row of its result for checking.
 CHILD = """
-import sys, time, tensql
+import sys, numpy, tensql
 session = tensql.Session()
 session.register("store", sys.argv[1])
-start = time.perf_counter()
-table = session.sql(sys.argv[2]).to_arrow()
-print([time.perf_counter() - start, table["total"][0].as_py()])
+batches = session.sql(sys.argv[2]).batches(8)
+numpy.save(sys.argv[3], numpy.concatenate([batch["x"].sum((1, 2), float) for batch in batches]))
 """
 
 PATTERN = np.random.default_rng(0).integers(1, 100, SHAPE).astype(np.float32)
@@ -36,67 +44,55 @@ def scales(rows: range) -> np.ndarray:
     return np.array([(1 + row % 7) * (-1) ** row for row in rows], dtype=np.float32)
 
 
-def batches(rows: int, variable: bool) -> Iterator[pa.RecordBatch]:
-    for start in range(0, rows, ROWS_IN_BATCH):
-        cells = scales(range(start, min(rows, start + ROWS_IN_BATCH)))[:, None, None] * PATTERN
-        column = pa.FixedShapeTensorArray.from_numpy_ndarray(cells)
-        if not variable:
-            yield pa.record_batch({"x": column})
-            continue
-        shapes = pa.array([SHAPE] * len(cells), pa.list_(pa.int32(), len(SHAPE)))
-        storage = pa.StructArray.from_arrays(
-            [column.storage.cast(pa.list_(pa.float32())), shapes], ["data", "shape"]
-        )
-        metadata = {"ARROW:extension:name": "arrow.variable_shape_tensor", "ARROW:extension:metadata": "{}"}
-        yield pa.record_batch([storage], schema=pa.schema([pa.field("x", storage.type, metadata=metadata)]))
+def batches(count: int, variable: bool) -> Iterator[pa.RecordBatch]:
+    for start in range(0, count, ROWS_IN_BATCH):
+        rows = range(start, min(count, start + ROWS_IN_BATCH))
+        column = pa.FixedShapeTensorArray.from_numpy_ndarray(scales(rows)[:, None, None] * PATTERN)
+        metadata = None
+        if variable:
+            shapes = pa.array([SHAPE] * len(rows), pa.list_(pa.int32(), len(SHAPE)))
+            data = column.storage.cast(pa.list_(pa.float32()))
+            column = pa.StructArray.from_arrays([data, shapes], ["data", "shape"])
+            metadata = {
+                "ARROW:extension:name": "arrow.variable_shape_tensor",
+                "ARROW:extension:metadata": "{}",
+            }
+        schema = pa.schema([pa.field("g", pa.int64()), pa.field("x", column.type, metadata=metadata)])
+        yield pa.record_batch([np.array(rows) % GROUPS, column], schema=schema)
 
 
 def write(path: Path, rows: int, variable: bool) -> None:
     schema = next(batches(1, variable)).schema
-    with (
-        pq.ParquetWriter(path, schema)
-        if path.suffix == ".parquet"
-        else pa.ipc.new_file(path, schema) as writer
-    ):
+    with (pq.ParquetWriter if path.suffix == ".parquet" else pa.ipc.new_file)(path, schema) as writer:
         for batch in batches(rows, variable):
             writer.write_batch(batch)
 
 
-def measure(path: Path, rows: int) -> tuple[float, float]:
-    """The query's seconds, and the largest `RssAnon` in megabytes, sampled every millisecond."""
-    with tempfile.TemporaryFile() as output:
-        child = subprocess.Popen([sys.executable, "-c", CHILD, path, QUERY], stdout=output)
-        peak = 0
-        while child.poll() is None:
-            sample = re.search(r"RssAnon:\s+(\d+) kB", Path(f"/proc/{child.pid}/status").read_text())
-            peak = max(peak, int(sample[1]) if sample else 0)
-            time.sleep(0.001)
-        if child.returncode:
-            raise SystemExit("the query failed")
-        output.seek(0)
-        elapsed, total = json.load(output)
-    if not np.array_equal(total, (scales(range(0, rows, 2)).sum() * PATTERN).ravel()):
-        raise SystemExit("the sum disagrees with NumPy")
-    return elapsed, peak * 1024 / 1e6
+def peak(path: Path, query: str, expected_scales: list[float]) -> float:
+    """The largest `RssAnon` in megabytes, sampled every millisecond."""
+    sums = path.with_suffix(".npy")
+    child = subprocess.Popen([sys.executable, "-c", CHILD, path, query, sums])
+    kibibytes = 0
+    while child.poll() is None:
+        sample = re.search(r"RssAnon:\s+(\d+) kB", Path(f"/proc/{child.pid}/status").read_text())
+        kibibytes = max(kibibytes, int(sample[1]) if sample else 0)
+        time.sleep(0.001)
+    if child.returncode:
+        raise SystemExit(f"{query}: failed")
+    if not np.array_equal(np.load(sums), np.multiply(expected_scales, PATTERN.sum(dtype=float), dtype=float)):
+        raise SystemExit(f"{query}: disagrees with NumPy")
+    return kibibytes * 1024 / 1e6
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=3000)
-    rows = parser.parse_args().rows
-
-    print("| File | Shape | Time | Peak anonymous memory |\n|---|---|---|---|")
-    for name, suffix in [("Arrow IPC", ".arrow"), ("Parquet", ".parquet")]:
-        for variable in (False, True):
-            with tempfile.TemporaryDirectory() as folder:
-                path = Path(folder, "store").with_suffix(suffix)
-                write(path, rows, variable)
-                elapsed, peak = measure(path, rows)
-            print(
-                f"| {name} | {'variable' if variable else 'fixed'} | {elapsed:.1f} s | {peak:.0f} MB |",
-                flush=True,
-            )
-
-
-if __name__ == "__main__":
-    main()
+def peaks(kind: str, rows: int) -> dict[str, float]:
+    """Each job's peak over a file of one of the kinds in `FILES`."""
+    suffix, variable = FILES[kind]
+    each = scales(range(rows))
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "store").with_suffix(suffix)
+        write(path, rows, variable)
+        return {
+            "a filtered scan": peak(path, SCAN, [each[each > 0].sum()]),
+            "a grouped aggregate": peak(path, GROUPED, [each[g::GROUPS].sum() for g in range(GROUPS)]),
+            "`.batches()`": peak(path, "SELECT x FROM store", each.tolist()),
+        }

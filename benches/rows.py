@@ -9,8 +9,8 @@ from typing import Any
 import datasets
 import numpy as np
 import tensql
-from race import seconds
-from workloads import random_rows, saved_store
+from stores import random_rows, saved_store
+from timing import seconds
 
 READS = 1000
 

@@ -1,113 +1,263 @@
-"""The jobs of the race: their data, their contenders and NumPy's answer."""
+"""The jobs of the race whose data is in memory.
 
-import json
-import warnings
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+The peers do a job's steps in the order of the query, allocate their result, and leave their input as it is.
+"""
 
-import datasets
+import functools
+import operator
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
 import numpy as np
-import pyarrow as pa
-import tensql
+import polars as pl
 import torch
-from torch.nn.utils.rnn import pad_sequence
+import xarray as xr
+from contest import Setting, Workload
+from tables import Column, constant, floats, groups, in_memory, integers, matches
+from timing import Job
 
-datasets.disable_progress_bars()
-warnings.filterwarnings("ignore", message="The given NumPy array is not writable")
-
-# Its threads last from round to round, as torch's do. Each round opens the store and plans the query anew.
-SESSION = tensql.Session()
-
-Contender = Callable[[], Iterator[torch.Tensor]]
+Array = TypeVar("Array")
 
 
-@dataclass
-class Workload:
-    """Every contender yields the arrays of `expected`, row-major."""
-
-    expected: Callable[[], Iterator[np.ndarray]]
-    ours: Contender
-    peers: dict[str, Contender]
-    bytes_moved: int
-    target: float
-    target_against_datasets: float
+def jitted(function: Callable[..., jax.Array], *arrays: np.ndarray) -> Job:
+    compiled, on_device = jax.jit(function), jax.device_put(arrays, jax.devices("cpu")[0])
+    return lambda: compiled(*on_device).block_until_ready()
 
 
-def saved_store(folder: Path, rows: list[np.ndarray], feature: Any) -> str:
-    store = datasets.Dataset.from_dict({"x": rows}, features=datasets.Features({"x": feature}))
-    store.save_to_disk(folder)
-    return str(folder)
+def standardised(values: Array, mean: Array, std: Array) -> Array:
+    """In place, for NumPy and xarray."""
+    values -= mean
+    values /= std
+    return values
 
 
-def random_rows(count: int, lengths: tuple[int, int], inner: tuple[int, ...]) -> list[np.ndarray]:
-    random = np.random.default_rng(0)
-    sizes = random.integers(*lengths, size=count, endpoint=True)
-    return [random.random((size, *inner), dtype=np.float32) for size in sizes]
+def mean_by_slices(x: Array) -> Array:
+    """Over a short axis 1, this can beat a library's own reduction."""
+    total = x[:, 0] + x[:, 1]
+    for step in range(2, x.shape[1]):
+        total += x[:, step]
+    total /= x.shape[1]
+    return total
 
 
-def our_batches(path: str, size: int, col_cfg: str | None = None) -> Iterator[torch.Tensor]:
-    SESSION.register("store", path, col_cfg)
-    for batch in SESSION.sql("SELECT x FROM store").batches(size, "torch"):
-        yield batch["x"]
+def weather(setting: Setting) -> Workload:
+    x = floats(setting.sizes((64, 8, 128, 96, 16), (61, 7, 211, 223, 5)), 0, 10)
+    wanted = [0, 1, 4] if setting.odd else [0, 2, 3, 7, 11, 14]
+    mean = np.float32([4.5, 5.25, 3.75, 6.5, 5.5, 4.25][: len(wanted)])
+    std = np.float32([2.5, 3.25, 1.75, 2.75, 3.5, 1.5][: len(wanted)])
+    t, t_wanted, t_mean, t_std = map(torch.as_tensor, (x, wanted, mean, std))
+    array = xr.DataArray(x, dims=["row", "time", "lat", "lon", "features"])
+    statistics = [xr.DataArray(values, dims="features") for values in (mean, std)]
 
+    def with_xarray() -> np.ndarray:
+        taken = standardised(array.isel(features=wanted), *statistics)
+        return np.ascontiguousarray(taken.mean("time", skipna=False))
 
-def format_store(folder: Path, odd: bool) -> Workload:
-    count, lengths, inner = (499, (17, 61), (5, 821)) if odd else (500, (16, 64), (8, 512))
-    rows = random_rows(count, lengths, inner)
-    path = saved_store(folder, rows, datasets.Array3D((None, *inner), "float32"))
+    def with_torch(taken: torch.Tensor) -> torch.Tensor:
+        return taken.sub_(t_mean).div_(t_std).mean(1)
 
-    def with_datasets() -> Iterator[torch.Tensor]:
-        for row in datasets.load_from_disk(path).with_format("torch"):
-            yield row["x"].transpose(0, 1).contiguous()
+    def with_jax(x: jax.Array) -> jax.Array:
+        return (x[..., np.array(wanted)] - mean) / std
 
-    def by_hand() -> Iterator[torch.Tensor]:
-        for shard in json.loads((folder / "state.json").read_text())["_data_files"]:
-            for batch in pa.ipc.open_stream(pa.memory_map(str(folder / shard["filename"]))):
-                lists = batch["x"].storage
-                cells = torch.from_numpy(lists.flatten().flatten().flatten().to_numpy()).view(-1, *inner)
-                for row in cells.split(np.diff(lists.offsets).tolist()):
-                    yield row.transpose(0, 1).contiguous()
-
-    return Workload(
-        expected=lambda: (row.swapaxes(0, 1) for row in rows),
-        ours=lambda: (batch[0] for batch in our_batches(path, 1, "x: {dyn_dim: 1}")),
-        peers={"pyarrow and torch": by_hand, "datasets": with_datasets},
-        bytes_moved=2 * sum(row.nbytes for row in rows),
-        target=1.5,
-        target_against_datasets=8,
+    return in_memory(
+        f"""SELECT tensor_mean((tensor_take(x, 'features', {wanted}) - {constant(mean, "features")})
+            / {constant(std, "features")}, 'time') FROM t""",
+        {"t": {"x": Column(x, "time lat lon features")}},
+        ((x[..., wanted] - mean) / std).mean(1),
+        {
+            "NumPy": [
+                lambda: standardised(x.take(wanted, -1), mean, std).mean(1),
+                lambda: np.ascontiguousarray(standardised(x[..., wanted], mean, std).mean(1)),
+            ],
+            "torch": [
+                lambda: with_torch(torch.stack([t[..., feature] for feature in wanted], -1)),
+                lambda: with_torch(t.flatten(0, -2).index_select(1, t_wanted).unflatten(0, t.shape[:-1])),
+            ],
+            "xarray": [with_xarray],
+            "JAX": [
+                jitted(lambda x: with_jax(x).mean(1), x),
+                jitted(lambda x: mean_by_slices(with_jax(x)), x),
+            ],
+        },
+        target=4,
     )
 
 
-def collate(folder: Path, odd: bool) -> Workload:
-    count, lengths, width, size = (4001, (17, 127), 251, 31) if odd else (4000, (16, 128), 256, 32)
-    rows = random_rows(count, lengths, (width,))
-    path = saved_store(folder, rows, datasets.Array2D((None, width), "float32"))
-    in_memory = [torch.from_numpy(row) for row in rows]
-    starts = range(0, count, size)
-
-    def expected() -> Iterator[np.ndarray]:
-        for batch in (rows[start : start + size] for start in starts):
-            longest = max(map(len, batch))
-            yield np.stack([np.pad(row, ((0, longest - len(row)), (0, 0))) for row in batch])
-
-    def from_memory() -> Iterator[torch.Tensor]:
-        for start in starts:
-            yield pad_sequence(in_memory[start : start + size], batch_first=True)
-
-    def with_datasets() -> Iterator[torch.Tensor]:
-        for batch in datasets.load_from_disk(path).with_format("torch").iter(size):
-            yield pad_sequence(list(batch["x"]), batch_first=True)
-
-    return Workload(
-        expected=expected,
-        ours=lambda: our_batches(path, size),
-        peers={"pad_sequence": from_memory, "datasets": with_datasets},
-        bytes_moved=sum(row.nbytes for row in rows) + sum(batch.nbytes for batch in expected()),
-        target=1.5,
-        target_against_datasets=5,
+def images(setting: Setting) -> Workload:
+    x = integers(setting.sizes((512, 224, 224, 3), (509, 223, 227, 3)), 0, 255, np.uint8)
+    mean, std = np.float32([123.675, 116.28, 103.53]), np.float32([58.395, 57.12, 57.375])
+    planes, by_plane = x.transpose(0, 3, 1, 2), (mean[:, None, None], std[:, None, None])
+    t, t_mean, t_std = map(torch.from_numpy, (planes, *by_plane))
+    return in_memory(
+        f"""SELECT tensor_permute((x - {constant(mean, "channel")}) / {constant(std, "channel")},
+            ['channel', 'height', 'width']) FROM t""",
+        {"t": {"x": Column(x, "height width channel")}},
+        (np.ascontiguousarray(planes) - by_plane[0]) / by_plane[1],
+        {
+            "NumPy": [lambda: standardised(planes.astype(np.float32, order="C"), *by_plane)],
+            "torch": [
+                lambda: t.to(torch.float32, memory_format=torch.contiguous_format).sub_(t_mean).div_(t_std),
+                lambda: t.contiguous().float().sub_(t_mean).div_(t_std),
+            ],
+            "JAX": [
+                jitted(lambda x: ((x - mean) / std).transpose(0, 3, 1, 2), x),
+                jitted(lambda x: (x.transpose(0, 3, 1, 2) - by_plane[0]) / by_plane[1], x),
+            ],
+        },
+        target=2.5,
     )
 
 
-WORKLOADS: dict[str, Callable[[Path, bool], Workload]] = {"format_store": format_store, "collate": collate}
+def firing(setting: Setting) -> Workload:
+    x = floats(setting.sizes((256, 32, 8192), (257, 31, 8191)), -9, 1)
+    flat = x.reshape(-1, x.shape[-1])
+    t, count = torch.from_numpy(flat), len(flat)
+    return in_memory(
+        "SELECT tensor_mean_agg(x > 0, 'pos') FROM t",
+        {"t": {"x": Column(x, "pos latent")}},
+        (x > 0).mean((0, 1)).astype(np.float32)[None],
+        {
+            "NumPy": [lambda: (flat > 0).sum(0, np.int32, keepdims=True).astype(np.float32) / count],
+            "torch": [
+                lambda: (t > 0).sum(0, keepdim=True, dtype=torch.int32) / count,
+                # torch widens all of its input before a sum, unless the counts stay in bytes.
+                lambda: (
+                    (torch.from_numpy(x) > 0).view(torch.uint8).sum(1, dtype=torch.uint8).sum(0)[None] / count
+                ),
+            ],
+            "JAX": [
+                jitted(lambda x: (x > 0).mean(0, keepdims=True), flat),
+                jitted(lambda x: mean_by_slices(jnp.float32(x > 0)).mean(0, keepdims=True), x),
+            ],
+        },
+        target=5,
+    )
+
+
+def top_latents(setting: Setting) -> Workload:
+    rows, latents, k = setting.sizes((8000, 8192, 32), (7993, 8191, 31))
+    x = floats((rows, latents))
+    t = torch.from_numpy(x)
+
+    def with_numpy() -> tuple[np.ndarray, np.ndarray]:
+        indices = x.argpartition(-k)[:, -k:]
+        values = np.take_along_axis(x, indices, 1)
+        order = (-values).argsort()
+        return np.take_along_axis(values, order, 1), np.take_along_axis(indices, order, 1)
+
+    def agrees(got: tuple[np.ndarray, ...], expected: tuple[np.ndarray, ...]) -> bool:
+        """The peers break ties in no set order, so any distinct indices of the right values will do."""
+        values, indices = got
+        pointed_at = np.take_along_axis(x, indices, 1)
+        right = matches(values, expected[0]) and np.array_equal(pointed_at, expected[0])
+        return right and np.diff(np.sort(indices)).all()
+
+    return in_memory(
+        f"SELECT tensor_top_k(x, 'latent', {k}) FROM t",
+        {"t": {"x": Column(x, "latent")}},
+        with_numpy(),
+        {"NumPy": [with_numpy], "torch": [lambda: t.topk(k)]},
+        target=3,
+        agrees=agrees,
+    )
+
+
+def group_mean(setting: Setting) -> Workload:
+    rows, width, count = setting.sizes((200_000, 384, 1000), (199_999, 383, 997))
+    x, g = floats((rows, width)), groups(rows, count)
+    t, t_g, frame = torch.from_numpy(x), torch.from_numpy(g), pl.LazyFrame({"g": g, "x": x})
+
+    def with_torch() -> torch.Tensor:
+        counts = t_g.bincount()
+        return torch.zeros(len(counts), width).index_add_(0, t_g, t).div_(counts[:, None])
+
+    def with_polars() -> pl.Series:
+        # Polars has no mean of arrays over rows, so each element becomes a column.
+        columns = frame.select("g", *(pl.col("x").arr.get(i).alias(str(i)) for i in range(width)))
+        return (
+            columns.group_by("g")
+            .mean()
+            .sort("g")
+            .select(pl.concat_arr(pl.exclude("g")))
+            .collect()
+            .to_series()
+        )
+
+    return in_memory(
+        "SELECT tensor_mean_agg(x) FROM t GROUP BY g ORDER BY g",
+        {"t": {"g": Column(g), "x": Column(x, "d")}},
+        np.stack([x[g == group].mean(0) for group in np.unique(g)]),
+        {"torch": [with_torch], "Polars": [with_polars]},
+        target=2,
+    )
+
+
+def small(setting: Setting) -> Workload:
+    x = floats(setting.sizes((2_000_000, 4, 8), (4_266_667, 5, 3)))
+    rows, steps, width = x.shape
+    t, frame = torch.from_numpy(x), pl.LazyFrame({"x": x.reshape(rows, -1)})
+
+    def with_einsum() -> np.ndarray:
+        total = np.einsum("rsd->rd", x)
+        return np.divide(total, steps, out=total)
+
+    def with_polars() -> pl.Series:
+        slices = (pl.col("x").arr.slice(step * width, width, as_array=True) for step in range(steps))
+        return frame.select(functools.reduce(operator.add, slices) / steps).collect().to_series()
+
+    return in_memory(
+        "SELECT tensor_mean(x, 'step') FROM t",
+        {"t": {"x": Column(x, "step d")}},
+        x.mean(1),
+        {
+            "NumPy": [with_einsum, lambda: mean_by_slices(x)],
+            "torch": [lambda: t.mean(1), lambda: mean_by_slices(t)],
+            "JAX": [jitted(lambda x: x.mean(1), x), jitted(mean_by_slices, x)],
+            "Polars": [with_polars],
+        },
+        target=3,
+    )
+
+
+def log_probs(setting: Setting) -> Workload:
+    x = floats(setting.sizes((32, 48, 50_257), (31, 47, 50_261)), -8, 8)
+    tokens = integers(x.shape[:2], 0, x.shape[2] - 1)
+    at = tokens[..., None]
+    t, t_at = torch.from_numpy(x), torch.from_numpy(at)
+    return in_memory(
+        "SELECT tensor_gather(tensor_log_softmax(x, 'vocab'), 'vocab', next_token) FROM t",
+        {"t": {"x": Column(x, "pos vocab"), "next_token": Column(tokens, "pos")}},
+        np.take_along_axis(x, at, 2)[..., 0] - np.log(np.exp(x).sum(2)),
+        {
+            "torch": [
+                lambda: t.log_softmax(2).gather(2, t_at)[..., 0],
+                lambda: t.gather(2, t_at)[..., 0] - t.logsumexp(2),
+            ],
+            "JAX": [
+                jitted(lambda x, at: jnp.take_along_axis(jax.nn.log_softmax(x), at, 2)[..., 0], x, at),
+                jitted(lambda x, at: jnp.take_along_axis(x, at, 2)[..., 0] - jax.nn.logsumexp(x, 2), x, at),
+            ],
+        },
+        target=2,
+    )
+
+
+def project(setting: Setting) -> Workload:
+    rows, inner, outer = setting.sizes((20_000, 768, 1024), (19_997, 769, 1021))
+    x, w = floats((rows, inner)), floats((inner, outer), seed=1)
+    t, t_w = torch.from_numpy(x), torch.from_numpy(w)
+    return in_memory(
+        "SELECT tensor_dot(x, (SELECT w FROM weights)) FROM t",
+        {"t": {"x": Column(x, "d")}, "weights": {"w": Column(w[None], "d out")}},
+        x @ w,
+        {"NumPy": [lambda: x @ w], "torch": [lambda: t @ t_w]},
+        target=0.9,
+    )
+
+
+WORKLOADS = {
+    build.__name__: build
+    for build in (weather, images, firing, top_latents, group_mean, small, log_probs, project)
+}

@@ -1,0 +1,114 @@
+"""Measures how time and memory grow with the data, and the fixed costs. See docs/benchmarks.md."""
+
+import argparse
+import subprocess
+import sys
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import memory
+import numpy as np
+import ragged
+import workloads
+from contest import Setting, milliseconds, parser_of, print_header, print_row
+from tables import Column, floats, in_memory
+from timing import Job, medians
+
+# At ten times the size, what still counts as linear time and as flat memory.
+LINEAR, FLAT = 12.5, 1.5
+
+# Each with the scale of its smaller size, which must not fit in cache: that would look worse than linear.
+TIMED = [
+    (workloads.weather, 0.25),
+    (workloads.top_latents, 0.4),
+    (workloads.group_mean, 0.3),
+    (workloads.small, 0.4),
+    (ragged.masked_pooling, 1),
+    (ragged.short_rows_centred, 1),
+]
+
+FIRST_QUERY = """
+import tensql
+table = tensql.Session().sql("SELECT tensor_sum(tensor([1, 2, 3], ['d']) * 2) AS total").to_arrow()
+assert table["total"][0].as_py() == 12
+"""
+
+REPEATS = 100
+
+
+class Growth(NamedTuple):
+    what: str
+    base: str
+    figure: str
+    ratio: float
+    bound: float
+
+
+def times(arguments: argparse.Namespace) -> Iterator[Growth]:
+    for build, scale in TIMED:
+        jobs = {}
+        for factor in (1, 10):
+            workload = build(Setting(scale=scale * factor * arguments.scale)).without_peers()
+            workload.check(build.__name__)
+            jobs[f"for {workload.bytes_moved / 1e6:,.0f} MB", factor] = workload.ours
+        measured = medians(jobs, arguments.rounds)
+        texts = (f"{milliseconds(time)} {size}" for (size, _), time in measured.items())
+        small, large = measured.values()
+        yield Growth(f"Time of `{build.__name__}`", *texts, large / small, LINEAR)
+
+
+def peaks(arguments: argparse.Namespace) -> Iterator[Growth]:
+    rows = max(memory.GROUPS, round(300 * arguments.scale))
+    for kind in memory.FILES:
+        small, large = memory.peaks(kind, rows), memory.peaks(kind, 10 * rows)
+        for job in small:
+            texts = f"{small[job]:.0f} MB for {rows:,} MiB", f"{large[job]:.0f} MB for {10 * rows:,} MiB"
+            yield Growth(f"Peak memory of {job}: {kind}", *texts, large[job] / small[job], FLAT)
+
+
+def in_new_process(code: str) -> Job:
+    """A job that gives the seconds of `code`, without those of starting and ending Python."""
+    timed = f"import time\nstart = time.perf_counter()\n{code}\nprint(time.perf_counter() - start)"
+    return lambda: float(subprocess.check_output([sys.executable, "-c", timed]))
+
+
+def start(arguments: argparse.Namespace) -> Iterator[Growth]:
+    jobs = {"polars": in_new_process("import polars"), "tensql": in_new_process(FIRST_QUERY)}
+    for job in jobs.values():
+        job()
+    theirs, ours = medians(jobs, arguments.rounds, measure=lambda job: job()).values()
+    what = "`import tensql` and a first query, against `import polars`"
+    yield Growth(what, milliseconds(theirs), milliseconds(ours), ours / theirs, 1)
+
+
+def ten_rows(arguments: argparse.Namespace) -> Iterator[Growth]:
+    v, x = floats((10,)).astype(np.float64), floats((10, 4, 8))
+    queries = {
+        "plain": in_memory("SELECT abs(v * 2) FROM t", {"t": {"v": Column(v)}}, abs(v * 2), {}),
+        "tensor": in_memory(
+            "SELECT tensor_mean(x * 2, 'pos') FROM t", {"t": {"x": Column(x, "pos d")}}, (x * 2).mean(1), {}
+        ),
+    }
+    for name, query in queries.items():
+        query.check(name)
+    jobs = {
+        name: lambda query=query: [query.ours() for _ in range(REPEATS)] for name, query in queries.items()
+    }
+    plain, tensor = (time / REPEATS * 1e6 for time in medians(jobs, arguments.rounds).values())
+    what = "A tensor query on ten small rows, against a plain one"
+    yield Growth(what, f"{plain:.0f} µs", f"{tensor:.0f} µs", tensor / plain, 2)
+
+
+PARTS = {"time": times, "memory": peaks, "start": start, "ten_rows": ten_rows}
+
+
+def main() -> None:
+    arguments = parser_of(__doc__, PARTS).parse_args()
+    print_header("Measure", "Base", "Figure", "Ratio", "Bound", "Holds")
+    for name in arguments.names or PARTS:
+        for *texts, ratio, bound in PARTS[name](arguments):
+            print_row(*texts, f"{ratio:.2f}x", f"{bound}x", "yes" if ratio <= bound else "NO")
+
+
+if __name__ == "__main__":
+    main()
