@@ -79,6 +79,9 @@ fn explain_tags(mut message: String) -> String {
     let function =
         message.split_once("argument types '").and_then(|(_, call)| call.split_once('(')).map_or("", |(name, _)| name);
     let hint = match &tensors[..] {
+        [one] if cause.contains("non-boolean predicate") || cause.ends_with("to Boolean") => format!(
+            "{one} is a tensor: make it one condition with tensor_any(x) or tensor_all(x), or choose elements with tensor_where(mask, a, b)"
+        ),
         [one] if function.is_empty() && (cause.contains("convert") || cause.contains("cast")) => {
             format!("{one} is a tensor, and here it needs the other side's kind of shape, fixed or variable")
         }

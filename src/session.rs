@@ -12,7 +12,8 @@ use tensql_core::kernels::Isa;
 
 use crate::engine::{
     AdoptMemoryTables, FindTable, Finish, Guard, GuardFilters, KeepOrder, Prepare, PruneUnbatch, Relations, Settings,
-    SizeBatches, TensorSyntax, aggregate_udf, keep_tagged, scalar_udf, shielded,
+    SizeBatches, TensorSyntax, aggregate_udf, is_refused_negation, keep_tagged, plan_with_negations, scalar_udf,
+    shielded,
 };
 use crate::error::planning;
 use crate::store::{ReadTensors, StoredAsTensors};
@@ -73,9 +74,15 @@ pub fn resolve(frame: DataFrame) -> Result<DataFrame> {
     Ok(DataFrame::new(state, plan))
 }
 
-/// Runs a statement as [`SessionContext::sql`] does, and [`resolve`]s the frame.
+/// Runs a statement as [`SessionContext::sql`] does, and [`resolve`]s the frame. Unlike that, it takes `-x` and `NOT x`
+/// of a tensor.
 pub async fn sql(context: &SessionContext, statement: &str) -> Result<DataFrame> {
-    resolve(context.sql(statement).await?)
+    let state = context.state();
+    let plan = match state.create_logical_plan(statement).await {
+        Err(error) if is_refused_negation(&error) => plan_with_negations(&state, statement).await?,
+        plan => plan?,
+    };
+    resolve(context.execute_logical_plan(plan).await?)
 }
 
 /// The context of the command line and of Python.

@@ -65,12 +65,7 @@ impl<B> Call<B> {
             }) {
                 return Ok(None);
             }
-            // DataFusion types `NOT x` as one boolean, until the analyzer makes it a call.
-            let is_negation = |arg: &Arg| arg.field.name().contains("NOT ");
-            return match bind(&args) {
-                Err(_) if args.iter().any(is_negation) => Ok(None),
-                bound => Ok(Some(Arc::new(bound.map_err(planning)?))),
-            };
+            return Ok(Some(Arc::new(bind(&args).map_err(planning)?)));
         }
         let alike = |(a, b): (&FieldRef, &FieldRef)| a.data_type() == b.data_type() && a.metadata() == b.metadata();
         let mut cached = self.bound.lock().unwrap_or_else(PoisonError::into_inner);

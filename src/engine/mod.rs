@@ -5,6 +5,7 @@ mod builder;
 mod call;
 mod constants;
 mod internal;
+mod negation;
 mod physical;
 mod planners;
 mod rules;
@@ -15,6 +16,7 @@ mod unbatch;
 
 pub use builder::{DataFusion, TensorExt};
 pub(crate) use constants::constant_of;
+pub(crate) use negation::{is_refused_negation, plan_with_negations};
 pub(crate) use physical::{AdoptMemoryTables, GuardFilters, KeepOrder, SizeBatches, passes_rows_on};
 pub(crate) use planners::{Relations, TensorSyntax};
 pub(crate) use rules::{Finish, Guard, Prepare, keep_tagged, shielded};

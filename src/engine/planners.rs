@@ -12,6 +12,7 @@ use datafusion::sql::sqlparser::ast::{self, BinaryOperator, TableFactor};
 use tensql_core::ops::Builder;
 use tensql_core::types::{ColumnType, list_child};
 
+use super::negation::negation;
 use super::rules::{import_columns, refusal, unify};
 use super::unbatch::plan_unbatch;
 use super::{DataFusion, TensorExt};
@@ -62,7 +63,6 @@ pub(super) fn tensor_field(expr: &Expr, schema: &DFSchema) -> Option<FieldRef> {
     match expr {
         // An operator on tensors is a call by now, and typing every level of a long sum would take quadratic time.
         Expr::BinaryExpr(_) => None,
-        Expr::Not(operand) => tensor_field(operand, schema),
         _ => {
             expr.to_field(schema).ok().map(|(_, field)| field).filter(|field| ColumnType::is_tagged(field.data_type()))
         }
@@ -87,6 +87,9 @@ impl ExprPlanner for TensorSyntax {
     }
 
     fn plan_binary_op(&self, mut expr: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
+        if let Some(negate) = negation(&expr.op) {
+            return Ok(PlannerResult::Planned(negate(expr.right, schema)));
+        }
         if matches!(expr.op, BinaryOperator::Eq | BinaryOperator::NotEq | BinaryOperator::Spaceship) {
             unify_storage(vec![&mut expr.left, &mut expr.right], schema)?;
             return Ok(PlannerResult::Original(expr));

@@ -89,7 +89,7 @@ async fn frames_cannot_use_list_operations_either() {
     let table = with_table().table("t").await.unwrap();
     let attempts = [
         table.clone().select([array_length(col("x"))]),
-        table.clone().filter(col("x").gt(col("x"))),
+        table.clone().filter(col("x").between(col("x"), col("x"))),
         table.clone().sort_by(vec![col("x")]),
         table.clone().aggregate(vec![], vec![datafusion::functions_aggregate::expr_fn::max(col("x"))]),
         table.clone().unnest_columns(&["x"]),
@@ -97,6 +97,21 @@ async fn frames_cannot_use_list_operations_either() {
     for attempt in attempts {
         let message = tensql::error_message(&attempt.unwrap().collect().await.unwrap_err());
         assert!(message.contains("does not apply to the tensor int32[lat=2, time=3]"), "{message}");
+    }
+}
+
+#[tokio::test]
+async fn operators_on_frames_mean_what_they_do_in_sql() {
+    let first = with_table().table("t").await.unwrap().filter(col("id").eq(lit(0))).unwrap();
+    let doubled = || col("x").tensor() * 2;
+    for (expr, expected) in [
+        (-(doubled().tensor() - 5), "int32[lat=2, time=3] [[3, 1, -1], [-3, -5, -7]]"),
+        (
+            !col("x").gt(col("x").tensor().minimum(2)),
+            "bool[lat=2, time=3] [[true, true, false], [false, false, false]]",
+        ),
+    ] {
+        assert_eq!(cells(first.clone().select([expr]).unwrap()).await, [expected]);
     }
 }
 

@@ -4,8 +4,8 @@
 
 use std::sync::Arc;
 
-use datafusion::common::{Column, HashMap};
 use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Column, HashMap};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Expr, Filter, LogicalPlan, Projection, SubqueryAlias};

@@ -109,7 +109,7 @@ fn import_result(expr: Expr, schema: &DFSchema) -> Result<Expr> {
     Ok(if is_canonical { Internal::Import.call(vec![expr]) } else { expr })
 }
 
-/// No planner sees `-x` and `NOT x`, nor any operator of a DataFrame expression.
+/// DataFrame expressions do not pass through the planner that gives SQL's operators their meaning.
 fn operator_as_call(expr: Expr, schema: &DFSchema) -> Expr {
     let is_tensor = |operand: &Expr| tensor_field(operand, schema).is_some();
     match expr {

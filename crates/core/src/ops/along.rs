@@ -75,7 +75,8 @@ fn top_k(args: &Args) -> Result<Bound> {
     let x = args.tensor(0)?;
     let (axis, k) =
         (x.tensor.axis(args.constant(1))?, args.constant(2).as_int().map_err(|error| error.context("'k'"))?);
-    let (k, dim) = (usize::try_from(k).map_err(|_| fault!("k cannot be negative"))?, x.tensor.describe_in_full(axis));
+    let (k, dim) =
+        (usize::try_from(k).map_err(|_| fault!("k cannot be negative, as {k} is"))?, x.tensor.describe_in_full(axis));
     if let Some(size) = x.tensor.dims()[axis].size.filter(|&size| size < k) {
         bail!("k is {k}, but {dim} has size {size}");
     }

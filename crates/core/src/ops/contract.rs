@@ -38,8 +38,8 @@ fn contract(args: &Args, cosine: bool) -> Result<Bound> {
     }
     let dtype = if cosine { meet(&operands)?.of_mean() } else { meet(&operands)?.of_sum() };
     let [a, b] = operands;
+    let (left, right) = (a.chain.tensor.clone(), b.chain.tensor.clone());
     let (a, b) = (a.to(dtype)?, b.to(dtype)?);
-    let (left, right) = (a.tensor.clone(), b.tensor.clone());
     let is_matmul = !left.has_names() && !right.has_names() && args.is_null(2);
     let operands = if is_matmul { as_matmul(a, b)? } else { vec![a, b] };
 
@@ -54,8 +54,9 @@ fn contract(args: &Args, cosine: bool) -> Result<Bound> {
     if summed.is_empty() && args.is_null(2) {
         bail!("{left} and {right} share no dimension; give one the other's name with tensor_rename");
     }
-    if summed.iter().any(|place| !ours.contains(place) || !theirs.contains(place)) {
-        bail!("{left} and {right} must both have each dimension that is summed");
+    if let Some(&place) = summed.iter().find(|place| !ours.contains(place) || !theirs.contains(place)) {
+        let dim = broadcast.dims[place].name.as_ref().map_or(place.to_string(), |name| format!("'{name}'"));
+        bail!("to sum over dimension {dim}, both {left} and {right} must have it");
     }
     summed.sort_unstable();
     broadcast.put_last(&summed);
