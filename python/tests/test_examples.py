@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pyarrow as pa
+import pytest
 from support import DATA, ROOT, collated, output
 
 
@@ -15,11 +16,12 @@ def test_weather():
     u = np.arange(1, 19).reshape(3, 6)
     sun = np.broadcast_to([[0.25], [0.5], [0.75]], u.shape)
     steps = np.stack([u, -u, u + 270, sun], axis=-1)
+    steps = (steps - steps.mean((0, 1))) / steps.std((0, 1), ddof=1)
     assert example("weather") == [
         {
             "dims": ["batch", "time", "ngrid", "features"],
             "features": ["u", "v", "t2m", "sun"],
-            "inputs": collated([steps[:1], steps[1:]]).tolist(),
+            "inputs": pytest.approx(collated([steps[:1], steps[1:]]), abs=1e-6),
             "mask": [[True, False], [True, True]],
         }
     ]

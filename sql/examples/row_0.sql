@@ -3,8 +3,8 @@
 SELECT
     tokens,
     prompts,
-    -- logits[2, 5, 0:4]. Padding to a shorter length cuts.
-    tensor_pad(tensor_select(tensor_select(logits, 'prompt', 2), 'pos', 5), {vocab: 4}) AS logits,
+    -- logits[2, 5, 0:4]
+    tensor_slice(tensor_select(tensor_select(logits, 'prompt', 2), 'pos', 5), 'vocab', 0, 4) AS logits,
     alive_latents['blocks.3.mlp.hook_post'] AS alive_latents,
     -- The first entry of the map from latent to tensor, which is that of the lowest latent.
     map_keys(ablation_effect['blocks.3.mlp.hook_post'])[1] AS latent,

@@ -1,4 +1,5 @@
--- From gridded weather samples to one padded batch. Each sample covers 2 x 3 points, for one or two time steps.
+-- From gridded weather samples to one standardised, padded batch.
+-- Each sample covers 2 x 3 points, for one or two time steps.
 CREATE TABLE samples AS
 SELECT id,
   tensor_label(tensor(wind, ['time', 'lat', 'lon', 'features']), 'features', ['u', 'v']) AS wind,
@@ -18,8 +19,12 @@ WITH joined AS (
   -- `||` joins along the labelled dimension and matches the others by name, so `heat` may be in another order.
   -- The forcing `sun` has one value a time step, and is first repeated over the grid.
   SELECT id, wind || heat || tensor_expand_like(sun, wind) AS x FROM samples
+), stats AS (
+  -- One mean and deviation for each feature, over all samples, time steps and points.
+  SELECT tensor_mean_agg(x, ['time', 'lat', 'lon']) AS mean, tensor_std_agg(x, ['time', 'lat', 'lon']) AS std
+  FROM joined
 ), points AS (
-  SELECT id, tensor_cast(tensor_flatten(x, ['lat', 'lon'], 'ngrid'), 'float32') AS x FROM joined
+  SELECT id, tensor_cast(tensor_flatten((x - mean) / std, ['lat', 'lon'], 'ngrid'), 'float32') AS x FROM joined, stats
 ), collated AS (
   -- The shorter sample is padded with zeros along `time`; the mask tells data from padding.
   SELECT tensor_collate(x, ['time'] ORDER BY id) AS inputs, tensor_collate_mask(x, 'time' ORDER BY id) AS mask
