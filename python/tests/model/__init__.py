@@ -1,0 +1,1 @@
+"""A NumPy model of tensor arithmetic, and random expressions that are checked against it."""
