@@ -53,6 +53,6 @@ pub mod internal {
     pub use crate::cli::run;
     pub use crate::render::{Detail, render_column, render_table};
     pub use crate::rows::RowReader;
-    pub use crate::session::{new_context, new_runtime, parse_bytes, with_tagged_results};
+    pub use crate::session::{execute_resolved, new_context, new_runtime, parse_bytes, with_tagged_results};
     pub use crate::yaml::load_yaml;
 }

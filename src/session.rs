@@ -3,17 +3,18 @@
 use std::sync::Arc;
 
 use datafusion::error::Result;
-use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::AnalyzerRule;
+use datafusion::physical_plan::execute_stream;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use tensql_core::kernels::Isa;
 
 use crate::engine::{
     AdoptMemoryTables, FindTable, Finish, Guard, GuardFilters, KeepOrder, Prepare, PruneUnbatch, Relations, Settings,
-    SizeBatches, TensorSyntax, aggregate_udf, is_refused_negation, keep_tagged, plan_with_negations, scalar_udf,
-    shielded,
+    SizeBatches, TensorSyntax, UnprintConstants, aggregate_udf, guarding_projections, is_refused_negation, keep_tagged,
+    plan_with_negations, scalar_udf, shielded,
 };
 use crate::error::planning;
 use crate::store::{ReadTensors, StoredAsTensors};
@@ -47,13 +48,16 @@ pub fn register(context: &SessionContext) -> Result<()> {
     builder.analyzer().get_or_insert_default().rules.insert(0, Arc::new(Prepare));
     builder.analyzer().get_or_insert_default().rules.push(Arc::new(Finish));
     builder.optimizer().get_or_insert_default().rules.iter_mut().for_each(|rule| *rule = shielded(rule.clone()));
-    builder.physical_optimizers().get_or_insert_default().rules.insert(0, Arc::new(AdoptMemoryTables));
+    let physical = &mut builder.physical_optimizers().get_or_insert_default().rules;
+    physical.iter_mut().for_each(|rule| *rule = guarding_projections(rule.clone()));
+    physical.insert(0, Arc::new(AdoptMemoryTables));
     let state = builder
         .with_optimizer_rule(Arc::new(PruneUnbatch))
         .with_optimizer_rule(Arc::new(Guard))
         .with_physical_optimizer_rule(Arc::new(GuardFilters))
         .with_physical_optimizer_rule(Arc::new(KeepOrder))
         .with_physical_optimizer_rule(Arc::new(SizeBatches))
+        .with_physical_optimizer_rule(Arc::new(UnprintConstants))
         .with_table_factory("TENSORS".to_owned(), Arc::new(StoredAsTensors))
         .build();
     *context.state_ref().write() = state;
@@ -83,6 +87,20 @@ pub async fn sql(context: &SessionContext, statement: &str) -> Result<DataFrame>
         plan => plan?,
     };
     resolve(context.execute_logical_plan(plan).await?)
+}
+
+/// Starts a plan that has been [`resolve`]d, without the cost of analyzing it again.
+pub async fn execute_resolved(state: &SessionState, plan: &LogicalPlan) -> Result<SendableRecordBatchStream> {
+    let physical = match plan {
+        LogicalPlan::Explain(_) => state.create_physical_plan(plan).await?,
+        _ => {
+            state
+                .query_planner()
+                .create_physical_plan(&state.optimizer().optimize(plan.clone(), state, |_, _| {})?, state)
+                .await?
+        }
+    };
+    execute_stream(physical, state.task_ctx())
 }
 
 /// The context of the command line and of Python.

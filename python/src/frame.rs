@@ -5,10 +5,12 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::array::{RecordBatchIterator, RecordBatchReader};
 use arrow_pyarrow::{IntoPyArrow, ToPyArrow};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::DataFrame;
 use futures::TryStreamExt;
 use pyo3::prelude::*;
-use tensql::internal::{RowReader, render_table, with_tagged_results};
+use tensql::internal::{RowReader, execute_resolved, render_table, with_tagged_results};
 use tensql_core::types::describe;
 
 use crate::format::{Format, Padding};
@@ -19,24 +21,31 @@ use crate::{Error, raise, raise_core};
 
 #[pyclass(frozen, module = "tensql._native")]
 pub struct Frame {
-    frame: DataFrame,
+    /// Apart, because a `DataFrame` runs only once and its copy is dear. The plan is resolved.
+    state: SessionState,
+    plan: LogicalPlan,
     runtime: Arc<Runtime>,
     rows: OnceLock<Py<Rows>>,
 }
 
 impl Frame {
     pub fn new(frame: DataFrame, runtime: Arc<Runtime>) -> Self {
-        Self { frame, runtime, rows: OnceLock::new() }
+        let (state, plan) = frame.into_parts();
+        Self { state, plan, runtime, rows: OnceLock::new() }
+    }
+
+    fn frame(&self) -> DataFrame {
+        DataFrame::new(self.state.clone(), self.plan.clone())
     }
 
     /// Rows and batches are dicts, in which a repeated name would hide a column.
     fn with_distinct_names(&self) -> PyResult<DataFrame> {
         let mut names = std::collections::HashSet::new();
-        match self.frame.schema().fields().iter().find(|field| !names.insert(field.name())) {
+        match self.plan.schema().fields().iter().find(|field| !names.insert(field.name())) {
             Some(field) => {
                 Err(Error::new_err(format!("two columns are called '{}'; rename one with AS", field.name())))
             }
-            None => Ok(self.frame.clone()),
+            None => Ok(self.frame()),
         }
     }
 }
@@ -44,17 +53,15 @@ impl Frame {
 #[pymethods]
 impl Frame {
     fn schema<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        self.frame.schema().as_arrow().to_pyarrow(py)
+        self.plan.schema().as_arrow().to_pyarrow(py)
     }
 
     fn columns(&self) -> Vec<(String, String)> {
-        self.frame.schema().fields().iter().map(|field| (field.name().clone(), describe(field))).collect()
+        self.plan.schema().fields().iter().map(|field| (field.name().clone(), describe(field))).collect()
     }
 
     fn count(&self, py: Python) -> PyResult<usize> {
-        self.rows
-            .get()
-            .map_or_else(|| self.runtime.wait(py, self.frame.clone().count()), |rows| Ok(rows.get().0.count()))
+        self.rows.get().map_or_else(|| self.runtime.wait(py, self.frame().count()), |rows| Ok(rows.get().0.count()))
     }
 
     fn rows(&self, py: Python) -> PyResult<Py<Rows>> {
@@ -66,23 +73,20 @@ impl Frame {
     }
 
     fn column(&self, name: &str) -> PyResult<Self> {
-        let names = || self.frame.schema().fields().iter().map(|field| field.name().as_str());
+        let names = || self.plan.schema().fields().iter().map(|field| field.name().as_str());
         if !names().any(|known| known == name) {
             return Err(Error::new_err(format!("no column '{name}'{}", tensql_core::suggestion(name, names()))));
         }
-        Ok(Self::new(
-            self.frame.clone().select([datafusion::prelude::ident(name)]).map_err(raise)?,
-            self.runtime.clone(),
-        ))
+        Ok(Self::new(self.frame().select([datafusion::prelude::ident(name)]).map_err(raise)?, self.runtime.clone()))
     }
 
     fn preview(&self, py: Python, rows: usize) -> PyResult<String> {
-        self.runtime.wait(py, async { render_table(&mut self.frame.clone().execute_stream().await?, rows).await })
+        self.runtime.wait(py, async { render_table(&mut execute_resolved(&self.state, &self.plan).await?, rows).await })
     }
 
     fn to_arrow<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         let (schema, batches) = self.runtime.wait(py, async {
-            let batches = self.frame.clone().execute_stream().await?;
+            let batches = execute_resolved(&self.state, &self.plan).await?;
             Ok((batches.schema(), batches.try_collect::<Vec<_>>().await?))
         })?;
         let reader: Box<dyn RecordBatchReader + Send> =

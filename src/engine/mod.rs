@@ -17,7 +17,9 @@ mod unbatch;
 pub use builder::{DataFusion, TensorExt};
 pub(crate) use constants::constant_of;
 pub(crate) use negation::{is_refused_negation, plan_with_negations};
-pub(crate) use physical::{AdoptMemoryTables, GuardFilters, KeepOrder, SizeBatches, passes_rows_on};
+pub(crate) use physical::{
+    AdoptMemoryTables, GuardFilters, KeepOrder, SizeBatches, UnprintConstants, guarding_projections, passes_rows_on,
+};
 pub(crate) use planners::{Relations, TensorSyntax};
 pub(crate) use rules::{Finish, Guard, Prepare, keep_tagged, shielded};
 pub(crate) use settings::Settings;

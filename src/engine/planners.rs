@@ -99,7 +99,7 @@ impl ExprPlanner for TensorSyntax {
             return Ok(PlannerResult::Original(expr));
         };
         let call = parsed_operator(&expr.op).and_then(operator_call);
-        let call = call.ok_or_else(|| refusal(&format!("the operator {}", expr.op), "", &field))?;
+        let call = call.ok_or_else(|| refusal(&format!("the operator {}", expr.op), &expr.op.to_string(), &field))?;
         Ok(PlannerResult::Planned(call(expr.left.tensor(), expr.right)))
     }
 

@@ -89,8 +89,8 @@ impl ScanExec {
         Self { properties: Arc::new(properties), ..self.clone() }
     }
 
-    pub fn with_batch_rows_at_most(&self, rows: usize) -> Self {
-        Self { batch_rows: self.batch_rows.min(rows), ..self.clone() }
+    pub fn with_batch_rows(&self, rows: usize) -> Self {
+        Self { batch_rows: rows, ..self.clone() }
     }
 
     /// The mean size of a row, in the part of the table where it is largest.

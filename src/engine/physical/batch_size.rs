@@ -5,8 +5,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::datatypes::Field;
-use datafusion::common::config::ConfigOptions;
+use arrow::datatypes::{Field, FieldRef};
+use datafusion::common::config::{ConfigOptions, ExecutionOptions};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -28,6 +28,9 @@ type Plan = Arc<dyn ExecutionPlan>;
 /// What a row of variable shape is taken to hold when it comes from a source that tells nothing of its rows.
 const UNKNOWN_ROW_BYTES: usize = 64 << 10;
 
+/// The most rows in a batch where nothing gathers rows. At 8,192 small ones, each batch's fixed cost would show.
+const MOST_SMALL_ROWS: usize = 1 << 17;
+
 #[derive(Debug)]
 pub(crate) struct SizeBatches;
 
@@ -42,8 +45,20 @@ impl PhysicalOptimizerRule for SizeBatches {
 
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
         let most = config.execution.batch_size.get();
+        let is_default = most == ExecutionOptions::default().batch_size.get();
+        let most = if is_default && only_computes_fixed_shapes(&plan) { MOST_SMALL_ROWS } else { most };
         resize(plan, most, most, most)
     }
+}
+
+/// Whether a plan only computes columns from one of our scans, and their types tell their sizes.
+fn only_computes_fixed_shapes(plan: &Plan) -> bool {
+    let is_fixed = |field: &FieldRef| match ColumnType::declared(field) {
+        Ok(Some(column)) => column.fixed_size().is_some(),
+        _ => field.data_type().is_primitive(),
+    };
+    plan.schema().fields().iter().all(is_fixed)
+        && (plan.is::<ScanExec>() || passes_rows_on(plan) && only_computes_fixed_shapes(plan.children()[0]))
 }
 
 /// `given` is the batch size of the context that the node gets, and `limit` the one that its results can bear.
@@ -54,7 +69,7 @@ fn resize(plan: Plan, given: usize, limit: usize, most: usize) -> Result<Plan> {
     let rows =
         rows_in_batch(plan.children().into_iter().chain([&plan]).map(row_bytes).max().unwrap_or(0), most).min(limit);
     if let Some(scan) = plan.downcast_ref::<ScanExec>() {
-        return Ok(Arc::new(scan.with_batch_rows_at_most(limit)));
+        return Ok(Arc::new(scan.with_batch_rows(limit)));
     }
     // These hand on the batches that they get, so what they make of a row limits their inputs too.
     let passes_on = passes_rows_on(&plan);

@@ -32,7 +32,7 @@ const TOTAL: [&str; 9] = [
 #[derive(Debug)]
 pub(crate) struct GuardFilters;
 
-fn may_fail(condition: &Arc<dyn PhysicalExpr>) -> bool {
+pub(super) fn may_fail(condition: &Arc<dyn PhysicalExpr>) -> bool {
     let is_partial = |call: &ScalarFunctionExpr| TensorUdf::of(call.fun()).is_some() && !TOTAL.contains(&call.name());
     condition.exists(|expr| Ok(expr.downcast_ref().is_some_and(is_partial))).unwrap_or(false)
 }

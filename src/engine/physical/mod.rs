@@ -2,9 +2,13 @@
 
 mod batch_size;
 mod guarded_filters;
+mod guarded_projections;
 mod keep_order;
 mod ordered_merge;
+mod unprinted;
 
 pub(crate) use batch_size::{SizeBatches, passes_rows_on};
 pub(crate) use guarded_filters::GuardFilters;
+pub(crate) use guarded_projections::guarding_projections;
 pub(crate) use keep_order::{AdoptMemoryTables, KeepOrder};
+pub(crate) use unprinted::UnprintConstants;

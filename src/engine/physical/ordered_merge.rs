@@ -68,7 +68,8 @@ impl ExecutionPlan for OrderedMergeExec {
     }
 
     fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let ahead = context.session_config().target_partitions() + 1;
+        // Enough that no thread runs out of work while the reader wakes up.
+        let ahead = context.session_config().target_partitions() * 3;
         let input = self.input.clone();
         let mut waiting = (0..input.output_partitioning().partition_count())
             .map(move |partition| start(input.clone(), partition, context.clone()));

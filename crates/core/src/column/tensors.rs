@@ -1,14 +1,15 @@
 //! A column of tensors as strided views of one buffer.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayData, ArrayRef, AsArray, BooleanArray, make_array};
 use arrow::buffer::{BooleanBuffer, Buffer};
 
-use super::{Extents, Move, Rows, Stored, produce};
-use crate::kernels::{Cell, View};
-use crate::types::{ColumnType, DType};
+use super::{Extents, Move, Rows, Shapes, Stored, produce};
+use crate::kernels::{Cell, View, with_width};
+use crate::types::{ColumnType, DType, MAX_RANK};
 use crate::{Result, fault};
 
 /// Tensors that kernels can read. Applying a [`Move`] costs the same for any number of rows and elements.
@@ -88,13 +89,51 @@ impl Tensors {
     }
 
     pub fn moved(mut self, change: Move) -> Self {
-        if !matches!(&change, Move::Permute(order) if order.is_sorted()) {
+        let changes = match &change {
+            Move::Permute(order) => !order.is_sorted(),
+            Move::Stretch(shapes) => !self.is_stored_as(shapes),
+            _ => true,
+        };
+        if changes {
             self.rank = change.rank_after(self.rank);
             self.rows = change.rows_after(self.rows);
             self.moves.pop_if(|last| matches!((last, &change), (Move::Stretch(_), Move::Stretch(_))));
             self.moves.push(change);
         }
         self
+    }
+
+    /// Whether the buffer holds these rows in these shapes as they are.
+    fn is_stored_as(&self, shapes: &Shapes) -> bool {
+        let alike = self.moves.is_empty() && self.rows.len == shapes.rows.len && !shapes.rows.has_nulls();
+        let is_same = |rows: Range<usize>| self.extents.shape(rows.start).eq(shapes.of(rows.start).iter().copied());
+        alike && self.rows.uniform == shapes.rows.uniform && shapes.rows.blocks().all(is_same)
+    }
+
+    /// The one element that every position of every row has, if the buffer holds no other.
+    pub fn only_element(&self) -> Option<Self> {
+        let rows = Rows { len: 1, nulls: None, uniform: true };
+        (self.cells.len() == self.dtype.width())
+            .then(|| Self::new(self.dtype, self.cells.clone(), Extents::Uniform(Vec::new()), rows))
+    }
+
+    /// Each element of [dense](Self::dense) tensors as a row of rank 0.
+    pub fn elements(&self) -> Self {
+        let rows = Rows { len: self.cells.len() / self.dtype.width(), nulls: None, uniform: true };
+        Self::new(self.dtype, self.cells.clone(), Extents::Uniform(Vec::new()), rows)
+    }
+
+    /// The rows and shapes of [dense](Self::dense) tensors, around other [elements](Self::elements).
+    pub fn with_elements(self, elements: Self) -> Self {
+        assert_eq!(self.cells.len() / self.dtype.width(), elements.rows.len);
+        Self { dtype: elements.dtype, cells: elements.cells, ..self }
+    }
+
+    /// The elements of one row of [dense](Self::dense) tensors.
+    #[inline]
+    pub fn dense_row(&self, row: usize) -> &[u8] {
+        let width = self.dtype.width();
+        &self.cells[self.extents.start(row) * width..self.extents.start(row + 1) * width]
     }
 
     /// The rows of an operand whose values, and not only its shapes, decide each row's view or shape.
@@ -144,6 +183,14 @@ impl Tensors {
     pub fn with_shape<R>(&self, row: usize, read: impl FnOnce(&[usize]) -> R) -> R {
         match self.moves.last() {
             Some(Move::Stretch(shapes)) => read(shapes.of(row)),
+            None => {
+                let mut shape = [0; MAX_RANK];
+                shape
+                    .iter_mut()
+                    .zip(self.extents.shape(if self.repeated { 0 } else { row }))
+                    .for_each(|(to, size)| *to = size);
+                read(&shape[..self.rank])
+            }
             _ => read(&self.view(row..row + 1).shape()[1..]),
         }
     }
@@ -191,18 +238,24 @@ impl Tensors {
         if let Some(extents) = self.extents_in_place() {
             return Ok(Self::new(self.dtype, self.cells, extents, self.rows));
         }
-        // SAFETY: the copy writes the whole target.
+        let is_number = self.extents.rank() == 0 && self.extents.is_uniform();
+        // SAFETY: the fill and the copy write the whole target.
         unsafe {
             produce(
                 self.dtype,
                 self.rank,
                 &self.rows,
                 |row, shape| {
-                    shape.copy_from_slice(self.row_view(row).shape());
+                    self.with_shape(row, |sizes| shape.copy_from_slice(sizes));
                     Ok(())
                 },
                 |rows, target| {
-                    target.copy(&self, &self.view(rows), &target.view());
+                    if is_number && rows.len() == 1 {
+                        let cell = if self.repeated { 0 } else { rows.start };
+                        with_width!(self.dtype, T => target.cells().fill(MaybeUninit::new(self.cells::<T>()[cell])));
+                    } else {
+                        target.copy(&self, &self.view(rows), &target.view());
+                    }
                     Ok(())
                 },
             )
@@ -211,19 +264,19 @@ impl Tensors {
 
     pub fn into_stored(self) -> Result<Stored> {
         let Self { dtype, cells, extents, rows, .. } = self.dense()?;
-        Ok(Stored { values: elements(dtype, cells)?, len: rows.len, nulls: rows.nulls, extents })
+        Ok(Stored { values: to_values(dtype, cells)?, len: rows.len, nulls: rows.nulls, extents })
     }
 }
 
 /// The first element of some bytes, for messages.
 pub fn describe_cell(dtype: DType, cell: &[u8]) -> Result<String> {
     Ok(arrow::util::display::array_value_to_string(
-        &elements(dtype, Buffer::from_slice_ref(&cell[..dtype.width()]))?,
+        &to_values(dtype, Buffer::from_slice_ref(&cell[..dtype.width()]))?,
         0,
     )?)
 }
 
-fn elements(dtype: DType, cells: Buffer) -> Result<ArrayRef> {
+fn to_values(dtype: DType, cells: Buffer) -> Result<ArrayRef> {
     let count = cells.len() / dtype.width();
     if dtype == DType::Bool {
         return Ok(Arc::new(BooleanArray::new(BooleanBuffer::collect_bool(count, |cell| cells[cell] != 0), None)));

@@ -18,6 +18,7 @@ pub struct Grouping<'a> {
 impl Grouping<'_> {
     pub const SINGLE: Self = Self { groups: None, total: 1 };
 
+    #[inline]
     pub(super) fn group(&self, row: usize) -> usize {
         self.groups.map_or(0, |groups| groups[row])
     }

@@ -9,23 +9,25 @@ use crate::kernels::{self, Function, Isa, Summand, Tile, Total, running_sums};
 use crate::types::DType;
 use crate::{Result, bail};
 
-/// Floats less the largest of their run, so that no exponential overflows; and each run's sum of exponentials.
-fn shifted(x: Lazy, axis: usize) -> Result<(Lazy, Lazy)> {
-    let (over, dtype) = (Over { axes: &[axis], mask: None }, x.dtype().of_mean());
-    let x = x.to(dtype);
-    let shifted = x.clone().zip(Function::Sub, over.spread(over.extreme(x, Total::Max)?))?;
-    let sum = over.sum(shifted.clone().map(Function::Exp), dtype)?;
-    Ok((shifted, over.spread(sum)))
+/// Floats less the largest of their run, so that no exponential overflows.
+fn shifted(x: Lazy, over: &Over) -> Result<Lazy> {
+    let x = x.clone().to(x.dtype().of_mean());
+    x.clone().zip(Function::Sub, over.spread(over.extreme(x, Total::Max)?))
 }
 
 pub fn softmax(x: Lazy, axis: usize) -> Result<Lazy> {
-    let (shifted, sum) = shifted(x, axis)?;
-    shifted.map(Function::Exp).zip(Function::Div, sum)
+    let over = Over { axes: &[axis], mask: None };
+    // Reading the exponentials again costs less than computing them again.
+    let terms = Lazy::from(shifted(x, &over)?.map(Function::Exp).computed()?);
+    let sum = over.sum(terms.clone(), terms.dtype())?;
+    terms.zip(Function::Div, over.spread(sum))
 }
 
 pub fn log_softmax(x: Lazy, axis: usize) -> Result<Lazy> {
-    let (shifted, sum) = shifted(x, axis)?;
-    shifted.zip(Function::Sub, sum.map(Function::Log))
+    let over = Over { axes: &[axis], mask: None };
+    let shifted = shifted(x, &over)?;
+    let sum = over.sum(shifted.clone().map(Function::Exp), shifted.dtype())?;
+    shifted.zip(Function::Sub, over.spread(sum.map(Function::Log)))
 }
 
 /// Divides by the norm over `axes`, which ascend.

@@ -7,7 +7,7 @@ use arrow::array::{Array, ArrayRef, AsArray, LargeBinaryArray};
 use arrow::buffer::{Buffer, OffsetBuffer};
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use super::lazy::Finish;
+use super::lazy::{Finish, Totals};
 use super::{Aggregate, Chain, Grouping, Lazy, Statistic};
 use crate::column::{Move, Rows, produce};
 use crate::kernels::{Function, Reducer, Tile, Total};
@@ -22,6 +22,7 @@ pub struct Folding {
     /// Puts the axes of the totals in the order of `output`.
     back: Vec<usize>,
     statistic: Statistic,
+    total: Total,
     reducer: &'static dyn Reducer,
     terms: DType,
     pub output: TensorType,
@@ -45,7 +46,7 @@ impl Folding {
         };
         let (reducer, terms) = total.reducer(x.tensor.dtype());
         let pooled = pooled.iter().map(|&axis| stored[axis]).collect();
-        Arc::new(Self { input: x.permute(order), pooled, back, statistic, reducer, terms, output })
+        Arc::new(Self { input: x.permute(order), pooled, back, statistic, total, reducer, terms, output })
     }
 
     pub fn start(self: &Arc<Self>) -> Box<dyn Aggregate> {
@@ -62,6 +63,7 @@ struct Group {
 }
 
 impl Group {
+    #[inline]
     fn totals(&mut self) -> &mut [u8] {
         &mut cast_slice_mut(&mut self.totals)[..self.bytes]
     }
@@ -116,8 +118,35 @@ impl Groups {
         Ok(true)
     }
 
+    #[inline]
     fn group(&mut self, index: usize) -> &mut Group {
         self.groups[index].as_mut().expect("the group has had a row")
+    }
+}
+
+/// The groups while one batch is added to them.
+struct Batch<'a> {
+    groups: &'a mut Groups,
+    x: &'a Lazy,
+    grouping: Grouping<'a>,
+    /// The shape of the last block's totals, which its new groups share, and room for that of the next.
+    shape: Arc<[usize]>,
+    sizes: Vec<usize>,
+}
+
+impl Totals for Batch<'_> {
+    fn prepare(&mut self, rows: Range<usize>) -> Result<()> {
+        let count = self.x.split_shape(rows.start, &self.groups.folding.pooled, &mut self.sizes);
+        if *self.shape != self.sizes {
+            self.shape = self.sizes[..].into();
+        }
+        let mut runs = self.grouping.runs(rows);
+        runs.try_for_each(|(group, run)| self.groups.admit(group, &self.shape, count * run.len() as u64).map(drop))
+    }
+
+    #[inline]
+    fn of(&mut self, group: usize) -> &mut [u8] {
+        self.groups.group(group).totals()
     }
 }
 
@@ -126,22 +155,11 @@ impl Aggregate for Groups {
         self.grow(grouping.total);
         let folding = self.folding.clone();
         let rows = inputs.iter().map(|input| input.len()).find(|&len| len != 1).unwrap_or(1);
-        let x = folding.input.lazy(inputs)?.to(folding.terms).for_rows(rows)?;
-        let mut sizes = vec![0; folding.back.len()];
-        let mut shape: Arc<[usize]> = sizes[..].into();
-        let prepare = |groups: &mut Self, rows: Range<usize>| {
-            let count = x.split_shape(rows.start, &folding.pooled, &mut sizes);
-            if *shape != sizes {
-                shape = sizes[..].into();
-            }
-            grouping
-                .runs(rows)
-                .try_for_each(|(group, run)| groups.admit(group, &shape, count * run.len() as u64).map(drop))
-        };
-        let by_row = grouping.groups.is_some();
-        x.accumulate(&folding.pooled, folding.reducer, by_row, self, prepare, |groups, row| {
-            groups.group(grouping.group(row)).totals()
-        })
+        let x =
+            folding.input.lazy(inputs)?.to(folding.terms).for_rows(&Rows { len: rows, nulls: None, uniform: true })?;
+        let sizes = vec![0; folding.back.len()];
+        let mut batch = Batch { groups: self, x: &x, grouping, shape: sizes[..].into(), sizes };
+        x.accumulate(&folding.pooled, folding.total, grouping, &mut batch)
     }
 
     // A state is the count and the shape, as `u64`, and then the totals.
@@ -189,7 +207,10 @@ impl Aggregate for Groups {
             produce(dtype, back.len(), &rows, shape, |rows, target| {
                 let group = group(rows.start);
                 if group.count == 0 && matches!(statistic, Statistic::Min | Statistic::Max) {
-                    bail!("a group's rows have no elements along the pooled dimensions");
+                    bail!(
+                        "a group's rows have no elements along the pooled dimensions of {}",
+                        self.folding.input.tensor
+                    );
                 }
                 finish.write(*reducer, &cast_slice(&group.totals)[..group.bytes], group.count, &mut results)?;
                 target.bytes.write_copy_of_slice(results.bytes());

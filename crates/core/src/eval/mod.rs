@@ -32,5 +32,5 @@ pub use lazy::{Fit, Lazy, Picks};
 pub use pad::{Pad, Side};
 pub use recode::{convert, export, import};
 pub use split::{LIST_DIMS_KEY, Split};
-pub use statistic::Statistic;
+pub use statistic::{Mask, Statistic};
 pub use step::{Step, check_split, position_of};

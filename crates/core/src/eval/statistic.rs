@@ -1,8 +1,10 @@
 //! The reductions of each row, made from a few kinds of total.
 
+use std::sync::Arc;
+
 use super::Lazy;
 use super::lazy::Finish;
-use crate::column::Move;
+use crate::column::{Move, Tensors};
 use crate::kernels::{Function, Total};
 use crate::types::DType::{self, Bool, Float64, Int64};
 use crate::{Result, bail};
@@ -35,8 +37,8 @@ impl Statistic {
         }
     }
 
-    /// Reduces `axes`, which ascend. The mask has the shape of `x`. `dims` describes the axes for messages.
-    pub fn of(self, x: Lazy, axes: &[usize], mask: Option<Lazy>, dims: &str) -> Result<Lazy> {
+    /// Reduces `axes`, which ascend. `dims` describes the axes for messages.
+    pub fn of(self, x: Lazy, axes: &[usize], mask: Option<Mask>, dims: &str) -> Result<Lazy> {
         let (over, dtype) = (Over { axes, mask }, self.dtype(x.dtype()));
         if matches!(self, Self::Min | Self::Max | Self::ArgMin | Self::ArgMax) {
             over.refuse_none(&x, dims)?;
@@ -66,7 +68,22 @@ impl Statistic {
 /// The elements that go into each result.
 pub(super) struct Over<'a> {
     pub axes: &'a [usize],
-    pub mask: Option<Lazy>,
+    pub mask: Option<Mask>,
+}
+
+/// Booleans with the shape of the elements.
+pub struct Mask {
+    pub values: Lazy,
+    /// The axes that are kept, and along which the mask is known to repeat.
+    pub repeats: Vec<usize>,
+}
+
+impl Mask {
+    /// With those axes cut to one position, for counting.
+    fn distinct(&self) -> Lazy {
+        let first = Arc::new([0i64, 1, 1].map(|bound| Tensors::constant(Int64, bound)));
+        self.repeats.iter().fold(self.values.clone(), |mask, &axis| mask.moved(Move::Slice(axis, first.clone())))
+    }
 }
 
 /// The value that changes no minimum or maximum.
@@ -78,7 +95,7 @@ impl Over<'_> {
     fn masked(&self, x: Lazy, fill: f64) -> Result<Lazy> {
         let Some(mask) = &self.mask else { return Ok(x) };
         let fill = x.number(fill);
-        mask.clone().choose(x, fill)
+        mask.values.clone().choose(x, fill)
     }
 
     fn total(&self, x: Lazy, total: Total, dtype: DType) -> Result<Lazy> {
@@ -90,10 +107,10 @@ impl Over<'_> {
         result.inserted(self.axes.iter().copied())
     }
 
-    /// As `float64`, perhaps of rank 0.
+    /// As `float64`, perhaps of rank 0 or with sizes of 1.
     fn count(&self, x: &Lazy) -> Result<Lazy> {
         match &self.mask {
-            Some(mask) => self.total(mask.clone(), Total::Sum, Float64),
+            Some(mask) => self.total(mask.distinct(), Total::Sum, Float64),
             None => Ok(Lazy::from(x.lead().sizes(self.axes)).to(Float64)),
         }
     }
@@ -106,7 +123,7 @@ impl Over<'_> {
             Ok(())
         })?;
         if let Some(mask) = &self.mask {
-            let any = self.total(mask.clone(), Total::Max, Bool)?.computed()?;
+            let any = self.total(mask.distinct(), Total::Max, Bool)?.computed()?;
             if any.rows().blocks().any(|block| any.dense_bytes(&any.view(block)).contains(&0)) {
                 bail!("the mask leaves no elements along {dims}");
             }
@@ -177,6 +194,6 @@ impl Over<'_> {
         // If all that count equal the fill, the first of them wins, and not a fill before it.
         let x = x.clone().to(x.dtype().comparable());
         let all_fill = self.extreme(x.clone(), extreme)?.zip_number(Function::Eq, neutral(extreme))?;
-        all_fill.choose(first(mask.clone(), Total::ArgMax)?, first(self.masked(x, neutral(extreme))?, total)?)
+        all_fill.choose(first(mask.distinct(), Total::ArgMax)?, first(self.masked(x, neutral(extreme))?, total)?)
     }
 }

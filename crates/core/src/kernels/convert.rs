@@ -1,13 +1,12 @@
 //! Converts between dtypes, a tile at a time, by way of four wide types. That takes 12 loops in and 48 out, where
 //! converting each pair directly would take 144.
 
-use std::mem::MaybeUninit;
-
 use bytemuck::cast_slice;
 use half::f16;
 
 use super::cell::{f64_to_half, half_to_f32};
-use super::{Cell, Isa, with_cell};
+use super::map::unary;
+use super::{Cell, Pacer, with_cell};
 use crate::types::DType;
 
 const TILE: usize = 512;
@@ -26,10 +25,10 @@ pub enum Rounding {
 /// Converts the elements in `source` and writes them all to `target`. Both are bytes, aligned for their dtypes.
 ///
 /// The error is the position of the first element that does not fit.
-pub(super) fn convert(
-    isa: Isa,
+pub fn convert(
+    pacer: &Pacer,
     (from, source): (DType, &[u8]),
-    (to, target): (DType, &mut [MaybeUninit<u8>]),
+    (to, target): (DType, &mut [u8]),
     rounding: Rounding,
 ) -> Result<(), usize> {
     assert_eq!(source.len() / from.width(), target.len() / to.width());
@@ -37,36 +36,24 @@ pub(super) fn convert(
         return Ok(());
     }
     match from {
-        DType::Int64 => narrow_tile::<i64>(isa, cast_slice(source), to, target, rounding),
-        DType::UInt64 => narrow_tile::<u64>(isa, cast_slice(source), to, target, rounding),
-        DType::Float32 => narrow_tile::<f32>(isa, cast_slice(source), to, target, rounding),
-        DType::Float64 => narrow_tile::<f64>(isa, cast_slice(source), to, target, rounding),
-        _ => with_cell!(from, S => widen_tiles::<S>(isa, cast_slice(source), to, target, rounding)),
+        DType::Int64 => narrow_tile::<i64>(pacer, cast_slice(source), to, target, rounding),
+        DType::UInt64 => narrow_tile::<u64>(pacer, cast_slice(source), to, target, rounding),
+        DType::Float32 => narrow_tile::<f32>(pacer, cast_slice(source), to, target, rounding),
+        DType::Float64 => narrow_tile::<f64>(pacer, cast_slice(source), to, target, rounding),
+        _ => with_cell!(from, S => widen_tiles::<S>(pacer, cast_slice(source), to, target, rounding)),
     }
 }
 
-/// As [`convert`], into memory that is initialised.
-pub fn convert_tile(
-    isa: Isa,
-    source: (DType, &[u8]),
-    (to, target): (DType, &mut [u8]),
-    rounding: Rounding,
-) -> Result<(), usize> {
-    // SAFETY: the two types have one layout, and `convert` writes only elements, so the bytes stay initialised.
-    let target = unsafe { &mut *(std::ptr::from_mut(target) as *mut [MaybeUninit<u8>]) };
-    convert(isa, source, (to, target), rounding)
-}
-
 fn widen_tiles<S: Widen>(
-    isa: Isa,
+    pacer: &Pacer,
     source: &[S],
     to: DType,
-    target: &mut [MaybeUninit<u8>],
+    target: &mut [u8],
     rounding: Rounding,
 ) -> Result<(), usize> {
     if to == S::Wide::DTYPE {
         return write_all(
-            isa,
+            pacer,
             source,
             target,
             #[inline(always)]
@@ -76,21 +63,21 @@ fn widen_tiles<S: Widen>(
     let mut wide = [S::Wide::default(); TILE];
     for (tile, (source, target)) in source.chunks(TILE).zip(target.chunks_mut(TILE * to.width())).enumerate() {
         let wide = &mut wide[..source.len()];
-        isa.run(
+        pacer.isa.run(
             #[inline(always)]
             || wide.iter_mut().zip(source).for_each(|(wide, cell)| *wide = cell.widen()),
         );
-        narrow_tile(isa, wide, to, target, rounding).map_err(|position| tile * TILE + position)?;
+        narrow_tile(pacer, wide, to, target, rounding).map_err(|position| tile * TILE + position)?;
     }
     Ok(())
 }
 
 #[inline(never)]
 fn narrow_tile<W: Wide>(
-    isa: Isa,
+    pacer: &Pacer,
     wide: &[W],
     to: DType,
-    target: &mut [MaybeUninit<u8>],
+    target: &mut [u8],
     rounding: Rounding,
 ) -> Result<(), usize> {
     if rounding == Rounding::Refused && !to.is_float() {
@@ -98,34 +85,20 @@ fn narrow_tile<W: Wide>(
         wide.iter().position(|value| !whole(value.to_f64())).map_or(Ok(()), Err)?;
     }
     if to == DType::Bool {
-        return write_all(isa, wide, target, |value| (u8::from(value != W::default()), true));
+        return write_all(pacer, wide, target, |value| (u8::from(value != W::default()), true));
     }
-    let outcome = with_cell!(to, T => write_all(isa, wide, target, W::narrow::<T>));
+    let outcome = with_cell!(to, T => write_all(pacer, wide, target, W::narrow::<T>));
     if rounding == Rounding::Overflowing && to.is_float() { Ok(()) } else { outcome }
 }
 
 #[inline(always)]
 fn write_all<W: Cell, T: Cell>(
-    isa: Isa,
+    pacer: &Pacer,
     wide: &[W],
-    target: &mut [MaybeUninit<u8>],
-    narrow: impl Fn(W) -> (T, bool),
+    target: &mut [u8],
+    narrow: impl Fn(W) -> (T, bool) + Copy,
 ) -> Result<(), usize> {
-    // SAFETY: `MaybeUninit<T>` is valid for any bytes, and `align_to_mut` keeps to the slice.
-    let (_, target, _) = unsafe { target.align_to_mut::<MaybeUninit<T>>() };
-    assert_eq!(target.len(), wide.len(), "the target is aligned for its dtype");
-    let all_fit = isa.run(
-        #[inline(always)]
-        || {
-            let mut all_fit = true;
-            for (target, &value) in target.iter_mut().zip(wide) {
-                let (cell, fits) = narrow(value);
-                target.write(cell);
-                all_fit &= fits;
-            }
-            all_fit
-        },
-    );
+    let all_fit = unary(pacer, [cast_slice(wide); 3], target, narrow);
     if all_fit { Ok(()) } else { Err(wide.iter().take_while(|&&value| narrow(value).1).count()) }
 }
 

@@ -46,7 +46,7 @@ pub fn copy<T: Cell>(isa: Isa, source: &[T], from: &View, target: &mut [MaybeUni
                         if crossing.is_some() {
                             transpose(source, target, outer, inner);
                         } else if writes == Writes::Streamed {
-                            streamed_runs(source, target, outer, inner);
+                            streamed_runs(isa, source, target, outer, inner);
                         } else {
                             runs(source, target, outer, inner);
                         }
@@ -61,15 +61,15 @@ pub fn copy<T: Cell>(isa: Isa, source: &[T], from: &View, target: &mut [MaybeUni
 /// # Safety
 /// As for [`runs`] and [`stream_run`]. `inner` is contiguous in the target, and contiguous or repeated in the source.
 #[inline(always)]
-unsafe fn streamed_runs<T: Cell>(source: *const T, target: *mut T, outer: Axis, inner: Axis) {
+unsafe fn streamed_runs<T: Cell>(isa: Isa, source: *const T, target: *mut T, outer: Axis, inner: Axis) {
     for row in 0..outer.size as isize {
         // SAFETY: all offsets are positions of the two axes.
         unsafe {
             let (source, target) = (source.offset(row * outer.from), target.offset(row * outer.to));
             if inner.from == 0 {
-                stream_run::<T, true>(source, target, inner.size);
+                stream_run::<T, true>(isa, source, target, inner.size);
             } else {
-                stream_run::<T, false>(source, target, inner.size);
+                stream_run::<T, false>(isa, source, target, inner.size);
             }
         }
     }

@@ -3,19 +3,28 @@
 //! A total is `P` words. Many totals are stored as `P` planes, one after the other, so that they load as vectors.
 
 use std::array::from_fn;
+use std::hint::black_box;
 use std::marker::PhantomData;
 
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 
-use super::{Cell, Isa};
+use super::pacer::CHUNK;
+use super::{Cell, Isa, Pacer};
 use crate::types::DType;
 
 /// The partial totals that a run of terms is dealt into. Float addition is not associative, so the compiler would
 /// keep one total scalar.
-pub(super) const ALONG_LANES: usize = 32;
+const LANES: usize = 64;
 
-/// The neighbouring totals that take their terms together.
-pub(super) const ACROSS_LANES: usize = 16;
+/// A fold vectorises along a run of this many terms, or across this many neighbouring totals.
+pub(super) const SHORTEST_RUN: usize = 32;
+
+/// Fewer neighbouring totals, down to this many, are computed `NARROW` at a time if they start afresh.
+pub(super) const FEWEST_TOTALS: usize = 3;
+const NARROW: usize = 8;
+
+/// The sets of such totals that share one loop.
+const PARTS: usize = 4;
 
 /// One kind of total.
 pub(super) trait Fold<const P: usize>: Sync {
@@ -43,7 +52,10 @@ pub trait Reducer: Sync {
 
     /// Adds `terms`, of the shape `form`, along its middle axis into the totals from number `at` on. `first` is the
     /// position of each total's first term.
-    fn add(&self, isa: Isa, terms: &[u8], form: [usize; 3], first: usize, totals: &mut [u8], at: usize);
+    fn add(&self, pacer: &Pacer, terms: &[u8], form: [usize; 3], first: usize, totals: &mut [u8], at: usize);
+
+    /// As [`Self::start`], and then [`Self::add`] of the first terms.
+    fn start_with(&self, pacer: &Pacer, terms: &[u8], form: [usize; 3], totals: &mut [u8]);
 
     fn merge(&self, totals: &mut [u8], others: &[u8]);
 
@@ -65,81 +77,166 @@ fn planes<W: Cell, const P: usize>(totals: &[u8]) -> [&[W]; P] {
     from_fn(|plane| &words[plane * (words.len() / P)..][..words.len() / P])
 }
 
+/// The planes of some totals, as pointers, so that a loop over them has no bounds to check.
+#[derive(Clone, Copy)]
+struct Planes<'a, W, const P: usize> {
+    first: *mut W,
+    /// The distance between planes.
+    plane: usize,
+    len: usize,
+    borrow: PhantomData<&'a mut [W]>,
+}
+
+impl<'a, W: Cell, const P: usize> Planes<'a, W, P> {
+    #[inline(always)]
+    fn new(words: &'a mut [W]) -> Self {
+        Self { first: words.as_mut_ptr(), plane: words.len() / P, len: words.len() / P, borrow: PhantomData }
+    }
+
+    #[inline(always)]
+    fn part(self, start: usize, len: usize) -> Self {
+        assert!(start + len <= self.len, "a total for each term");
+        Self { first: self.first.wrapping_add(start), len, ..self }
+    }
+
+    #[inline(always)]
+    fn get(self, at: usize) -> [W; P] {
+        assert!(at < self.len);
+        let mut total = [W::zeroed(); P];
+        for (plane, word) in total.iter_mut().enumerate() {
+            // SAFETY: each plane has `len` words from here on, which are borrowed.
+            *word = unsafe { self.first.add(plane * self.plane + at).read() };
+        }
+        total
+    }
+
+    #[inline(always)]
+    fn set(self, at: usize, total: [W; P]) {
+        assert!(at < self.len);
+        for (plane, &word) in total.iter().enumerate() {
+            // SAFETY: as above.
+            unsafe { self.first.add(plane * self.plane + at).write(word) };
+        }
+    }
+}
+
 impl<F: Fold<P>, const P: usize> Loops<F, P> {
+    /// Adds `N` lines of terms, one term of each to each total. `position` takes a line and a total's number.
     #[inline(always)]
-    fn lane<const N: usize>(lanes: &[[F::Word; N]; P], lane: usize) -> [F::Word; P] {
-        from_fn(|plane| lanes[plane][lane])
+    fn add_lines<const N: usize>(
+        pacer: &Pacer,
+        totals: Planes<F::Word, P>,
+        terms: &[F::Term],
+        position: impl Fn(usize, usize) -> usize,
+    ) {
+        let terms = &terms[..N * totals.len];
+        pacer.chunks(
+            totals.len,
+            CHUNK / N.min(2),
+            #[inline(always)]
+            |chunk| {
+                let part = totals.part(chunk.start, chunk.len());
+                for at in 0..part.len {
+                    let mut total = part.get(at);
+                    for line in 0..N {
+                        // SAFETY: there are `N` lines of `len` terms.
+                        let term = unsafe { *terms.get_unchecked(line * totals.len + chunk.start + at) };
+                        total = F::add(total, term, position(line, chunk.start + at) as u32);
+                    }
+                    part.set(at, total);
+                }
+            },
+        );
     }
 
+    /// Adds whole lines of terms, several at a time, which saves loading and storing the totals for each.
     #[inline(always)]
-    fn set_lane<const N: usize>(lanes: &mut [[F::Word; N]; P], lane: usize, total: [F::Word; P]) {
-        for plane in 0..P {
-            lanes[plane][lane] = total[plane];
+    fn add_all(
+        pacer: &Pacer,
+        totals: Planes<F::Word, P>,
+        terms: &[F::Term],
+        count: usize,
+        position: impl Fn(usize, usize) -> usize,
+    ) {
+        for line in (0..count / 4).map(|group| 4 * group) {
+            Self::add_lines::<4>(pacer, totals, &terms[line * totals.len..], |next, at| position(line + next, at));
+        }
+        for line in count / 4 * 4..count {
+            Self::add_lines::<1>(pacer, totals, &terms[line * totals.len..], |_, at| position(line, at));
         }
     }
 
+    /// For each of `PARTS` parts of the shape `[count, inner]`, sets `NARROW` totals from number `at` on.
+    ///
+    /// # Safety
+    /// All those terms are readable, and the planes have those totals.
     #[inline(always)]
-    fn halve<const HALF: usize>(lanes: &mut [[F::Word; ALONG_LANES]; P]) {
-        for lane in 0..HALF {
-            Self::set_lane(lanes, lane, F::merge(Self::lane(lanes, lane), Self::lane(lanes, lane + HALF)));
+    unsafe fn narrow(terms: *const F::Term, [count, inner]: [usize; 2], totals: Planes<F::Word, P>, at: usize) {
+        let mut parts = [[[F::Word::zeroed(); NARROW]; P]; PARTS];
+        for lanes in &mut parts {
+            (0..P).for_each(|plane| lanes[plane] = [F::START[plane]; NARROW]);
         }
-    }
-
-    /// The total of a run of at least `ALONG_LANES` terms.
-    #[inline(always)]
-    fn along(run: &[F::Term], first: usize) -> [F::Word; P] {
-        let mut lanes = F::START.map(|word| [word; ALONG_LANES]);
-        let (chunks, tail) = run.as_chunks::<ALONG_LANES>();
-        for (number, chunk) in chunks.iter().enumerate() {
-            let first = (first + number * ALONG_LANES) as u32;
-            for (lane, &term) in chunk.iter().enumerate() {
-                let total = F::add(Self::lane(&lanes, lane), term, first.wrapping_add(lane as u32));
-                Self::set_lane(&mut lanes, lane, total);
-            }
-            keep_lanes_apart();
-        }
-        if let Some(chunk) = run.last_chunk::<ALONG_LANES>().filter(|_| !tail.is_empty()) {
-            let (first, done) = ((first + run.len() - ALONG_LANES) as u32, (ALONG_LANES - tail.len()) as u32);
-            for (lane, &term) in chunk.iter().enumerate() {
-                let old = Self::lane(&lanes, lane);
-                let new = F::add(old, term, first.wrapping_add(lane as u32));
-                Self::set_lane(
-                    &mut lanes,
-                    lane,
-                    from_fn(|word| if lane as u32 >= done { new[word] } else { old[word] }),
-                );
-            }
-        }
-        Self::halve::<16>(&mut lanes);
-        Self::halve::<8>(&mut lanes);
-        Self::halve::<4>(&mut lanes);
-        Self::halve::<2>(&mut lanes);
-        Self::halve::<1>(&mut lanes);
-        Self::lane(&lanes, 0)
-    }
-
-    /// Adds `count` lines of terms, `stride` apart, to neighbouring totals.
-    #[inline(always)]
-    fn across(lanes: &mut [[F::Word; ACROSS_LANES]; P], terms: &[F::Term], [count, stride]: [usize; 2], first: usize) {
         for line in 0..count {
-            let chunk = &terms[line * stride..][..ACROSS_LANES];
-            for (lane, &term) in chunk.iter().enumerate() {
-                Self::set_lane(lanes, lane, F::add(Self::lane(lanes, lane), term, (first + line) as u32));
+            for (part, lanes) in parts.iter_mut().enumerate() {
+                // SAFETY: as the caller promises.
+                let terms = unsafe { terms.add((part * count + line) * inner).cast::<[F::Term; NARROW]>().read() };
+                for (lane, &term) in terms.iter().enumerate() {
+                    let mut total = F::START;
+                    (0..P).for_each(|plane| total[plane] = lanes[plane][lane]);
+                    let total = F::add(total, term, line as u32);
+                    (0..P).for_each(|plane| lanes[plane][lane] = total[plane]);
+                }
             }
-            keep_lanes_apart();
         }
+        for (part, lanes) in parts.iter().enumerate() {
+            for (plane, words) in lanes.iter().enumerate() {
+                // SAFETY: as the caller promises.
+                unsafe {
+                    totals.first.add(plane * totals.plane + at + part * inner).cast::<[F::Word; NARROW]>().write(*words)
+                };
+            }
+        }
+    }
+
+    /// Merges the second `HALF` of the lanes into the first.
+    #[inline(always)]
+    fn halve<const HALF: usize>(lanes: Planes<F::Word, P>) {
+        let mut merged = [[F::Word::zeroed(); HALF]; P];
+        for lane in 0..HALF {
+            let total = F::merge(lanes.get(lane), lanes.get(lane + HALF));
+            (0..P).for_each(|plane| merged[plane][lane] = total[plane]);
+        }
+        for (plane, words) in merged.iter().enumerate() {
+            // SAFETY: `get` has found at least twice as many words in each plane.
+            unsafe { lanes.first.add(plane * lanes.plane).cast::<[F::Word; HALF]>().write(*words) };
+        }
+        // The compiler vectorises this only if it must store the result.
+        if HALF >= 4 {
+            black_box(lanes.first);
+        }
+    }
+
+    /// The total of a run. `width`, which is `LANES`, is hidden from the compiler: it would unroll loops of a known
+    /// length, and then fail to vectorise them.
+    #[inline(always)]
+    fn along(pacer: &Pacer, run: &[F::Term], first: usize, width: usize) -> [F::Word; P] {
+        let mut words = Aligned([[F::Word::zeroed(); LANES]; P]);
+        (0..P).for_each(|plane| words.0[plane] = [F::START[plane]; LANES]);
+        let (lanes, count) = (Planes::new(words.0.as_flattened_mut()), run.len() / LANES);
+        Self::add_all(pacer, lanes.part(0, width), run, count, |line, lane| first + line * LANES + lane);
+        let rest = &run[count * LANES..];
+        Self::add_lines::<1>(pacer, lanes.part(0, rest.len().min(width)), rest, |_, lane| first + count * LANES + lane);
+        Self::halve::<32>(lanes);
+        Self::halve::<16>(lanes);
+        Self::halve::<8>(lanes);
+        Self::halve::<4>(lanes);
+        Self::halve::<2>(lanes);
+        F::merge(lanes.get(0), lanes.get(1))
     }
 }
 
-/// Stops the compiler from vectorising the loop that calls this, which would undo the lanes inside it.
-#[inline(always)]
-fn keep_lanes_apart() {
-    // SAFETY: there are no instructions.
-    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-    unsafe {
-        std::arch::asm!("", options(nomem, nostack, preserves_flags));
-    }
-}
+#[repr(align(64))]
+struct Aligned<T>(T);
 
 impl<F: Fold<P>, const P: usize> Reducer for Loops<F, P> {
     fn width(&self) -> usize {
@@ -148,68 +245,92 @@ impl<F: Fold<P>, const P: usize> Reducer for Loops<F, P> {
 
     fn start(&self, totals: &mut [u8]) {
         let words = cast_slice_mut::<_, F::Word>(totals);
-        let count = (words.len() / P).max(1);
-        words.chunks_mut(count).zip(F::START).for_each(|(plane, word)| plane.fill(word));
+        if cast_slice::<_, u8>(&F::START).iter().all(|&byte| byte == 0) {
+            return words.fill(F::Word::zeroed());
+        }
+        words.chunks_mut((words.len() / P).max(1)).zip(F::START).for_each(|(plane, word)| plane.fill(word));
     }
 
     fn add(
         &self,
-        isa: Isa,
+        pacer: &Pacer,
         terms: &[u8],
         [outer, count, inner]: [usize; 3],
         first: usize,
         totals: &mut [u8],
         at: usize,
     ) {
-        let (terms, words) = (cast_slice::<_, F::Term>(terms), cast_slice_mut::<_, F::Word>(totals));
-        let plane = words.len() / P;
-        let parts = (0..outer).map(|part| (&terms[part * count * inner..][..count * inner], at + part * inner));
-        if inner == 1 && count >= ALONG_LANES {
-            return isa.run(
-                #[inline(always)]
-                || {
-                    for (run, at) in parts {
-                        let total = F::merge(from_fn(|word| words[word * plane + at]), Self::along(run, first));
-                        (0..P).for_each(|word| words[word * plane + at] = total[word]);
-                    }
-                },
-            );
-        }
-        if inner >= ACROSS_LANES {
-            return isa.run(
-                #[inline(always)]
-                || {
-                    let load = |words: &[F::Word], at: usize| -> [[F::Word; ACROSS_LANES]; P] {
-                        from_fn(|word| *words[word * plane + at..].first_chunk().expect("a total for each term"))
-                    };
-                    for (terms, at) in parts {
-                        // The last lanes may overlap those before them. Loaded now, they come out the same.
-                        let last = inner - ACROSS_LANES;
-                        let last_lanes = load(words, at + last);
-                        let mut start = 0;
-                        loop {
-                            let mut lanes = if start == last { last_lanes } else { load(words, at + start) };
-                            Self::across(&mut lanes, &terms[start..], [count, inner], first);
-                            for (word, lanes) in lanes.iter().enumerate() {
-                                words[word * plane + at + start..][..ACROSS_LANES].copy_from_slice(lanes);
-                            }
-                            if start == last {
-                                break;
-                            }
-                            start = last.min(start + ACROSS_LANES);
-                        }
-                    }
-                },
-            );
-        }
-        for (terms, at) in parts {
-            for column in 0..inner {
-                let mut total = from_fn(|word| words[word * plane + at + column]);
-                for line in 0..count {
-                    total = F::add(total, terms[line * inner + column], (first + line) as u32);
-                }
-                (0..P).for_each(|word| words[word * plane + at + column] = total[word]);
+        let (terms, totals) = (cast_slice::<_, F::Term>(terms), Planes::new(cast_slice_mut::<_, F::Word>(totals)));
+        let (totals, terms) = (totals.part(at, outer * inner), &terms[..outer * count * inner]);
+        if inner == 1 && count < SHORTEST_RUN {
+            for (at, run) in terms.chunks(count.max(1)).enumerate() {
+                let terms = run.iter().zip(first as u32..);
+                totals.set(at, terms.fold(totals.get(at), |total, (&term, position)| F::add(total, term, position)));
             }
+            return;
+        }
+        if inner == 1 {
+            let width = black_box(LANES);
+            return pacer.isa.run(
+                #[inline(always)]
+                move || {
+                    for at in 0..outer {
+                        totals.set(
+                            at,
+                            F::merge(totals.get(at), Self::along(pacer, &terms[at * count..][..count], first, width)),
+                        );
+                    }
+                },
+            );
+        }
+        pacer.isa.run(
+            #[inline(always)]
+            move || {
+                for part in 0..outer {
+                    Self::add_all(
+                        pacer,
+                        totals.part(part * inner, inner),
+                        &terms[part * count * inner..],
+                        count,
+                        |line, _| first + line,
+                    );
+                }
+            },
+        );
+    }
+
+    fn start_with(&self, pacer: &Pacer, terms: &[u8], [outer, count, inner]: [usize; 3], bytes: &mut [u8]) {
+        if !(FEWEST_TOTALS..SHORTEST_RUN).contains(&inner) || outer <= PARTS {
+            self.start(bytes);
+            return self.add(pacer, terms, [outer, count, inner], 0, bytes, 0);
+        }
+        let (terms, totals) = (cast_slice::<_, F::Term>(terms), Planes::<F::Word, P>::new(cast_slice_mut(bytes)));
+        assert!(terms.len() == outer * count * inner && totals.len == outer * inner);
+        // Lanes past a part's own totals take whatever terms follow, and the next part overwrites them.
+        let whole = outer.saturating_sub((inner.next_multiple_of(NARROW) - inner).div_ceil(inner)) / PARTS * PARTS;
+        let chunk = CHUNK.div_ceil((PARTS * count * inner).max(1));
+        pacer.isa.run(
+            #[inline(always)]
+            move || {
+                pacer.chunks(
+                    whole / PARTS,
+                    chunk,
+                    #[inline(always)]
+                    |sets| {
+                        for part in sets.map(|set| set * PARTS) {
+                            for column in (0..inner.div_ceil(NARROW)).rev().map(|set| set * NARROW) {
+                                let first = terms.as_ptr().wrapping_add(part * count * inner + column);
+                                // SAFETY: the parts after `whole` have a term and a total for each lane that is too many.
+                                unsafe { Self::narrow(first, [count, inner], totals, part * inner + column) };
+                            }
+                        }
+                    },
+                )
+            },
+        );
+        for (part, column) in (whole..outer).flat_map(|part| (0..inner).map(move |column| (part, column))) {
+            let add = |total, line| F::add(total, terms[(part * count + line) * inner + column], line as u32);
+            totals.set(part * inner + column, (0..count).fold(F::START, add));
         }
     }
 

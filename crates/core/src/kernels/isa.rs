@@ -54,6 +54,13 @@ impl Isa {
         !matches!(self.0, Arch::Scalar)
     }
 
+    pub(super) fn has_wide_shuffles(self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        return matches!(self.0, Arch::V4(_));
+        #[cfg(not(target_arch = "x86_64"))]
+        false
+    }
+
     pub(super) fn arch(self) -> Arch {
         self.0
     }

@@ -3,11 +3,14 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::math::{double, single};
-use super::{Cell, Isa, with_width};
+use super::pacer::CHUNK;
+use super::{Cell, Pacer, with_width};
 use crate::types::DType;
 
 /// Reads a tile of each operand and writes one of results. It gives false if any result has no value in its dtype.
-pub type Kernel = fn(Isa, [&[u8]; 3], &mut [u8]) -> bool;
+///
+/// An operand that is the same throughout may be just [`CHUNK`] elements.
+pub type Kernel = fn(&Pacer, [&[u8]; 3], &mut [u8]) -> bool;
 
 /// The operands of a function have one dtype, but for the condition of `Where`, which comes first.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -37,71 +40,120 @@ pub enum Function {
     FillNan,
 }
 
+/// Writes what `f` gives for each element of `out`. `f` gets a chunk's first position, and a position in the chunk.
 #[inline(always)]
-fn unary<T: Cell, R: Cell>(isa: Isa, [a, ..]: [&[u8]; 3], out: &mut [u8], f: impl Fn(T) -> (R, bool)) -> bool {
-    let (a, out) = (cast_slice::<_, T>(a), cast_slice_mut::<_, R>(out));
-    isa.run(
+fn fill<R: Cell>(pacer: &Pacer, out: &mut [u8], f: impl Fn(usize, usize) -> (R, bool)) -> bool {
+    let (out, mut all_fit) = (cast_slice_mut::<_, R>(out), true);
+    let (len, cells, fit) = (out.len(), out.as_mut_ptr(), &mut all_fit);
+    pacer.run(
+        len,
         #[inline(always)]
-        move || {
-            let mut all_fit = true;
-            for (out, &a) in out.iter_mut().zip(a) {
-                let fits;
-                (*out, fits) = f(a);
-                all_fit &= fits;
+        move |chunk| {
+            let mut chunk_fits = true;
+            for at in 0..chunk.len() {
+                let (value, fits) = f(chunk.start, at);
+                // SAFETY: chunks lie inside `out`.
+                unsafe { cells.add(chunk.start + at).write(value) };
+                chunk_fits &= fits;
             }
-            all_fit
-        },
-    )
-}
-
-#[inline(always)]
-fn binary<T: Cell, R: Cell>(isa: Isa, [a, b, _]: [&[u8]; 3], out: &mut [u8], f: impl Fn(T, T) -> (R, bool)) -> bool {
-    let (a, b, out) = (cast_slice::<_, T>(a), cast_slice::<_, T>(b), cast_slice_mut::<_, R>(out));
-    isa.run(
-        #[inline(always)]
-        move || {
-            let mut all_fit = true;
-            for ((out, &a), &b) in out.iter_mut().zip(a).zip(b) {
-                let fits;
-                (*out, fits) = f(a, b);
-                all_fit &= fits;
-            }
-            all_fit
-        },
-    )
-}
-
-fn choose<T: Cell>(isa: Isa, [mask, a, b]: [&[u8]; 3], out: &mut [u8]) -> bool {
-    let (a, b, out) = (cast_slice::<_, T>(a), cast_slice::<_, T>(b), cast_slice_mut::<_, T>(out));
-    isa.run(
-        #[inline(always)]
-        move || {
-            for (((out, &keep), &a), &b) in out.iter_mut().zip(mask).zip(a).zip(b) {
-                *out = std::hint::select_unpredictable(keep != 0, a, b);
-            }
+            *fit &= chunk_fits;
         },
     );
-    true
+    all_fit
+}
+
+/// An element for each of the result's, or one chunk that stands for every chunk.
+#[derive(Clone, Copy)]
+struct Operand<'a, T> {
+    cells: &'a [T],
+    /// Clears a chunk's position if there is only one.
+    mask: usize,
+}
+
+impl<'a, T: Cell> Operand<'a, T> {
+    /// For a result of elements `R`.
+    #[inline(always)]
+    fn new<R>(tile: &'a [u8], out: &[u8]) -> Self {
+        let (cells, count) = (cast_slice(tile), out.len() / size_of::<R>());
+        assert!(cells.len() == count || cells.len() == CHUNK);
+        Self { cells, mask: if cells.len() == count { usize::MAX } else { 0 } }
+    }
+
+    /// # Safety
+    /// The positions are those that [`fill`] gives for the result.
+    #[inline(always)]
+    unsafe fn get(self, chunk: usize, at: usize) -> T {
+        // SAFETY: their sum is a position of the result, and `at` is less than `CHUNK`.
+        unsafe { *self.cells.get_unchecked((chunk & self.mask) + at) }
+    }
+}
+
+#[inline(always)]
+pub(super) fn unary<T: Cell, R: Cell>(
+    pacer: &Pacer,
+    [a, ..]: [&[u8]; 3],
+    out: &mut [u8],
+    f: impl Fn(T) -> (R, bool),
+) -> bool {
+    let a = Operand::new::<R>(a, out);
+    // SAFETY: the positions are from `fill`.
+    fill(
+        pacer,
+        out,
+        #[inline(always)]
+        move |chunk, at| f(unsafe { a.get(chunk, at) }),
+    )
+}
+
+#[inline(always)]
+fn binary<T: Cell, R: Cell>(
+    pacer: &Pacer,
+    [a, b, _]: [&[u8]; 3],
+    out: &mut [u8],
+    f: impl Fn(T, T) -> (R, bool),
+) -> bool {
+    let (a, b) = (Operand::new::<R>(a, out), Operand::new::<R>(b, out));
+    // SAFETY: the positions are from `fill`.
+    fill(
+        pacer,
+        out,
+        #[inline(always)]
+        move |chunk, at| unsafe { f(a.get(chunk, at), b.get(chunk, at)) },
+    )
+}
+
+fn choose<T: Cell>(pacer: &Pacer, [mask, a, b]: [&[u8]; 3], out: &mut [u8]) -> bool {
+    let (mask, a, b) = (Operand::<u8>::new::<T>(mask, out), Operand::<T>::new::<T>(a, out), Operand::new::<T>(b, out));
+    fill(
+        pacer,
+        out,
+        #[inline(always)]
+        move |chunk, at| {
+            // SAFETY: the positions are from `fill`.
+            let (keep, a, b) = unsafe { (mask.get(chunk, at), a.get(chunk, at), b.get(chunk, at)) };
+            (std::hint::select_unpredictable(keep != 0, a, b), true)
+        },
+    )
 }
 
 /// A [`Kernel`] from an expression of elements of type `$T`. After `checked`, it also says whether the result fits.
 macro_rules! kernel {
     ($T:ty, checked |$a:ident| $body:expr) => {
-        |isa, tiles, out| unary(isa, tiles, out, #[inline(always)] |$a: $T| $body)
+        |pacer, tiles, out| unary(pacer, tiles, out, #[inline(always)] |$a: $T| $body)
     };
     ($T:ty, checked |$a:ident, $b:ident| $body:expr) => {
-        |isa, tiles, out| binary(isa, tiles, out, #[inline(always)] |$a: $T, $b: $T| $body)
+        |pacer, tiles, out| binary(pacer, tiles, out, #[inline(always)] |$a: $T, $b: $T| $body)
     };
     ($T:ty, |$($operand:ident),+| $body:expr) => {
         kernel!($T, checked |$($operand),+| ($body, true))
     };
     ($T:ty, $math:ident::$function:ident) => {
-        |isa, tiles, out| {
-            let kernel: Kernel = match isa.has_fma() {
+        |pacer, tiles, out| {
+            let kernel: Kernel = match pacer.isa.has_fma() {
                 true => kernel!($T, |a| $math::$function::<true>(a)),
                 false => kernel!($T, |a| $math::$function::<false>(a)),
             };
-            kernel(isa, tiles, out)
+            kernel(pacer, tiles, out)
         }
     };
 }

@@ -1,5 +1,6 @@
 //! Loops over slices. Nothing here knows of Arrow, rows or nulls.
 
+mod adder;
 mod cell;
 mod convert;
 mod copy;
@@ -9,8 +10,10 @@ mod map;
 mod math;
 mod matmul;
 mod order;
+mod pacer;
 mod pattern;
 mod scan;
+mod shuffle;
 mod stream;
 mod tile;
 mod tiling;
@@ -19,14 +22,16 @@ mod totals;
 mod view;
 mod walk;
 
+pub use adder::Adder;
 pub use cell::Cell;
 pub(crate) use cell::{with_cell, with_width};
-pub use convert::{Rounding, convert_tile};
+pub use convert::{Rounding, convert};
 pub use copy::copy;
 pub use fold::Reducer;
 pub use isa::Isa;
 pub use map::{Function, Kernel};
 pub use matmul::{Factor, multiply};
+pub use pacer::{CHUNK, Pacer};
 pub use pattern::{Pattern, list_positions};
 pub use scan::{Summand, running_sums};
 pub use stream::Writes;

@@ -16,6 +16,16 @@ pub(super) trait Ordered: Cell {
     /// Equal elements have equal keys: both zeros do, and so do all NaN.
     fn key(self) -> Self::Key;
 
+    /// An element with this key.
+    fn of_key(key: Self::Key) -> Self;
+
+    /// Whether its key is above that of `bound`, which is not NaN.
+    #[inline(always)]
+    #[allow(clippy::neg_cmp_op_on_partial_ord, reason = "NaN is above")]
+    fn is_above(self, bound: Self) -> bool {
+        !(self <= bound)
+    }
+
     /// The key that sorts the other way, with NaN still above all.
     #[inline(always)]
     fn reversed_key(self) -> Self::Key {
@@ -45,6 +55,10 @@ macro_rules! float_keys {
                 if self.is_nan() { <$key>::MAX } else { key }
             }
 
+            fn of_key(key: $key) -> Self {
+                Self::from_bits(key.unsigned_abs()).copysign(key as Self)
+            }
+
             #[inline(always)]
             fn reversed_key(self) -> $key {
                 (-self).key()
@@ -62,6 +76,10 @@ impl Ordered for i64 {
     fn key(self) -> i64 {
         self
     }
+
+    fn of_key(key: i64) -> Self {
+        key
+    }
 }
 
 impl Ordered for u64 {
@@ -70,5 +88,9 @@ impl Ordered for u64 {
     #[inline(always)]
     fn key(self) -> i64 {
         self as i64 ^ i64::MIN
+    }
+
+    fn of_key(key: i64) -> Self {
+        (key ^ i64::MIN) as u64
     }
 }

@@ -1,12 +1,20 @@
 //! Where the elements of a tile lie in a buffer. A pattern is worked out once and used at many offsets.
 
 use std::mem::MaybeUninit;
+use std::ops::Range;
 
-use super::stream::{prefetch, stream_run};
-use super::{Cell, Isa, View, Writes, copy};
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use super::pacer::{CHUNK, prefetch};
+use super::shuffle::Shuffles;
+use super::stream::stream_run;
+use super::{Cell, Pacer, View, Writes, copy};
 
 /// A run with gaps or repeats that is shorter than this is listed element by element.
 const SHORT_RUN: usize = 8;
+
+/// Planning shuffles costs about as much as this many gathers without them.
+const USES_BEFORE_SHUFFLES: usize = 6;
 
 /// Runs of `len` elements, `stride` apart.
 #[derive(Default)]
@@ -18,6 +26,9 @@ pub struct Pattern {
     span: (isize, isize),
     /// The whole tile, where it is a transpose that pays to do in registers.
     crossing: Option<View>,
+    /// The gathers since the pattern was set.
+    uses: usize,
+    shuffles: Shuffles,
 }
 
 /// The position of each element of the first `rank` axes of a view, row-major.
@@ -65,6 +76,8 @@ impl Pattern {
     }
 
     fn measure(&mut self) {
+        self.uses = 0;
+        self.shuffles.clear();
         let (low, high) =
             self.starts.iter().fold((isize::MAX, isize::MIN), |(low, high), &at| (low.min(at), high.max(at)));
         let reach = (self.len as isize - 1) * self.stride;
@@ -85,42 +98,62 @@ impl Pattern {
         assert!(inside && tile == self.count(), "a tile lies outside its buffer");
     }
 
-    /// Asks for the tile at `offset` to be brought into cache, unless it is scattered widely.
+    /// Has the tile at `offset` fetched, unless it is scattered in short pieces.
     #[inline]
-    pub fn prefetch(&self, source: &[u8], width: usize, offset: isize) {
+    pub fn prefetch(&self, pacer: &Pacer, source: &[u8], width: usize, offset: isize) {
+        let want = |start, count| {
+            pacer.want(source.as_ptr().wrapping_offset((offset + start) * width as isize), count * width)
+        };
         let count = (self.span.1 - self.span.0) as usize + 1;
-        if count <= 8 * self.count() {
-            prefetch(source.as_ptr().wrapping_offset((offset + self.span.0) * width as isize), count * width);
+        if self.stride == 1 && self.len * width >= 256 {
+            self.starts.iter().for_each(|&start| want(start, self.len));
+        } else if count <= 8 * self.count() {
+            want(self.span.0, count);
         }
     }
 
     /// Fills `tile` from `source`.
-    pub fn gather<T: Cell>(&self, isa: Isa, source: &[T], offset: isize, tile: &mut [T]) {
+    pub fn gather<T: Cell>(&mut self, pacer: &Pacer, source: &[T], offset: isize, tile: &mut [T]) {
         self.check(offset, source.len(), tile.len());
         if let Some(mut from) = self.crossing {
             from.offset = offset;
             // SAFETY: the two types have one layout, and `copy` writes only elements, so the tile stays initialised.
             let tile = unsafe { &mut *(std::ptr::from_mut(tile) as *mut [MaybeUninit<T>]) };
-            return copy(isa, source, &from, tile, &View::dense(0, from.shape().iter().copied()), Writes::Cached);
+            return copy(pacer.isa, source, &from, tile, &View::dense(0, from.shape().iter().copied()), Writes::Cached);
+        }
+        if size_of::<T>() == 4 && pacer.isa.has_wide_shuffles() && (self.len <= 4 || !(0..=5).contains(&self.stride)) {
+            self.uses += 1;
+            if self.uses == USES_BEFORE_SHUFFLES {
+                let runs = self.starts.iter().map(|start| (0..self.len as isize).map(move |at| (start, at)));
+                self.shuffles.plan(&runs.flatten().map(|(start, at)| start + at * self.stride).collect::<Vec<_>>());
+            }
+            if self.shuffles.gather(pacer, cast_slice(source), offset, cast_slice_mut(tile)) {
+                return;
+            }
         }
         let source = source.as_ptr().wrapping_offset(offset);
         // SAFETY: every position of the pattern was found above to lie inside `source`, and the tile to have room.
         unsafe {
             match (self.stride, self.len) {
-                (1, 1) => tile.iter_mut().zip(&self.starts).for_each(|(cell, &at)| *cell = source.offset(at).read()),
-                (1, _) => {
-                    copy_runs(isa, source.cast(), &self.starts, size_of::<T>(), self.len, tile.as_mut_ptr().cast())
+                (1, 1) => {
+                    for (cells, starts) in tile.chunks_mut(CHUNK / 4).zip(self.starts.chunks(CHUNK / 4)) {
+                        pacer.step();
+                        cells.iter_mut().zip(starts).for_each(|(cell, &at)| *cell = source.offset(at).read());
+                    }
                 }
-                (0, _) => self.every::<T, 0>(isa, source, tile),
-                (2, _) => self.every::<T, 2>(isa, source, tile),
-                (3, _) => self.every::<T, 3>(isa, source, tile),
-                (4, _) => self.every::<T, 4>(isa, source, tile),
-                (5, _) => self.every::<T, 5>(isa, source, tile),
+                (1, _) => {
+                    copy_runs(pacer, source.cast(), &self.starts, size_of::<T>(), self.len, tile.as_mut_ptr().cast())
+                }
+                (0, _) => self.every::<T, 0>(pacer, source, tile),
+                (2, _) => self.every::<T, 2>(pacer, source, tile),
+                (3, _) => self.every::<T, 3>(pacer, source, tile),
+                (4, _) => self.every::<T, 4>(pacer, source, tile),
+                (5, _) => self.every::<T, 5>(pacer, source, tile),
                 (stride, _) => {
                     for (run, &start) in tile.chunks_exact_mut(self.len).zip(&self.starts) {
-                        run.iter_mut()
-                            .zip(0..)
-                            .for_each(|(cell, at)| *cell = source.offset(start + at * stride).read());
+                        pacer.chunks(run.len(), CHUNK / 4, |chunk| {
+                            chunk.for_each(|at| run[at] = source.offset(start + at as isize * stride).read());
+                        });
                     }
                 }
             }
@@ -131,21 +164,20 @@ impl Pattern {
     ///
     /// # Safety
     /// The pattern has this stride, and its positions are readable from `source`.
-    unsafe fn every<T: Cell, const STRIDE: usize>(&self, isa: Isa, source: *const T, tile: &mut [T]) {
-        isa.run(
+    unsafe fn every<T: Cell, const STRIDE: usize>(&self, pacer: &Pacer, source: *const T, tile: &mut [T]) {
+        pacer.isa.run(
             #[inline(always)]
             move || {
                 for (run, &start) in tile.chunks_exact_mut(self.len).zip(&self.starts) {
-                    // SAFETY: these are the run's first and last positions, and what lies between them.
-                    let cells =
-                        unsafe { std::slice::from_raw_parts(source.offset(start), (self.len - 1) * STRIDE + 1) };
-                    if STRIDE == 0 {
-                        run.fill(cells[0]);
-                    } else {
-                        // SAFETY: `at` is less than `len`.
-                        run.iter_mut()
-                            .enumerate()
-                            .for_each(|(at, cell)| *cell = unsafe { *cells.get_unchecked(at * STRIDE) });
+                    pacer.step();
+                    // SAFETY: these are the run's positions.
+                    unsafe {
+                        let first = source.offset(start);
+                        if STRIDE == 0 {
+                            run.fill(first.read());
+                        } else {
+                            run.iter_mut().enumerate().for_each(|(at, cell)| *cell = first.add(at * STRIDE).read());
+                        }
                     }
                 }
             },
@@ -156,7 +188,14 @@ impl Pattern {
     ///
     /// # Safety
     /// [`Writes::finish`] must follow before anything else touches these elements.
-    pub unsafe fn scatter<T: Cell>(&self, tile: &[T], target: &mut [MaybeUninit<T>], offset: isize, writes: Writes) {
+    pub unsafe fn scatter<T: Cell>(
+        &self,
+        pacer: &Pacer,
+        tile: &[T],
+        target: &mut [MaybeUninit<T>],
+        offset: isize,
+        writes: Writes,
+    ) {
         self.check(offset, target.len(), tile.len());
         let target = target.as_mut_ptr().cast::<T>().wrapping_offset(offset);
         for (run, &start) in tile.chunks_exact(self.len).zip(&self.starts) {
@@ -166,7 +205,17 @@ impl Pattern {
                 if self.stride != 1 || self.len < SHORT_RUN {
                     run.iter().zip(0..).for_each(|(&cell, at)| target.offset(at * self.stride).write(cell));
                 } else if writes == Writes::Streamed && size_of_val(run) >= 256 {
-                    stream_run::<T, false>(run.as_ptr(), target, run.len());
+                    // The line at each end is written in the ordinary way, which would wait for it to be read.
+                    let next_end = target.wrapping_add(2 * run.len()).addr();
+                    if next_end % 64 != 0 {
+                        prefetch(next_end);
+                    }
+                    let head = target.align_offset(64).min(run.len());
+                    target.copy_from_nonoverlapping(run.as_ptr(), head);
+                    pacer.chunks(run.len() - head, 2 * CHUNK, |chunk| {
+                        let start = head + chunk.start;
+                        stream_run::<T, false>(pacer.isa, run.as_ptr().add(start), target.add(start), chunk.len());
+                    });
                 } else {
                     target.copy_from_nonoverlapping(run.as_ptr(), run.len());
                 }
@@ -179,7 +228,7 @@ impl Pattern {
 ///
 /// # Safety
 /// Each run must be readable at its start, and all must be writable at `target`, without overlap.
-unsafe fn copy_runs(isa: Isa, source: *const u8, starts: &[isize], width: usize, len: usize, target: *mut u8) {
+unsafe fn copy_runs(pacer: &Pacer, source: *const u8, starts: &[isize], width: usize, len: usize, target: *mut u8) {
     /// A run of `N` to `2 * N` bytes is its first `N` and its last `N`.
     #[inline(always)]
     unsafe fn short<const N: usize>(runs: impl Iterator<Item = (*const u8, *mut u8)>, bytes: usize) {
@@ -194,23 +243,31 @@ unsafe fn copy_runs(isa: Isa, source: *const u8, starts: &[isize], width: usize,
         }
     }
     let bytes = len * width;
-    let runs = starts
-        .iter()
-        .enumerate()
-        .map(|(run, start)| (source.wrapping_offset(start * width as isize), target.wrapping_add(run * bytes)));
-    isa.run(
+    let runs = move |chunk: Range<usize>| {
+        let first = target.wrapping_add(chunk.start * bytes);
+        let runs = starts[chunk].iter().enumerate();
+        runs.map(move |(run, start)| (source.wrapping_offset(start * width as isize), first.wrapping_add(run * bytes)))
+    };
+    pacer.isa.run(
         #[inline(always)]
-        // SAFETY: as the caller promises.
-        || unsafe {
-            match bytes {
-                ..4 => short::<2>(runs, bytes),
-                4..8 => short::<4>(runs, bytes),
-                8..16 => short::<8>(runs, bytes),
-                16..32 => short::<16>(runs, bytes),
-                32..64 => short::<32>(runs, bytes),
-                64..=128 => short::<64>(runs, bytes),
-                _ => runs.for_each(|(source, target)| target.copy_from_nonoverlapping(source, bytes)),
-            }
+        move || {
+            // SAFETY: as the caller promises.
+            pacer.chunks(
+                starts.len(),
+                (CHUNK / len).max(1),
+                #[inline(always)]
+                |chunk| unsafe {
+                    match bytes {
+                        ..4 => short::<2>(runs(chunk), bytes),
+                        4..8 => short::<4>(runs(chunk), bytes),
+                        8..16 => short::<8>(runs(chunk), bytes),
+                        16..32 => short::<16>(runs(chunk), bytes),
+                        32..64 => short::<32>(runs(chunk), bytes),
+                        64..=128 => short::<64>(runs(chunk), bytes),
+                        _ => runs(chunk).for_each(|(source, target)| target.copy_from_nonoverlapping(source, bytes)),
+                    }
+                },
+            )
         },
     );
 }

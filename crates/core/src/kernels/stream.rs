@@ -3,7 +3,7 @@
 //! An ordinary store first reads the line that it overwrites. For a result too large to stay in cache that is a third
 //! of a copy's traffic, and streaming stores save it.
 
-use super::Cell;
+use super::{Cell, Isa};
 
 /// The bytes of a cache line, which streaming stores must fill whole to gain anything.
 const LINE: usize = 64;
@@ -38,57 +38,59 @@ impl Writes {
 /// Those elements must be readable and writable, without overlap. [`Writes::finish`] must follow before the target is
 /// touched again.
 #[inline(always)]
-pub(super) unsafe fn stream_run<T: Cell, const REPEAT: bool>(source: *const T, target: *mut T, len: usize) {
+pub(super) unsafe fn stream_run<T: Cell, const REPEAT: bool>(isa: Isa, source: *const T, target: *mut T, len: usize) {
     let per_line = LINE / size_of::<T>();
     let head = target.align_offset(LINE).min(len);
-    let end = head + (len - head) / per_line * per_line;
-    // SAFETY: all positions are below `len`, and the lines from `head` to `end` are aligned. `pattern` has a line's
-    // bytes for any element.
+    let lines = (len - head) / per_line;
+    // SAFETY: all positions are below `len`, and the lines after `head` are aligned. `pattern` has a line's bytes for
+    // any element.
     unsafe {
         let pattern = [source.read(); LINE];
-        let plain = |start: usize, end: usize| {
-            target
-                .add(start)
-                .copy_from_nonoverlapping(if REPEAT { pattern.as_ptr() } else { source.add(start) }, end - start)
-        };
-        plain(0, head);
-        for start in (head..end).step_by(per_line) {
-            stream_line(if REPEAT { pattern.as_ptr() } else { source.add(start) }.cast(), target.add(start).cast());
+        let from = |start: usize| if REPEAT { pattern.as_ptr() } else { source.add(start) };
+        stream_lines(isa, from(head).cast(), if REPEAT { 0 } else { LINE }, target.add(head).cast(), lines);
+        for (start, end) in [(0, head), (head + lines * per_line, len)] {
+            if start < end {
+                target.add(start).copy_from_nonoverlapping(from(start), end - start);
+            }
         }
-        plain(end, len);
     }
 }
 
 /// # Safety
-/// A line must be readable at `source`, and writable at `target`, which is aligned to one.
+/// `count` lines must be readable from `source`, `step` bytes apart, and writable at `target`, which is aligned to one.
 #[inline(always)]
-unsafe fn stream_line(source: *const u8, target: *mut u8) {
-    // SAFETY: as the caller promises; and every x86-64 processor has SSE2.
+unsafe fn stream_lines(isa: Isa, source: *const u8, step: usize, target: *mut u8, count: usize) {
     #[cfg(target_arch = "x86_64")]
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_NTA, _mm_loadu_si128, _mm_prefetch, _mm_stream_si128};
-        // The processor's own prefetcher stops at each page. A prefetch of any address is harmless.
-        _mm_prefetch::<_MM_HINT_NTA>(source.wrapping_add(32 * LINE).cast());
-        for part in (0..LINE).step_by(16) {
-            _mm_stream_si128(target.add(part).cast(), _mm_loadu_si128(source.add(part).cast()));
+    {
+        use std::arch::x86_64::*;
+        macro_rules! with_vectors {
+            ($feature:literal, $bytes:literal, $load:ident, $stream:ident) => {{
+                #[target_feature(enable = $feature)]
+                unsafe fn lines(source: *const u8, step: usize, target: *mut u8, count: usize) {
+                    for line in 0..count {
+                        let (source, target) = (source.wrapping_add(line * step), target.wrapping_add(line * LINE));
+                        // The processor's own prefetcher stops at each page. A prefetch of any address is harmless.
+                        _mm_prefetch::<_MM_HINT_NTA>(source.wrapping_add(32 * step).cast());
+                        for part in (0..LINE).step_by($bytes) {
+                            // SAFETY: as the caller promises.
+                            unsafe { $stream(target.add(part).cast(), $load(source.add(part).cast())) };
+                        }
+                    }
+                }
+                // SAFETY: as the caller promises, and the instruction set has this feature.
+                unsafe { lines(source, step, target, count) }
+            }};
+        }
+        match isa.arch() {
+            pulp::Arch::V4(_) => with_vectors!("avx512f", 64, _mm512_loadu_si512, _mm512_stream_si512),
+            pulp::Arch::V3(_) => with_vectors!("avx", 32, _mm256_loadu_si256, _mm256_stream_si256),
+            _ => with_vectors!("sse2", 16, _mm_loadu_si128, _mm_stream_si128),
         }
     }
-    // SAFETY: as the caller promises.
     #[cfg(not(target_arch = "x86_64"))]
-    unsafe {
-        target.copy_from_nonoverlapping(source, LINE);
+    for line in 0..count {
+        let _ = isa;
+        // SAFETY: as the caller promises.
+        unsafe { target.add(line * LINE).copy_from_nonoverlapping(source.add(line * step), LINE) };
     }
-}
-
-/// Asks for `bytes` from `start` on to be brought into cache. Any address is harmless.
-#[inline(always)]
-pub fn prefetch(start: *const u8, bytes: usize) {
-    #[cfg(target_arch = "x86_64")]
-    for offset in (0..bytes).step_by(LINE) {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        // SAFETY: every x86-64 processor has SSE, and a prefetch reads nothing.
-        unsafe { _mm_prefetch::<_MM_HINT_T1>(start.wrapping_add(offset).cast()) }
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = (start, bytes);
 }

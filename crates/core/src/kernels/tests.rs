@@ -3,10 +3,9 @@
 use std::mem::MaybeUninit;
 
 use half::f16;
-use ndarray::{ArrayD, ArrayViewD, Axis};
+use ndarray::{Array2, Array3, ArrayD, ArrayViewD, Axis};
 
 use super::cell::{f64_to_half, half_to_f32};
-use super::convert::convert;
 use super::*;
 use crate::types::DType;
 
@@ -114,13 +113,9 @@ fn converted<S: Cell, T: Cell>(
     cells: &[S],
     rounding: Rounding,
 ) -> Result<Vec<T>, usize> {
-    let mut outcome = Ok(());
-    let cells = written(cells.len(), |target: &mut [MaybeUninit<T>]| {
-        // SAFETY: `MaybeUninit<u8>` is valid for any bytes.
-        let (_, bytes, _) = unsafe { target.align_to_mut() };
-        outcome = convert(isa, (from, bytemuck::cast_slice(cells)), (to, bytes), rounding);
-    });
-    outcome.map(|()| cells)
+    let mut target = vec![T::default(); cells.len()];
+    let bytes = bytemuck::cast_slice_mut(&mut target);
+    convert(&Pacer::new(isa), (from, bytemuck::cast_slice(cells)), (to, bytes), rounding).map(|()| target)
 }
 
 #[test]
@@ -162,4 +157,60 @@ fn a_double_just_past_a_tie_rounds_to_the_nearer_half() {
         [tie - 1e-12, tie, tie + 1e-12].map(|value| f64_to_half(value).to_f64()),
         [1.0, 1.0, 1.0 + 2f64.powi(-10)]
     );
+}
+
+/// The totals of `terms` along their middle axis, as `dtype`. The first line goes in on its own if `split`.
+fn folded<T: Cell>(isa: Isa, total: Total, terms: &Array3<f32>, split: bool, dtype: DType) -> Vec<T> {
+    let (reducer, pacer, (outer, count, inner)) = (total.reducer(DType::Float32).0, Pacer::new(isa), terms.dim());
+    let (mut totals, mut results) = (Tile::default(), vec![T::default(); outer * inner]);
+    let totals = totals.resized(outer * inner * reducer.width());
+    let first = if split { 1 } else { count };
+    let (head, tail) = terms.view().split_at(Axis(1), first);
+    let [head, tail] = [head, tail].map(|part| part.iter().copied().collect::<Vec<_>>());
+    reducer.start_with(&pacer, bytemuck::cast_slice(&head), [outer, first, inner], totals);
+    reducer.add(&pacer, bytemuck::cast_slice(&tail), [outer, count - first, inner], first, totals, 0);
+    assert!(reducer.finish(isa, totals, 1.0, dtype, bytemuck::cast_slice_mut(&mut results)));
+    results
+}
+
+#[test]
+fn folds_match_ndarray() {
+    let mut random = fastrand::Rng::with_seed(2);
+    for _ in 0..400 {
+        let shape = [0; 3].map(|_| [1, 1, 2, 3, 5, 8, 9, 17, 31, 33, 70, 300][random.usize(..12)]);
+        if shape.iter().product::<usize>() > 50_000 {
+            continue;
+        }
+        // Whole numbers this small add exactly in any order, and often tie.
+        let (terms, split) = (Array3::from_shape_simple_fn(shape, || f32::from(random.i8(..))), random.bool());
+        let most = terms.fold_axis(Axis(1), f32::MIN, |most, &term| most.max(term));
+        let first_most = terms.map_axis(Axis(1), |run| {
+            (0..run.len()).find(|&at| run.iter().all(|&other| other <= run[at])).unwrap() as i64
+        });
+        for isa in Isa::all() {
+            let floats = |total| folded::<f32>(isa, total, &terms, split, DType::Float32);
+            assert!(floats(Total::Sum).iter().eq(&terms.sum_axis(Axis(1))), "{isa:?}, {shape:?}");
+            assert!(floats(Total::Max).iter().eq(&most), "{isa:?}, {shape:?}");
+            let positions = folded::<i64>(isa, Total::ArgMax, &terms, split, DType::Int64);
+            assert!(positions.iter().eq(&first_most), "{isa:?}, {shape:?}");
+        }
+    }
+}
+
+#[test]
+fn products_match_ndarray() {
+    let mut random = fastrand::Rng::with_seed(3);
+    for [m, k, n] in [[1, 1, 1], [5, 7, 3], [6, 16, 64], [13, 1031, 70], [7, 900, 300]] {
+        let mut matrix = |shape| Array2::from_shape_simple_fn(shape, || f32::from(random.i8(-9..9)));
+        let (a, b) = (matrix([m, k]), matrix([n, k]));
+        let mut transposed = View::dense(0, [n, k]);
+        transposed.permute(0, &[1, 0]);
+        for isa in Isa::all() {
+            let product = written(m * n, |out| {
+                let (a, b) = ((a.as_slice().unwrap(), View::dense(0, [m, k])), (b.as_slice().unwrap(), transposed));
+                multiply::<f32>(isa, a, b, (out, View::dense(0, [m, n])), &mut Tile::default());
+            });
+            assert!(product.iter().eq(&a.dot(&b.t())), "{isa:?}, {m} x {k} x {n}");
+        }
+    }
 }

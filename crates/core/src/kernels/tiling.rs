@@ -4,11 +4,12 @@
 //! however small the tensor's own dimensions are.
 
 use super::View;
-use super::fold::{ACROSS_LANES, ALONG_LANES};
+use super::fold::{FEWEST_TOTALS, SHORTEST_RUN};
 use super::view::MAX_AXES;
 
-/// The most elements in a box.
-const TILE: usize = 1024;
+/// What a box's elements may take up, and the fewest and the most of them. Each box has a fixed cost.
+const BYTES: usize = 16 << 10;
+const ELEMENTS: (usize, usize) = (1024, 4096);
 
 /// The positions that a box gives to an axis along which an operand is contiguous and the result is not.
 const CROSSING: usize = 16;
@@ -21,6 +22,8 @@ struct Cut {
     size: usize,
     step: usize,
     reduced: bool,
+    /// Whether it advances before those that do not.
+    fast: bool,
     /// Where the current box starts.
     start: usize,
 }
@@ -55,11 +58,13 @@ pub struct Tiling {
 
 impl Tiling {
     /// Stands on the first box. All `views` have one shape, with no size of 0. `reduced` has a bit for each axis.
-    pub fn new<'a>(views: impl Iterator<Item = &'a View> + Clone, reduced: u32, sweep: Sweep) -> Self {
+    /// `weight` is the bytes that each element takes up in cache.
+    pub fn new<'a>(views: impl Iterator<Item = &'a View> + Clone, reduced: u32, sweep: Sweep, weight: usize) -> Self {
         let mut tiling = Self { first: matches!(sweep, Sweep::Accumulate { by_row: true }).into(), ..Self::default() };
         for (axis, &size) in views.clone().next().expect("a tiling has a view").shape().iter().enumerate() {
             if size > 1 || axis < tiling.first {
-                tiling.cuts[tiling.rank] = Cut { axis, size, step: 1, reduced: reduced >> axis & 1 == 1, start: 0 };
+                let reduced = reduced >> axis & 1 == 1;
+                tiling.cuts[tiling.rank] = Cut { axis, size, step: 1, reduced, fast: reduced, start: 0 };
                 tiling.rank += 1;
             }
         }
@@ -71,8 +76,8 @@ impl Tiling {
         if let Sweep::Map(operands) = sweep {
             tiling.reserve_crossing(operands);
         }
-        tiling.fill();
-        tiling.arrange();
+        tiling.fill(1 << (BYTES / weight.max(1)).clamp(ELEMENTS.0, ELEMENTS.1).ilog2());
+        tiling.arrange(matches!(sweep, Sweep::Reduce(_)));
         tiling
     }
 
@@ -113,11 +118,11 @@ impl Tiling {
     }
 
     /// Grows the box from the innermost axis outwards, until an axis does not fit whole.
-    fn fill(&mut self) {
+    fn fill(&mut self, most: usize) {
         let mut count: usize = self.cuts().iter().map(|cut| cut.step).product();
         for cut in self.cuts[..self.rank].iter_mut().rev() {
             count /= cut.step;
-            let room = TILE / count;
+            let room = most / count;
             if cut.size > room + room / 4 {
                 // Whole vectors and cache lines, where there is room for several.
                 cut.step = if room >= 256 {
@@ -136,7 +141,7 @@ impl Tiling {
     }
 
     /// Orders the box as kept, reduced and kept axes, with a long enough run innermost for a fold to vectorise.
-    fn arrange(&mut self) {
+    fn arrange(&mut self, starts_afresh: bool) {
         let cuts = &mut self.cuts[self.first..self.rank];
         let count = |cuts: &[Cut], reduced| -> usize {
             cuts.iter().filter(|cut| cut.reduced == reduced).map(|cut| cut.step).product()
@@ -146,8 +151,9 @@ impl Tiling {
             return;
         };
         let (kept, reduced, innermost) = (count(cuts, false), count(cuts, true), count(&cuts[end..], false));
-        let along = (innermost == 1 || kept < ACROSS_LANES) && (reduced >= ALONG_LANES || reduced > kept);
-        if count(&cuts[start..end], false) == 1 && innermost >= 2 * ACROSS_LANES {
+        let along = (innermost == 1 || kept < SHORTEST_RUN / 2) && reduced >= SHORTEST_RUN;
+        let is_whole = starts_afresh && cuts.iter().all(|cut| !cut.reduced || cut.step == cut.size);
+        if count(&cuts[start..end], false) == 1 && innermost >= if is_whole { FEWEST_TOTALS } else { SHORTEST_RUN } {
             self.inner = self.first + end;
         } else if along {
             cuts.sort_by_key(|cut| cut.reduced);
@@ -157,10 +163,15 @@ impl Tiling {
         }
     }
 
-    /// Moves to the next box along the reduced or the kept axes. After the last it gives false, back on the first.
+    /// Makes every axis a fast one. Otherwise those are the reduced axes.
+    pub fn in_one_sweep(&mut self) {
+        self.cuts.iter_mut().for_each(|cut| cut.fast = true);
+    }
+
+    /// Moves to the next box along the fast or the other axes. After the last it gives false, back on the first.
     #[inline]
-    pub fn advance(&mut self, reduced: bool) -> bool {
-        for cut in self.cuts[..self.rank].iter_mut().rev().filter(|cut| cut.reduced == reduced) {
+    pub fn advance(&mut self, fast: bool) -> bool {
+        for cut in self.cuts[..self.rank].iter_mut().rev().filter(|cut| cut.fast == fast) {
             let extent = cut.extent();
             cut.start = if cut.start + cut.step < cut.size { cut.start + cut.step } else { 0 };
             self.version += usize::from(cut.extent() != extent);
@@ -209,12 +220,11 @@ impl Tiling {
         view.offset + self.cuts().iter().map(|cut| cut.start as isize * view.strides()[cut.axis]).sum::<isize>()
     }
 
-    /// Where the box after this one starts in a view, if the reduced axes advance first.
+    /// Where the box after this one starts in a view, if the fast axes advance first. This one is at `offset`.
     #[inline]
-    pub fn next_offset(&self, view: &View) -> isize {
-        let mut offset = self.offset(view);
-        for reduced in [true, false] {
-            for cut in self.cuts().iter().rev().filter(|cut| cut.reduced == reduced) {
+    pub fn next_offset(&self, view: &View, mut offset: isize) -> isize {
+        for fast in [true, false] {
+            for cut in self.cuts().iter().rev().filter(|cut| cut.fast == fast) {
                 if cut.start + cut.step < cut.size {
                     return offset + cut.step as isize * view.strides()[cut.axis];
                 }

@@ -7,8 +7,8 @@ use std::cmp::Reverse;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use super::Isa;
 use super::order::{Key, Ordered};
+use super::{Isa, Pacer};
 use crate::types::DType;
 
 /// The elements in a group. Group `g` of `n` is the elements `g`, `g + n` and so on.
@@ -27,9 +27,13 @@ pub fn top_k(isa: Isa, (dtype, runs): (DType, &[u8]), [len, k]: [usize; 2], valu
 }
 
 fn each_run<T: Ordered>(isa: Isa, runs: &[T], [len, k]: [usize; 2], values: &mut [T], positions: &mut [i64]) {
-    let mut search = Search { maxima: Vec::new(), coarse: Vec::new(), groups: Vec::new(), found: Vec::new() };
+    let mut search =
+        Search { maxima: Vec::new(), coarse: Vec::new(), groups: Vec::new(), positions: Vec::new(), found: Vec::new() };
+    let pacer = Pacer::new(isa);
     for ((run, values), positions) in runs.chunks(len).zip(values.chunks_mut(k)).zip(positions.chunks_mut(k)) {
-        search.candidates(isa, run, k);
+        pacer.begin();
+        pacer.want(run.as_ptr_range().end.cast(), size_of_val(run));
+        search.candidates(&pacer, run, k);
         if search.found.len() > 2 * k {
             search.found.select_nth_unstable(k);
             search.found.truncate(k);
@@ -47,54 +51,63 @@ struct Search<K> {
     maxima: Vec<K>,
     coarse: Vec<K>,
     groups: Vec<u32>,
+    positions: Vec<u32>,
     found: Vec<(Reverse<K>, u32)>,
+}
+
+/// Writes the positions that pass `test` to the start of `kept`, and counts them. It writes every one and keeps only
+/// those, as a branch would often be mispredicted.
+#[inline(always)]
+fn keep(positions: impl ExactSizeIterator<Item = usize>, test: impl Fn(usize) -> bool, kept: &mut [u32]) -> usize {
+    assert!(positions.len() <= kept.len());
+    positions.fold(0, |count, at| {
+        // SAFETY: `count` is less than the number of positions, for which there is room.
+        unsafe { *kept.get_unchecked_mut(count) = at as u32 };
+        count + usize::from(test(at))
+    })
 }
 
 /// The maxima of `count` groups.
 #[inline(always)]
-fn group_maxima<T: Copy, K: Key>(cells: &[T], key: impl Fn(T) -> K, count: usize, maxima: &mut Vec<K>) {
+fn group_maxima<T: Copy, K: Key>(pacer: &Pacer, cells: &[T], key: impl Fn(T) -> K, count: usize, maxima: &mut Vec<K>) {
     maxima.clear();
     maxima.resize(count, K::LOWEST);
     for line in cells.chunks(count) {
+        pacer.step();
         maxima.iter_mut().zip(line).for_each(|(most, &cell)| *most = key(cell).max(*most));
     }
 }
 
 impl<K: Key> Search<K> {
     /// Finds `k` or more elements, among which are the `k` largest.
-    fn candidates<T: Ordered<Key = K>>(&mut self, isa: Isa, run: &[T], k: usize) {
+    fn candidates<T: Ordered<Key = K>>(&mut self, pacer: &Pacer, run: &[T], k: usize) {
         self.found.clear();
         let coarse = (4 * k).next_multiple_of(GROUP);
         if run.len() < 2 * coarse {
             return self.found.extend(run.iter().zip(0..).map(|(cell, at)| (Reverse(cell.key()), at)));
         }
         let count = (run.len() / GROUP).next_multiple_of(GROUP).max(coarse);
-        isa.run(
+        pacer.isa.run(
             #[inline(always)]
             || {
-                group_maxima(run, T::key, count, &mut self.maxima);
-                group_maxima(&self.maxima, |key| key, coarse, &mut self.coarse);
+                group_maxima(pacer, run, T::key, count, &mut self.maxima);
+                group_maxima(pacer, &self.maxima, |key| key, coarse, &mut self.coarse);
             },
         );
         let threshold = *self.coarse.select_nth_unstable(coarse - k).1;
 
-        // Both searches write every candidate and keep those that pass, as a branch would often be mispredicted.
         self.groups.resize(count, 0);
-        let mut passed = 0;
-        for (&most, group) in self.maxima.iter().zip(0..) {
-            self.groups[passed] = group;
-            passed += usize::from(most > threshold);
-        }
-        self.found.resize(passed * run.len().div_ceil(count), (Reverse(threshold), 0));
-        let mut found = 0;
+        let passed = keep(0..count, |group| self.maxima[group] > threshold, &mut self.groups);
+        self.positions.resize(run.len().min((passed + 1) * run.len().div_ceil(count)), 0);
+        let (bound, mut found) = (T::of_key(threshold), 0);
         for &group in &self.groups[..passed] {
-            for at in (group as usize..run.len()).step_by(count) {
-                let key = run[at].key();
-                self.found[found] = (Reverse(key), at as u32);
-                found += usize::from(key > threshold);
-            }
+            pacer.step();
+            let members = (0..(run.len() - group as usize).div_ceil(count)).map(|line| group as usize + line * count);
+            // SAFETY: the members of a group lie in the run.
+            let is_above = |at: usize| unsafe { run.get_unchecked(at) }.is_above(bound);
+            found += keep(members, is_above, &mut self.positions[found..]);
         }
-        self.found.truncate(found);
+        self.found.extend(self.positions[..found].iter().map(|&at| (Reverse(run[at as usize].key()), at)));
 
         // The rest are the first that equal the threshold, of which there may be very many.
         self.groups.clear();

@@ -184,7 +184,7 @@ fold! {
         let first = if count == 0.0 { term } else { first };
         let deviation = (term - first) - mean;
         let step = deviation / (count + 1.0);
-        [count + 1.0, first, mean + step, squares + deviation * step * count]
+        [count + 1.0, first, mean + step, squares + deviation * (deviation - step)]
     },
     merge |a, b| {
         let (count, deviation) = (a[0] + b[0], (b[1] - a[1]) + (b[2] - a[2]));

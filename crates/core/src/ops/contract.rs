@@ -3,7 +3,7 @@
 use super::broadcast::Broadcast;
 use super::operands::{Operand, meet};
 use super::{Args, Bound};
-use crate::eval::{self, Chain};
+use crate::eval::{self, Chain, Statistic};
 use crate::kernels::Function;
 use crate::types::{Constant, TensorType};
 use crate::{Result, bail};
@@ -71,10 +71,16 @@ fn contract(args: &Args, cosine: bool) -> Result<Bound> {
         if !cosine {
             return eval::contract(a, b.lazy(inputs)?, rank - kept, &fit);
         }
-        let axes: Vec<_> = (kept..rank).collect();
-        let (a, b) = (eval::normalize(a, &axes)?, eval::normalize(b.lazy(inputs)?, &axes)?);
+        // With one side of length 1, no product leaves the range of the other's elements.
+        let (axes, b): (Vec<_>, _) = ((kept..rank).collect(), b.lazy(inputs)?);
+        let (norm, a, b) = if a.rows().len < b.rows().len {
+            (Statistic::Norm.of(b.clone(), &axes, None, "")?, eval::normalize(a, &axes)?, b)
+        } else {
+            (Statistic::Norm.of(a.clone(), &axes, None, "")?, a, eval::normalize(b, &axes)?)
+        };
+        let cosine = eval::contract(a, b, rank - kept, &fit)?.zip(Function::Div, norm)?;
         // Rounding may pass 1, where an arc cosine would fail.
-        eval::contract(a, b, rank - kept, &fit)?.zip_number(Function::Min, 1.0)?.zip_number(Function::Max, -1.0)
+        cosine.zip_number(Function::Min, 1.0)?.zip_number(Function::Max, -1.0)
     });
     Ok(contracted.into())
 }

@@ -69,7 +69,16 @@ fn compare(args: &Args, function: Function, swapped: bool) -> Result<Bound> {
     let operands = comparable([Operand::new(args, 0)?, Operand::new(args, 1)?])?;
     let compared = element_wise(operands, DType::Bool, move |mut operands| {
         operands.rotate_left(swapped.into());
-        Ok(Lazy::apply(function, operands))
+        if operands[0].dtype() == operands[1].dtype() {
+            return Ok(Lazy::apply(function, operands));
+        }
+        // One side is `uint64`. Where the other is negative, its sign decides.
+        let side = usize::from(operands[1].dtype() == DType::Int64);
+        let is_negative = operands[side].clone().zip_number(Function::Lt, 0.0)?;
+        let holds = function == Function::Ne || function != Function::Eq && side == 0;
+        operands[side] = operands[side].clone().zip_number(Function::Max, 0.0)?.to(DType::UInt64);
+        let answer = is_negative.number(u8::from(holds).into());
+        is_negative.choose(answer, Lazy::apply(function, operands))
     });
     Ok(compared?.into())
 }

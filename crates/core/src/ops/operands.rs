@@ -61,7 +61,7 @@ pub(super) fn meet(operands: &[Operand]) -> Result<DType> {
     let Some(tensors) = promoted(false).transpose()? else { return promoted(true).expect("there is an operand") };
     Ok(match operands.iter().map(Operand::dtype).max_by_key(|&dtype| kind(dtype)) {
         Some(number) if kind(number) > kind(tensors) && number.is_float() => tensors.as_float(),
-        Some(number) if kind(number) > kind(tensors) => number,
+        Some(number) if kind(number) > kind(tensors) => DType::Int64,
         _ => tensors,
     })
 }
@@ -87,10 +87,17 @@ pub(super) fn comparable(operands: [Operand; 2]) -> Result<Vec<Chain>> {
         _ if met.is_float() && both_exact_in(DType::Float32) => DType::Float32,
         _ if met.is_float() => DType::Float64,
         _ if both_exact_in(met) => met,
-        // The constant is negative, which any float of these elements is above.
-        DType::UInt64 if operands.iter().any(|operand| operand.known.is_some()) => DType::Float64,
-        DType::UInt64 => met,
-        _ => operands[0].dtype().promote(operands[1].dtype())?,
+        // A number and a tensor that no dtype holds stay `int64` and `uint64`.
+        _ => match operands[0].dtype().promote(operands[1].dtype()) {
+            Ok(dtype) => dtype,
+            Err(_) => {
+                return operands
+                    .into_iter()
+                    .map(|operand| (operand.dtype().of_sum(), operand))
+                    .map(|(wide, operand)| operand.to(wide))
+                    .collect();
+            }
+        },
     };
     operands.into_iter().map(|operand| operand.to(dtype)).collect()
 }

@@ -3,7 +3,7 @@
 use super::align::align_mask;
 use super::{Args, Bound};
 use crate::Result;
-use crate::eval::Statistic;
+use crate::eval::{Mask, Statistic};
 
 ops! {
     /// Sums over `dims`, by default all, and removes them. Only elements where `mask` is true count.
@@ -86,7 +86,8 @@ fn reduce(args: &Args, statistic: Statistic) -> Result<Bound> {
     let reduced = x.compute(output, move |x, inputs| {
         let Some((mask, fit)) = &mask else { return statistic.of(x, &axes, None, &dims) };
         let mut both = fit.stretch(vec![x, mask.lazy(inputs)?])?;
-        let mask = both.pop();
+        let repeats = |axis: &usize| !axes.contains(axis) && mask.tensor.dims()[*axis].size == Some(1);
+        let mask = both.pop().map(|values| Mask { values, repeats: (0..mask.tensor.rank()).filter(repeats).collect() });
         statistic.of(both.remove(0), &axes, mask, &dims)
     });
     Ok(reduced.into())

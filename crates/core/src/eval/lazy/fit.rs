@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Lazy;
+use super::{Lazy, Node};
 use crate::column::{Move, Shapes, Tensors};
 use crate::{Result, bail};
 
@@ -20,11 +20,18 @@ impl Fit {
     pub fn shapes(&self, operands: &[&Tensors]) -> Result<Arc<Shapes>> {
         let rows = operands[1..].iter().fold(operands[0].rows().clone(), |rows, operand| rows.and(operand.rows()));
         let rule = |operand: usize| self.operands.get(operand).copied().unwrap_or(("an operand", 0));
+        // A number fits any shape, and need not be looked at for each row.
+        let is_number = |operand, tensors: &Tensors| {
+            let first = tensors.rows().blocks().next().filter(|_| tensors.rows().uniform && rule(operand).1 == 0);
+            first.is_some_and(|block| tensors.with_shape(block.start, |sizes| sizes.iter().all(|&size| size == 1)))
+        };
+        let sized: Vec<_> =
+            operands.iter().copied().enumerate().filter(|&(operand, tensors)| !is_number(operand, tensors)).collect();
         let shapes = Shapes::new(operands[0].rank(), rows, |row, shape| {
             shape.fill(1);
             // For each axis, the first operand to fix its size.
             let mut fixed_by = [None; crate::types::MAX_RANK + 1];
-            for (operand, tensors) in operands.iter().enumerate() {
+            for &(operand, tensors) in &sized {
                 tensors.with_shape(row, |sizes| {
                     for (axis, &size) in sizes.iter().enumerate() {
                         match fixed_by[axis] {
@@ -61,7 +68,12 @@ impl Fit {
             let grows = |row| operand.lead().with_shape(row, |shape| shape != shapes.of(row));
             let repeats =
                 operand.rows().len < shapes.rows.len || shapes.rows.blocks().take(2).any(|block| grows(block.start));
-            let operand = if repeats { operand.computed()?.into() } else { operand };
+            let operand = match operand.node {
+                Node::Stored(_) => operand,
+                _ if !repeats => operand,
+                _ if operand.rows().len < shapes.rows.len => operand.computed()?.into(),
+                _ => operand.for_rows(&shapes.rows)?.computed()?.into(),
+            };
             Ok(operand.moved(Move::Stretch(shapes.clone())))
         };
         operands.into_iter().map(stretched).collect()

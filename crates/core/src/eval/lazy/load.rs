@@ -7,11 +7,13 @@ use bytemuck::cast_slice_mut;
 use super::pick::Picked;
 use crate::Result;
 use crate::column::Tensors;
-use crate::kernels::{Isa, Pattern, Tile, Tiling, View, list_positions, with_width};
+use crate::kernels::{CHUNK, Pacer, Pattern, Tile, Tiling, View, list_positions, with_width};
 
 pub(super) struct Load<'a> {
     tensors: &'a Tensors,
     pub maker: Option<&'static str>,
+    /// Whether a function reads it, and so takes one chunk of a value that fills the whole tile.
+    pub is_operand: bool,
     view: View,
     pattern: Pattern,
     indexed: Option<Box<Indexed<'a>>>,
@@ -41,7 +43,18 @@ impl<'a> Load<'a> {
             Box::new(Indexed { picked, view, axis: (0, 0), base: Pattern::default(), slots: Vec::new(), offset: None })
         });
         let (pattern, tile) = Default::default();
-        Self { tensors, maker, view, pattern, indexed, version: None, offset: None, in_place: None, tile }
+        Self {
+            tensors,
+            maker,
+            is_operand: false,
+            view,
+            pattern,
+            indexed,
+            version: None,
+            offset: None,
+            in_place: None,
+            tile,
+        }
     }
 
     /// Starts on a block of rows, and adds the views that its tiling must suit.
@@ -56,6 +69,12 @@ impl<'a> Load<'a> {
         }
     }
 
+    /// The bytes for each element that a tile keeps in cache. A number needs next to none.
+    pub fn weight(&self) -> usize {
+        let is_number = self.view.strides().iter().all(|&stride| stride == 0);
+        self.tensors.dtype().width() * if self.indexed.is_some() { 3 } else { usize::from(!is_number) }
+    }
+
     /// A view whose strides tell roughly how far apart the elements lie.
     pub fn spread(&self) -> View {
         let Some(indexed) = &self.indexed else { return self.view };
@@ -68,7 +87,8 @@ impl<'a> Load<'a> {
         let tile = tiling.tile(&self.view, true);
         (self.version, self.offset) = (Some(tiling.version()), None);
         let Some(indexed) = &mut self.indexed else {
-            self.pattern.set(&tile, 0);
+            let is_short = self.is_operand && tile.count() > CHUNK && tile.strides().iter().all(|&stride| stride == 0);
+            self.pattern.set(&if is_short { View::strided([(CHUNK, 0)]) } else { tile }, 0);
             return;
         };
         let indices = tiling.tile(&indexed.view, true);
@@ -78,7 +98,7 @@ impl<'a> Load<'a> {
     }
 
     #[inline]
-    pub fn read(&mut self, isa: Isa, tiling: &Tiling) -> Result<()> {
+    pub fn read(&mut self, pacer: &Pacer, tiling: &Tiling) -> Result<()> {
         if self.version != Some(tiling.version()) {
             self.lay_out(tiling);
         }
@@ -97,23 +117,15 @@ impl<'a> Load<'a> {
             return Ok(());
         }
         let (dtype, source) = (self.tensors.dtype(), self.tensors.bytes());
+        self.pattern.prefetch(pacer, source, dtype.width(), tiling.next_offset(&self.view, offset));
         let bytes = self.pattern.count() * dtype.width();
         self.in_place =
             self.pattern.slice_start().map(|start| &source[(offset + start) as usize * dtype.width()..][..bytes]);
         if self.in_place.is_none() {
             let tile = self.tile.resized(bytes);
-            with_width!(dtype, T => self.pattern.gather::<T>(isa, self.tensors.cells(), offset, cast_slice_mut(tile)));
+            with_width!(dtype, T => self.pattern.gather::<T>(pacer, self.tensors.cells(), offset, cast_slice_mut(tile)));
         }
         Ok(())
-    }
-
-    /// Asks for the next tile, which then arrives while this one is computed.
-    #[inline]
-    pub fn prefetch(&self, tiling: &Tiling) {
-        let next = tiling.next_offset(&self.view);
-        if Some(next) != self.offset {
-            self.pattern.prefetch(self.tensors.bytes(), self.tensors.dtype().width(), next);
-        }
     }
 
     #[inline]

@@ -4,14 +4,17 @@
 //! of the tree is the same view of each leaf. Nothing runs until the tree is stored or reduced, and then all of it
 //! runs on one cache-sized tile before the next.
 
+mod accumulate;
 mod fit;
 mod load;
 mod pick;
 mod program;
+mod short_rows;
 mod sweep;
 
 use std::sync::Arc;
 
+pub use accumulate::Totals;
 pub use fit::Fit;
 use pick::Picked;
 pub use pick::Picks;
@@ -159,14 +162,14 @@ impl Lazy {
         Ok(in_order.moved(Move::Merge(axis, count)))
     }
 
-    /// A constant as `count` rows. Anything else has that many already.
-    pub fn for_rows(self, count: usize) -> Result<Self> {
-        if self.rows().len == count {
+    /// The same tensors for `rows`: a constant for each of them, and null wherever they are.
+    pub fn for_rows(self, rows: &Rows) -> Result<Self> {
+        if self.rows().len == rows.len && !rows.has_nulls() {
             return Ok(self);
         }
-        let rows = self.rows().and(&Rows { len: count, nulls: None, uniform: true });
-        let shapes = Shapes::new(self.rank(), rows, |_, shape| {
-            self.lead().with_shape(0, |own| shape.copy_from_slice(own));
+        let rows = Rows { uniform: self.rows().uniform, ..self.rows().and(rows) };
+        let shapes = Shapes::new(self.rank(), rows, |row, shape| {
+            self.lead().with_shape(row, |own| shape.copy_from_slice(own));
             Ok(())
         })?;
         Ok(self.moved(Move::Stretch(Arc::new(shapes))))

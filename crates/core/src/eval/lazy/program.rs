@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::load::Load;
 use super::{Lazy, Node};
 use crate::column::describe_cell;
-use crate::kernels::{Function, Isa, Kernel, Rounding, Sweep, Tile, Tiling, View, convert_tile};
+use crate::kernels::{Function, Kernel, Pacer, Rounding, Sweep, Tile, Tiling, View, convert};
 use crate::types::DType;
 use crate::{Error, Result, fault};
 
@@ -38,7 +38,7 @@ pub(super) enum Order {
 }
 
 pub(super) struct Program<'a> {
-    pub isa: Isa,
+    pacer: &'a Pacer,
     loads: Vec<Load<'a>>,
     calls: Vec<Call<'a>>,
     tiles: Vec<Tile>,
@@ -47,9 +47,9 @@ pub(super) struct Program<'a> {
 }
 
 impl<'a> Program<'a> {
-    pub fn new(lazy: &'a Lazy) -> Result<Self> {
+    pub fn new(lazy: &'a Lazy, pacer: &'a Pacer) -> Result<Self> {
         let (loads, calls, tiles, views) = Default::default();
-        let mut program = Self { isa: Isa::best(), loads, calls, tiles, result: Slot::Load(0), views };
+        let mut program = Self { pacer, loads, calls, tiles, result: Slot::Load(0), views };
         program.result = program.add(lazy, &mut Vec::new())?;
         Ok(program)
     }
@@ -73,6 +73,11 @@ impl<'a> Program<'a> {
             }
         };
         let slots = node.operands().iter().map(|operand| self.add(operand, free)).collect::<Result<Vec<_>>>()?;
+        for slot in slots.iter().filter(|_| matches!(action, Action::Map(..))) {
+            if let Slot::Load(load) = slot {
+                self.loads[*load].is_operand = true;
+            }
+        }
         let result = free.pop().unwrap_or_else(|| {
             self.tiles.push(Tile::default());
             self.tiles.len() - 1
@@ -100,25 +105,28 @@ impl<'a> Program<'a> {
             Order::RowMajor => Sweep::Accumulate { by_row: false },
             Order::ByRow => Sweep::Accumulate { by_row: true },
         };
-        Tiling::new(self.views.iter().chain([target]), reduced, sweep)
+        let widest = self.calls.iter().map(|call| call.node.dtype.width()).max().unwrap_or(0);
+        let weight = self.loads.iter().map(Load::weight).sum::<usize>() + self.tiles.len() * widest;
+        Tiling::new(self.views.iter().chain([target]), reduced, sweep, weight)
     }
 
     /// The elements of the tiling's current box.
     #[inline]
     pub fn run(&mut self, tiling: &Tiling) -> Result<&[u8]> {
         let named = |error: Error, maker: Option<&str>| maker.into_iter().fold(error, Error::in_call);
+        self.pacer.begin();
         for load in &mut self.loads {
-            load.read(self.isa, tiling).map_err(|error| named(error, load.maker))?;
-            load.prefetch(tiling);
+            load.read(self.pacer, tiling).map_err(|error| named(error, load.maker))?;
         }
         let count = tiling.count();
         for call in &self.calls {
             let (mut tile, dtype) = (std::mem::take(&mut self.tiles[call.result]), call.node.dtype);
-            let (result, operands) = (tile.resized(count * dtype.width()), call.operands.map(|slot| self.bytes(slot)));
+            let (result, [a, b, c]) = (tile.resized(count * dtype.width()), call.operands);
+            let operands = [self.bytes(a), self.bytes(b), self.bytes(c)];
             let outcome = match call.action {
-                Action::Map(_, kernel) if kernel(self.isa, operands, result) => Ok(()),
-                Action::Map(function, _) => Err(overflow(function, dtype)),
-                Action::Cast(from, rounding) => convert_tile(self.isa, (from, operands[0]), (dtype, result), rounding)
+                Action::Map(_, kernel) if kernel(self.pacer, operands, result) => Ok(()),
+                Action::Map(function, _) => Err(overflow(function, dtype, operands[1])),
+                Action::Cast(from, rounding) => convert(self.pacer, (from, operands[0]), (dtype, result), rounding)
                     .map_err(|position| misfit(from, &operands[0][position * from.width()..], dtype)),
             };
             self.tiles[call.result] = tile;
@@ -136,9 +144,15 @@ impl<'a> Program<'a> {
     }
 }
 
-fn overflow(function: Function, dtype: DType) -> Error {
-    let other_cause = if function == Function::Pow { "an integer has a negative exponent, or " } else { "" };
-    fault!("{other_cause}the result overflows {dtype}; convert the tensor to a wider dtype with tensor_cast")
+fn overflow(function: Function, dtype: DType, right: &[u8]) -> Error {
+    let is_negative = |cell: &[u8]| describe_cell(dtype, cell).is_ok_and(|text| text.starts_with('-'));
+    if function == Function::Pow && right.chunks(dtype.width()).any(is_negative) {
+        return fault!(
+            "{dtype} cannot be raised to a negative exponent; convert the tensor to floats with tensor_cast"
+        );
+    }
+    let wider = if dtype.width() == 8 { "float64" } else { "a wider dtype" };
+    fault!("the result overflows {dtype}; convert the tensor to {wider} with tensor_cast")
 }
 
 fn misfit(from: DType, cells: &[u8], to: DType) -> Error {

@@ -1,4 +1,4 @@
-//! Runs a tree over all its tiles: to store it, to reduce it, or to add it to totals that outlast the batch.
+//! Runs a tree over all its tiles: to store it, or to reduce each row.
 
 use std::ops::Range;
 
@@ -7,7 +7,7 @@ use bytemuck::cast_slice;
 use super::program::{Order, Program};
 use super::{Lazy, Node};
 use crate::column::{Target, Tensors, produce};
-use crate::kernels::{Isa, Pattern, Reducer, Tile, Tiling, Total, View, Writes, with_width};
+use crate::kernels::{Adder, Isa, Pacer, Pattern, Reducer, Tile, Tiling, Total, View, Writes, with_width};
 use crate::types::DType;
 use crate::{Result, bail};
 
@@ -41,20 +41,20 @@ impl Writer {
     /// # Safety
     /// The target's [`Writes::finish`] must follow.
     #[inline]
-    unsafe fn write(&mut self, results: &[u8], tiling: &Tiling, to: &View, target: &mut Target) {
+    unsafe fn write(&mut self, pacer: &Pacer, results: &[u8], tiling: &Tiling, to: &View, target: &mut Target) {
         if self.version.replace(tiling.version()) != Some(tiling.version()) {
             self.pattern.set(&tiling.tile(to, false), 0);
         }
         let (offset, writes) = (tiling.offset(to), target.writes);
         // SAFETY: as the caller promises.
         unsafe {
-            with_width!(target.dtype, T => self.pattern.scatter::<T>(cast_slice(results), target.cells(), offset, writes))
+            with_width!(target.dtype, T => self.pattern.scatter::<T>(pacer, cast_slice(results), target.cells(), offset, writes))
         }
     }
 }
 
 /// A bit for each axis, in a view whose first axis is the rows.
-fn bits(axes: &[usize]) -> u32 {
+pub(super) fn bits(axes: &[usize]) -> u32 {
     axes.iter().map(|axis| 2 << axis).sum()
 }
 
@@ -76,7 +76,7 @@ impl Lazy {
         })
     }
 
-    fn block_totals(&self, rows: &Range<usize>, reduced: u32) -> View {
+    pub(super) fn block_totals(&self, rows: &Range<usize>, reduced: u32) -> View {
         let mut block = self.lead().with_shape(rows.start, |shape| View::dense(0, shape.iter().copied()));
         block.insert(0, rows.len());
         totals_view(block.shape(), reduced)
@@ -86,7 +86,11 @@ impl Lazy {
         if let Node::Stored(tensors) = self.node {
             return Ok(tensors);
         }
-        let (mut program, mut writer) = (Program::new(&self)?, Writer::default());
+        if let Some(tensors) = self.store_flat(writes) {
+            return Ok(tensors);
+        }
+        let pacer = Pacer::new(Isa::best());
+        let (mut program, mut writer) = (Program::new(&self, &pacer)?, Writer::default());
         let write = |rows: Range<usize>, target: &mut Target| {
             let to = target.view();
             if to.count() == 0 {
@@ -99,7 +103,7 @@ impl Lazy {
                 let results = program.run(&tiling);
                 let Ok(results) = results else { return results.map(drop).map_err(|error| self.locate(error, rows)) };
                 // SAFETY: `produce` finishes the writes.
-                unsafe { writer.write(results, &tiling, &to, target) };
+                unsafe { writer.write(&pacer, results, &tiling, &to, target) };
                 if !tiling.advance(false) {
                     return Ok(());
                 }
@@ -113,7 +117,8 @@ impl Lazy {
     /// The first fault among some rows, with its row. A box may span several, so each is run again on its own.
     #[cold]
     fn locate(&self, error: crate::Error, rows: Range<usize>) -> crate::Error {
-        let Ok(mut program) = Program::new(self) else { return error };
+        let pacer = Pacer::new(Isa::best());
+        let Ok(mut program) = Program::new(self, &pacer) else { return error };
         for row in rows {
             let mut tiling = program.start(row..row + 1, &self.block_totals(&(row..row + 1), 0), 0, Order::Any);
             loop {
@@ -132,10 +137,20 @@ impl Lazy {
     pub fn reduce(self, axes: &[usize], total: Total, finish: Finish) -> Result<Self> {
         let (reducer, dtype) = total.reducer(self.dtype);
         let (this, reduced) = (self.to(dtype), bits(axes));
-        let (mut program, mut writer) = (Program::new(&this)?, Writer::default());
-        let (mut totals, mut results) = (Tile::default(), Tile::default());
+        let short = this.short_rows(axes)?;
+        let pacer = Pacer::new(Isa::best());
+        let (mut program, mut writer) = (Program::new(&this, &pacer)?, Writer::default());
+        let (mut totals, mut results, mut adder) = (Tile::default(), Tile::default(), Adder::new(total, dtype));
         let write = |rows: Range<usize>, target: &mut Target| {
             if target.bytes.is_empty() {
+                return Ok(());
+            }
+            if let Some(short) = &short {
+                let form = short.form(rows.start);
+                let running = totals.resized(form[0] * form[2] * reducer.width());
+                reducer.start_with(&pacer, short.tensors.dense_row(rows.start), form, running);
+                finish.write(reducer, running, form[1] as u64, &mut results)?;
+                target.bytes.write_copy_of_slice(results.bytes());
                 return Ok(());
             }
             let (to, terms) = (this.block_totals(&rows, reduced), this.split_shape(rows.start, axes, &mut []));
@@ -154,16 +169,14 @@ impl Lazy {
             loop {
                 let [outer, _, inner] = tiling.form();
                 let running = totals.resized(outer * inner * reducer.width());
-                reducer.start(running);
-                loop {
-                    reducer.add(program.isa, program.run(&tiling)?, tiling.form(), tiling.reduced_start(), running, 0);
-                    if !tiling.advance(true) {
-                        break;
-                    }
+                reducer.start_with(&pacer, program.run(&tiling)?, tiling.form(), running);
+                while tiling.advance(true) {
+                    adder.add(&pacer, program.run(&tiling)?, tiling.form(), tiling.reduced_start(), running, 0);
                 }
+                adder.flush(&pacer, running);
                 finish.write(reducer, running, terms, &mut results)?;
                 // SAFETY: `produce` finishes the writes.
-                unsafe { writer.write(results.bytes(), &tiling, &to, target) };
+                unsafe { writer.write(&pacer, results.bytes(), &tiling, &to, target) };
                 if !tiling.advance(false) {
                     return Ok(());
                 }
@@ -172,40 +185,5 @@ impl Lazy {
         let shape = |row, shape: &mut [usize]| Ok(_ = this.split_shape(row, axes, shape));
         // SAFETY: the boxes cover the kept axes, and the totals of each are written. Without terms, all are filled.
         Ok(unsafe { produce(finish.dtype, this.rank() - axes.len(), this.rows(), shape, write) }?.into())
-    }
-
-    /// Adds rows to row-major totals along `axes`. Our dtype is the one that `reducer` takes.
-    ///
-    /// `prepare` hears of each block first. `totals` then gives those of a row, or of all if they are not `by_row`.
-    pub fn accumulate<G>(
-        &self,
-        axes: &[usize],
-        reducer: &dyn Reducer,
-        by_row: bool,
-        groups: &mut G,
-        mut prepare: impl FnMut(&mut G, Range<usize>) -> Result<()>,
-        totals: impl Fn(&mut G, usize) -> &mut [u8],
-    ) -> Result<()> {
-        let mut program = Program::new(self)?;
-        let (isa, order) = (program.isa, if by_row { Order::ByRow } else { Order::RowMajor });
-        for block in self.rows().blocks() {
-            prepare(groups, block.clone())?;
-            let to = self.block_totals(&block, bits(axes) | 1);
-            if to.shape().contains(&0) {
-                continue;
-            }
-            let mut tiling = program.start(block.clone(), &to, bits(axes) | u32::from(!by_row), order);
-            loop {
-                let (terms, form, at) = (program.run(&tiling)?, tiling.form(), tiling.offset(&to) as usize);
-                let rows = if by_row { tiling.rows() } else { 0..1 };
-                for (terms, row) in terms.chunks(terms.len() / rows.len()).zip(rows) {
-                    reducer.add(isa, terms, form, 0, totals(groups, block.start + row), at);
-                }
-                if !tiling.advance(true) && !tiling.advance(false) {
-                    break;
-                }
-            }
-        }
-        Ok(())
     }
 }

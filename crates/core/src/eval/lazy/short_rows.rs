@@ -1,0 +1,83 @@
+//! Many short rows of differing shapes, for which planning the tiles of each would cost more than its arithmetic.
+
+use std::ops::Range;
+
+use super::{Fit, Lazy, Node};
+use crate::Result;
+use crate::column::Tensors;
+use crate::kernels::Writes;
+
+/// Rows of fewer elements than this are short.
+const SHORT: usize = 1024;
+
+/// The rows by which a batch is judged.
+const SAMPLE: usize = 16;
+
+/// Rows that are each one slice, which a fold can take as it is.
+pub(super) struct Slices {
+    pub tensors: Tensors,
+    axes: Range<usize>,
+    /// The form of every row, if they have one.
+    uniform: Option<[usize; 3]>,
+}
+
+impl Slices {
+    #[inline]
+    pub fn form(&self, row: usize) -> [usize; 3] {
+        if let Some(form) = self.uniform {
+            return form;
+        }
+        let count = |sizes: &[usize]| sizes.iter().product();
+        self.tensors.with_shape(row, |shape| {
+            [count(&shape[..self.axes.start]), count(&shape[self.axes.clone()]), count(&shape[self.axes.end..])]
+        })
+    }
+}
+
+impl Lazy {
+    fn has_short_rows(&self) -> bool {
+        let count = |rows: Range<usize>| self.lead().with_shape(rows.start, |shape| shape.iter().product::<usize>());
+        !self.rows().uniform
+            && self.rows().blocks().take(SAMPLE).map(count).sum::<usize>() < SAMPLE.min(self.rows().len) * SHORT
+    }
+
+    /// Computes short rows as one run of elements. `None` if they are not short, or any is at fault.
+    pub(super) fn store_flat(&self, writes: Option<Writes>) -> Option<Tensors> {
+        if self.rows().has_nulls() || !self.has_short_rows() || self.any_leaf(&|leaf| matches!(leaf, Node::Picked(_))) {
+            return None;
+        }
+        let mut shaped = None;
+        let elements = self.flat(&mut shaped).ok()?.store(writes).and_then(Tensors::dense).ok()?;
+        Some(shaped?.with_elements(elements))
+    }
+
+    /// The tree with a row for each element. `shaped` becomes a leaf that has our shapes.
+    fn flat(&self, shaped: &mut Option<Tensors>) -> Result<Self> {
+        let mut operands = self.operands().iter().map(|operand| operand.flat(shaped)).collect::<Result<Vec<_>>>()?;
+        Ok(match &self.node {
+            Node::Map(function, _) => Self::apply(*function, Fit::default().stretch(operands)?),
+            Node::Cast(rounding, _) => operands.remove(0).cast(self.dtype, *rounding),
+            _ => match self.lead().only_element() {
+                Some(number) => number.into(),
+                None => shaped.insert(self.lead().clone().dense()?).elements().into(),
+            },
+        })
+    }
+
+    /// As [`Self::slices`], if the rows are short.
+    pub(super) fn short_rows(&self, axes: &[usize]) -> Result<Option<Slices>> {
+        if self.has_short_rows() { self.slices(axes) } else { Ok(None) }
+    }
+
+    /// The rows as slices to fold along `axes`, if those are neighbours.
+    pub(super) fn slices(&self, axes: &[usize]) -> Result<Option<Slices>> {
+        let first = axes.iter().copied().min().unwrap_or(0);
+        if axes.iter().any(|&axis| axis >= first + axes.len()) {
+            return Ok(None);
+        }
+        let slices =
+            Slices { tensors: self.clone().computed()?.dense()?, axes: first..first + axes.len(), uniform: None };
+        let uniform = slices.tensors.rows().uniform.then(|| slices.form(0));
+        Ok(Some(Slices { uniform, ..slices }))
+    }
+}
