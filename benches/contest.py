@@ -34,7 +34,8 @@ class Workload:
 
     Which way to write a job is fastest depends on the sizes and the machine, so a peer may have several
     forms. All are timed, and its fastest counts. Each of `uses` takes a contender's result within the
-    timing, and has a row of the table.
+    timing, and has a row of the table. `tuned` holds forms that spell a library's reduction out by hand,
+    which are no ordinary way to write the job and have a column of their own.
     """
 
     ours: Job
@@ -42,15 +43,20 @@ class Workload:
     agrees: Callable[[Any], bool]
     bytes_moved: int
     target: float | None = None
+    tuned: dict[str, list[Job]] = field(default_factory=dict)
     targets_by_peer: dict[str, float] = field(default_factory=dict)
     uses: dict[str, Callable[[Any], Any]] = field(default_factory=lambda: {"": lambda result: result})
 
     def contenders(self) -> dict[tuple[str, int], Job]:
-        forms = {"tensql": [self.ours], **self.peers}
+        forms = {
+            "tensql": [self.ours],
+            **self.peers,
+            **{f"tuned {who}": jobs for who, jobs in self.tuned.items()},
+        }
         return {(who, form): job for who, jobs in forms.items() for form, job in enumerate(jobs)}
 
     def without_peers(self) -> "Workload":
-        return dataclasses.replace(self, peers={}, targets_by_peer={})
+        return dataclasses.replace(self, peers={}, tuned={}, targets_by_peer={})
 
     def check(self, name: str) -> None:
         """Also warms each contender up, and so compiles JAX's."""
@@ -89,6 +95,10 @@ def cells(workload: Workload, use: Callable[[Any], Any], rounds: int, odd: bool)
             for who, target in workload.targets_by_peer.items()
         ]
         yield "; ".join([against(min(peers.values()) / ours, workload.target, odd), *others])
+        tuned = [
+            (time, who.removeprefix("tuned ")) for (who, _), time in times.items() if who.startswith("tuned ")
+        ]
+        yield "; ".join(f"{who} {milliseconds(time)}, {time / ours:.2f}x" for time, who in sorted(tuned)[:1])
     limit = times["copy", 0] * workload.bytes_moved / (2 * COPY_BYTES)
     yield f"{ours / limit:.2f}"
 
@@ -134,7 +144,7 @@ def main(description: str, workloads: Mapping[str, Builder]) -> None:
         for mode, use in workload.uses.items():
             print_row(f"`{name}` {mode}".strip(), *cells(workload, use, arguments.rounds, arguments.odd))
 
-    about_peers = [] if arguments.ours else ["Peers", "Fastest peer / tensql (target)"]
+    about_peers = [] if arguments.ours else ["Peers", "Fastest peer / tensql (target)", "Fastest hand-tuned"]
     print_header("Workload", "tensql", *about_peers, "Time / limit")
     for name in arguments.names or workloads:
         with tempfile.TemporaryDirectory() as folder:

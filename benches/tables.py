@@ -120,6 +120,7 @@ def in_memory(
     peers: dict[str, list[Job]],
     target: float | None = None,
     agrees: Callable[[Any, Any], bool] = matches,
+    tuned: dict[str, list[Job]] | None = None,
 ) -> Workload:
     read = sum(column.values.nbytes for table in tables.values() for column in table.values())
     written = sum(array.nbytes for array in (expected if isinstance(expected, tuple) else [expected]))
@@ -129,4 +130,5 @@ def in_memory(
         agrees=lambda result: agrees(as_numpy(result), expected),
         bytes_moved=read + written,
         target=target,
+        tuned=tuned or {},
     )

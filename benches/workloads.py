@@ -76,11 +76,9 @@ def weather(setting: Setting) -> Workload:
                 lambda: with_torch(t.flatten(0, -2).index_select(1, t_wanted).unflatten(0, t.shape[:-1])),
             ],
             "xarray": [with_xarray],
-            "JAX": [
-                jitted(lambda x: with_jax(x).mean(1), x),
-                jitted(lambda x: mean_by_slices(with_jax(x)), x),
-            ],
+            "JAX": [jitted(lambda x: with_jax(x).mean(1), x)],
         },
+        tuned={"JAX": [jitted(lambda x: mean_by_slices(with_jax(x)), x)]},
         target=4,
     )
 
@@ -120,17 +118,17 @@ def firing(setting: Setting) -> Workload:
         (x > 0).mean((0, 1)).astype(np.float32)[None],
         {
             "NumPy": [lambda: (flat > 0).sum(0, np.int32, keepdims=True).astype(np.float32) / count],
+            "torch": [lambda: (t > 0).sum(0, keepdim=True, dtype=torch.int32) / count],
+            "JAX": [jitted(lambda x: (x > 0).mean(0, keepdims=True), flat)],
+        },
+        tuned={
+            # torch widens all of its input before a sum, unless the counts stay in bytes.
             "torch": [
-                lambda: (t > 0).sum(0, keepdim=True, dtype=torch.int32) / count,
-                # torch widens all of its input before a sum, unless the counts stay in bytes.
                 lambda: (
                     (torch.from_numpy(x) > 0).view(torch.uint8).sum(1, dtype=torch.uint8).sum(0)[None] / count
-                ),
+                )
             ],
-            "JAX": [
-                jitted(lambda x: (x > 0).mean(0, keepdims=True), flat),
-                jitted(lambda x: mean_by_slices(jnp.float32(x > 0)).mean(0, keepdims=True), x),
-            ],
+            "JAX": [jitted(lambda x: mean_by_slices(jnp.float32(x > 0)).mean(0, keepdims=True), x)],
         },
         target=5,
     )
@@ -212,10 +210,15 @@ def small(setting: Setting) -> Workload:
         {"t": {"x": Column(x, "step d")}},
         x.mean(1),
         {
-            "NumPy": [with_einsum, lambda: mean_by_slices(x)],
-            "torch": [lambda: t.mean(1), lambda: mean_by_slices(t)],
-            "JAX": [jitted(lambda x: x.mean(1), x), jitted(mean_by_slices, x)],
+            "NumPy": [with_einsum],
+            "torch": [lambda: t.mean(1)],
+            "JAX": [jitted(lambda x: x.mean(1), x)],
             "Polars": [with_polars],
+        },
+        tuned={
+            "NumPy": [lambda: mean_by_slices(x)],
+            "torch": [lambda: mean_by_slices(t)],
+            "JAX": [jitted(mean_by_slices, x)],
         },
         target=3,
     )

@@ -54,7 +54,7 @@ impl PhysicalOptimizerRule for UnprintConstants {
 }
 
 fn wrap_arguments(call: Expr) -> Result<Transformed<Expr>> {
-    if !call.downcast_ref::<ScalarFunctionExpr>().is_some_and(|call| TensorUdf::of(call.fun()).is_some()) {
+    if call.downcast_ref::<ScalarFunctionExpr>().and_then(|call| TensorUdf::of(call.fun())).is_none() {
         return Ok(Transformed::no(call));
     }
     call.map_children(|value| {

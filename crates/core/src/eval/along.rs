@@ -39,7 +39,10 @@ pub fn normalize(x: Lazy, axes: &[usize]) -> Result<Lazy> {
 
 pub fn cumsum(x: Lazy, axis: usize) -> Result<Lazy> {
     fn typed<T: Summand>(x: &Tensors, axis: usize) -> Result<Tensors> {
-        let shape = |row, shape: &mut [usize]| Ok(x.with_shape(row, |sizes| shape.copy_from_slice(sizes)));
+        let shape = |row, shape: &mut [usize]| {
+            x.with_shape(row, |sizes| shape.copy_from_slice(sizes));
+            Ok(())
+        };
         // SAFETY: the kernel writes the whole target.
         unsafe {
             produce(x.dtype(), x.rank(), x.rows(), shape, |rows, target| {

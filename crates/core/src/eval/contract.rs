@@ -34,7 +34,10 @@ pub fn contract(a: Lazy, b: Lazy, count: usize, fit: &Fit) -> Result<Lazy> {
     let stored = |operand: Lazy| Lazy::from(operand.computed()?).merged(kept, count);
     let operands = Fit::default().stretch(vec![stored(a)?, stored(b)?])?;
     let (a, b, mut packed) = (operands[0].lead(), operands[1].lead(), Tile::default());
-    let shape = |row, shape: &mut [usize]| Ok(shape.copy_from_slice(&shapes.of(row)[..kept]));
+    let shape = |row, shape: &mut [usize]| {
+        shape.copy_from_slice(&shapes.of(row)[..kept]);
+        Ok(())
+    };
     let write = if dtype == DType::Float32 { products::<f32> } else { products::<f64> };
     // SAFETY: `products` writes the whole target.
     let result = unsafe {

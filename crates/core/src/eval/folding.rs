@@ -201,7 +201,10 @@ impl Aggregate for Groups {
         let (finish, mut results) = (Finish { dtype, mean: *statistic == Statistic::Mean }, Tile::default());
         let rows = Rows::one_by_one(self.groups[..count].iter().map(Option::is_some));
         let group = |row: usize| self.groups[row].as_ref().expect("a row that is not null has a group");
-        let shape = |row, shape: &mut [usize]| Ok(shape.copy_from_slice(&group(row).shape));
+        let shape = |row, shape: &mut [usize]| {
+            shape.copy_from_slice(&group(row).shape);
+            Ok(())
+        };
         // SAFETY: the target is filled from a tile of its own size.
         let finished = unsafe {
             produce(dtype, back.len(), &rows, shape, |rows, target| {

@@ -37,7 +37,10 @@ impl Take {
             }
         }
         let kept = |row| entries(row).iter().zip(0i64..).filter(|(keep, _)| **keep != 0).map(|(_, position)| position);
-        let shape = |row, shape: &mut [usize]| Ok(shape.fill(kept(row).count()));
+        let shape = |row, shape: &mut [usize]| {
+            shape.fill(kept(row).count());
+            Ok(())
+        };
         // SAFETY: the rows of a block have one mask, and one element for each position that it keeps.
         unsafe {
             produce(DType::Int64, 1, &mask.per_row(), shape, |rows, target| {

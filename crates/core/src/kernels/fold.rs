@@ -1,6 +1,4 @@
 //! The loops that fold tiles into running totals, for any kind of total.
-//!
-//! A total is `P` words. Many totals are stored as `P` planes, one after the other, so that they load as vectors.
 
 use std::array::from_fn;
 use std::hint::black_box;
@@ -9,7 +7,9 @@ use std::marker::PhantomData;
 use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 
 use super::pacer::CHUNK;
-use super::{Cell, Isa, Pacer};
+use super::planes::Planes;
+use super::reducer::Fold;
+use super::{Cell, Isa, Pacer, Reducer};
 use crate::types::DType;
 
 /// The partial totals that a run of terms is dealt into. Float addition is not associative, so the compiler would
@@ -26,45 +26,6 @@ const NARROW: usize = 8;
 /// The sets of such totals that share one loop.
 const PARTS: usize = 4;
 
-/// One kind of total.
-pub(super) trait Fold<const P: usize>: Sync {
-    type Term: Cell;
-    type Word: Cell;
-    const START: [Self::Word; P];
-
-    /// `position` counts the terms of this total.
-    fn add(total: [Self::Word; P], term: Self::Term, position: u32) -> [Self::Word; P];
-    fn merge(total: [Self::Word; P], other: [Self::Word; P]) -> [Self::Word; P];
-    fn float(total: [Self::Word; P]) -> f64;
-
-    /// The exact value, for a total of integers.
-    fn integer(_: [Self::Word; P]) -> Option<i128> {
-        None
-    }
-}
-
-/// A [`Fold`] behind bytes. All slices are aligned to 8 bytes or to their elements.
-pub trait Reducer: Sync {
-    /// The bytes of one total.
-    fn width(&self) -> usize;
-
-    fn start(&self, totals: &mut [u8]);
-
-    /// Adds `terms`, of the shape `form`, along its middle axis into the totals from number `at` on. `first` is the
-    /// position of each total's first term.
-    fn add(&self, pacer: &Pacer, terms: &[u8], form: [usize; 3], first: usize, totals: &mut [u8], at: usize);
-
-    /// As [`Self::start`], and then [`Self::add`] of the first terms.
-    fn start_with(&self, pacer: &Pacer, terms: &[u8], form: [usize; 3], totals: &mut [u8]);
-
-    fn merge(&self, totals: &mut [u8], others: &[u8]);
-
-    /// Writes each total, divided by `divisor` if `dtype` is a float. False if an integer does not fit.
-    ///
-    /// `dtype` is `float32`, `float64`, `int64`, `uint64` or one byte wide.
-    fn finish(&self, isa: Isa, totals: &[u8], divisor: f64, dtype: DType, out: &mut [u8]) -> bool;
-}
-
 pub(super) struct Loops<F, const P: usize>(PhantomData<F>);
 
 pub(super) const fn reducer<F: Fold<P> + 'static, const P: usize>() -> &'static dyn Reducer {
@@ -75,49 +36,6 @@ pub(super) const fn reducer<F: Fold<P> + 'static, const P: usize>() -> &'static 
 fn planes<W: Cell, const P: usize>(totals: &[u8]) -> [&[W]; P] {
     let words = cast_slice::<_, W>(totals);
     from_fn(|plane| &words[plane * (words.len() / P)..][..words.len() / P])
-}
-
-/// The planes of some totals, as pointers, so that a loop over them has no bounds to check.
-#[derive(Clone, Copy)]
-struct Planes<'a, W, const P: usize> {
-    first: *mut W,
-    /// The distance between planes.
-    plane: usize,
-    len: usize,
-    borrow: PhantomData<&'a mut [W]>,
-}
-
-impl<'a, W: Cell, const P: usize> Planes<'a, W, P> {
-    #[inline(always)]
-    fn new(words: &'a mut [W]) -> Self {
-        Self { first: words.as_mut_ptr(), plane: words.len() / P, len: words.len() / P, borrow: PhantomData }
-    }
-
-    #[inline(always)]
-    fn part(self, start: usize, len: usize) -> Self {
-        assert!(start + len <= self.len, "a total for each term");
-        Self { first: self.first.wrapping_add(start), len, ..self }
-    }
-
-    #[inline(always)]
-    fn get(self, at: usize) -> [W; P] {
-        assert!(at < self.len);
-        let mut total = [W::zeroed(); P];
-        for (plane, word) in total.iter_mut().enumerate() {
-            // SAFETY: each plane has `len` words from here on, which are borrowed.
-            *word = unsafe { self.first.add(plane * self.plane + at).read() };
-        }
-        total
-    }
-
-    #[inline(always)]
-    fn set(self, at: usize, total: [W; P]) {
-        assert!(at < self.len);
-        for (plane, &word) in total.iter().enumerate() {
-            // SAFETY: as above.
-            unsafe { self.first.add(plane * self.plane + at).write(word) };
-        }
-    }
 }
 
 impl<F: Fold<P>, const P: usize> Loops<F, P> {
@@ -200,6 +118,7 @@ impl<F: Fold<P>, const P: usize> Loops<F, P> {
 
     /// Merges the second `HALF` of the lanes into the first.
     #[inline(always)]
+    #[allow(clippy::needless_range_loop, reason = "the lane is the inner index")]
     fn halve<const HALF: usize>(lanes: Planes<F::Word, P>) {
         let mut merged = [[F::Word::zeroed(); HALF]; P];
         for lane in 0..HALF {

@@ -2,8 +2,9 @@
 
 use std::marker::PhantomData;
 
-use super::fold::{Fold, Reducer, reducer};
+use super::fold::reducer;
 use super::order::{Key, Ordered};
+use super::reducer::{Fold, Reducer};
 use crate::types::DType;
 
 #[derive(Debug, Clone, Copy, PartialEq)]

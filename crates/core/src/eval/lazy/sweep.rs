@@ -109,7 +109,10 @@ impl Lazy {
                 }
             }
         };
-        let shape = |row, shape: &mut [usize]| Ok(_ = self.split_shape(row, &[], shape));
+        let shape = |row, shape: &mut [usize]| {
+            self.split_shape(row, &[], shape);
+            Ok(())
+        };
         // SAFETY: the boxes cover the block, and each is written.
         unsafe { produce(self.dtype, self.rank(), self.rows(), shape, write) }
     }
@@ -182,7 +185,10 @@ impl Lazy {
                 }
             }
         };
-        let shape = |row, shape: &mut [usize]| Ok(_ = this.split_shape(row, axes, shape));
+        let shape = |row, shape: &mut [usize]| {
+            this.split_shape(row, axes, shape);
+            Ok(())
+        };
         // SAFETY: the boxes cover the kept axes, and the totals of each are written. Without terms, all are filled.
         Ok(unsafe { produce(finish.dtype, this.rank() - axes.len(), this.rows(), shape, write) }?.into())
     }
