@@ -88,6 +88,9 @@ fn explain_tags(mut message: String) -> String {
         [one] if cause.contains("non-boolean predicate") || cause.ends_with("to Boolean") => format!(
             "{one} is a tensor: make it one condition with tensor_any(x) or tensor_all(x), or choose elements with tensor_where(mask, a, b)"
         ),
+        [one] if cause.contains("comparison operation") => {
+            format!("{one} is a tensor, which = and <> compare whole: compare elements with tensor_eq or tensor_ne")
+        }
         [one] if function.is_empty() && (cause.contains("convert") || cause.contains("cast")) => {
             format!("{one} is a tensor, and here it needs the other side's kind of shape, fixed or variable")
         }

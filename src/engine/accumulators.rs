@@ -1,13 +1,11 @@
-//! The core's aggregates as DataFusion's three kinds of accumulator.
+//! The core's aggregates as DataFusion's accumulators.
 
-use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, LargeBinaryArray};
 use arrow::compute::filter;
 use arrow::row::RowConverter;
-use datafusion::common::internal_err;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 use datafusion::scalar::ScalarValue;
@@ -33,7 +31,7 @@ impl Feeder {
     }
 
     /// Adds the rows that pass `keep`.
-    fn feed(
+    pub fn feed(
         &self,
         aggregate: &mut dyn Aggregate,
         columns: &[ArrayRef],
@@ -66,7 +64,7 @@ impl Feeder {
         self.named(aggregate.update(&inputs, keys.as_ref(), grouping))
     }
 
-    fn scalar(&self, one_group: tensql_core::Result<ArrayRef>) -> Result<ScalarValue> {
+    pub fn scalar(&self, one_group: tensql_core::Result<ArrayRef>) -> Result<ScalarValue> {
         ScalarValue::try_from_array(&self.named(one_group)?, 0)
     }
 }
@@ -163,68 +161,5 @@ impl GroupsAccumulator for Running {
 
     fn size(&self) -> usize {
         self.aggregate.size()
-    }
-}
-
-/// A window whose start moves. It aggregates each frame afresh: subtracting floats would leave their error behind.
-pub(super) struct Sliding {
-    feeder: Feeder,
-    /// The frame's rows, in pieces.
-    frame: VecDeque<Vec<ArrayRef>>,
-}
-
-impl Sliding {
-    pub fn new(feeder: Feeder) -> Self {
-        Self { feeder, frame: VecDeque::new() }
-    }
-}
-
-impl fmt::Debug for Sliding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.feeder.name)
-    }
-}
-
-impl Accumulator for Sliding {
-    fn update_batch(&mut self, columns: &[ArrayRef]) -> Result<()> {
-        self.frame.push_back(columns.to_vec());
-        Ok(())
-    }
-
-    fn supports_retract_batch(&self) -> bool {
-        true
-    }
-
-    fn retract_batch(&mut self, columns: &[ArrayRef]) -> Result<()> {
-        let mut leaving = columns[0].len();
-        while let Some(piece) = self.frame.pop_front() {
-            let len = piece[0].len();
-            if len > leaving {
-                self.frame.push_front(piece.iter().map(|column| column.slice(leaving, len - leaving)).collect());
-                break;
-            }
-            leaving -= len;
-        }
-        Ok(())
-    }
-
-    fn evaluate(&mut self) -> Result<ScalarValue> {
-        let mut aggregate = (self.feeder.bound.start)();
-        for piece in &self.frame {
-            self.feeder.feed(aggregate.as_mut(), piece, Grouping::SINGLE, None)?;
-        }
-        self.feeder.scalar(aggregate.finish(1))
-    }
-
-    fn state(&mut self) -> Result<Vec<ScalarValue>> {
-        internal_err!("a window has no partial state")
-    }
-
-    fn merge_batch(&mut self, _: &[ArrayRef]) -> Result<()> {
-        internal_err!("a window has no partial state")
-    }
-
-    fn size(&self) -> usize {
-        size_of::<Self>() + self.frame.capacity() * size_of::<Vec<ArrayRef>>()
     }
 }

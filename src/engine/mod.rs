@@ -10,6 +10,7 @@ mod physical;
 mod planners;
 mod rules;
 mod settings;
+mod sliding;
 mod udaf;
 mod udf;
 mod unbatch;

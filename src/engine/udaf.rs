@@ -13,8 +13,9 @@ use datafusion::scalar::ScalarValue;
 use tensql_core::ops::{BoundAggregate, Fused, Op};
 use tensql_core::types::Constant;
 
-use super::accumulators::{Feeder, Running, Sliding};
+use super::accumulators::{Feeder, Running};
 use super::call::{Call, signature};
+use super::sliding::Sliding;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct TensorUdaf {

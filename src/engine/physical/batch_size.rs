@@ -14,6 +14,7 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::joins::CrossJoinExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, replace_children_if_necessary,
@@ -76,6 +77,8 @@ fn resize(plan: Plan, given: usize, limit: usize, most: usize) -> Result<Plan> {
     let reads_context = !passes_on && !plan.is::<FilterExec>();
     let (below, limit_below) =
         (if reads_context { rows } else { given }, if passes_on || !reads_context { rows } else { most });
+    // A cross join repeats one side's row for a whole batch of the other.
+    let limit_below = if plan.is::<CrossJoinExec>() { rows } else { limit_below };
     let children = plan
         .children()
         .into_iter()

@@ -246,7 +246,7 @@ impl Chain {
         }
         let mut inverse: Vec<_> = (0..order.len()).collect();
         inverse.sort_by_key(|&axis| order[axis]);
-        self.lazy(inputs)?.moved(Move::Permute(inverse)).finished()?.into_stored()
+        self.lazy(inputs)?.with_plain_nan()?.moved(Move::Permute(inverse)).finished()?.into_stored()
     }
 
     /// The result as an array of `storage`, which is the tagged or the canonical form of `column`.

@@ -223,7 +223,7 @@ impl Aggregate for Groups {
         let finished = Lazy::from(finished?).moved(Move::Permute(back.clone()));
         let finished = if *statistic == Statistic::Std { finished.map(Function::Sqrt) } else { finished };
         let column = ColumnType::from(output.clone());
-        finished.to(output.dtype()).finished()?.into_stored()?.to_array(&column, &column.tagged())
+        finished.to(output.dtype()).with_plain_nan()?.finished()?.into_stored()?.to_array(&column, &column.tagged())
     }
 
     fn forget(&mut self, count: usize) {

@@ -193,6 +193,8 @@ fn folds_match_ndarray() {
             assert!(floats(Total::Max).iter().eq(&most), "{isa:?}, {shape:?}");
             let positions = folded::<i64>(isa, Total::ArgMax, &terms, split, DType::Int64);
             assert!(positions.iter().eq(&first_most), "{isa:?}, {shape:?}");
+            let positions = folded::<i64>(isa, Total::ArgMin, &-&terms, split, DType::Int64);
+            assert!(positions.iter().eq(&first_most), "{isa:?}, {shape:?}");
         }
     }
 }

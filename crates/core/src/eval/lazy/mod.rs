@@ -210,6 +210,15 @@ impl Lazy {
         Ok(Self::apply(Function::Where, Fit::default().stretch(vec![self, then, otherwise])?))
     }
 
+    /// With one NaN in place of every other, if the tensors are plain SQL values. SQL orders NaN by its sign.
+    pub fn with_plain_nan(self) -> Result<Self> {
+        let dtype = self.dtype;
+        if self.rank() > 0 || !dtype.is_float() {
+            return Ok(self);
+        }
+        Ok(self.to(dtype.of_mean()).zip_number(Function::FillNan, f64::NAN)?.to(dtype))
+    }
+
     /// The tensors, for another step to read while they are still in cache.
     pub fn computed(self) -> Result<Tensors> {
         self.store(Some(Writes::Cached))
