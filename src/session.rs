@@ -86,7 +86,11 @@ pub async fn sql(context: &SessionContext, statement: &str) -> Result<DataFrame>
         Err(error) if is_refused_negation(&error) => plan_with_negations(&state, statement).await?,
         plan => plan?,
     };
-    resolve(context.execute_logical_plan(plan).await?)
+    resolve(match plan {
+        LogicalPlan::Ddl(_) | LogicalPlan::Statement(_) => context.execute_logical_plan(plan).await?,
+        // The context would do the same, with another copy of its state.
+        query => DataFrame::new(state, query),
+    })
 }
 
 /// Starts a plan that has been [`resolve`]d, without the cost of analyzing it again.

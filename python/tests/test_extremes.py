@@ -1,8 +1,11 @@
 """NaN, ties and empty dimensions in minima, maxima, their positions and top-k."""
 
+import itertools
+
 import numpy as np
 import pyarrow as pa
 import pytest
+import tensql
 from support import FLOATS, assert_rows, assert_same, column, refused, variable_column
 
 from arrays import evaluate, rows_of, split
@@ -172,3 +175,18 @@ def test_k_must_fit_every_row(session):
     )
     with refused("tensor_top_k", 3, 2):
         column(session, "SELECT tensor_top_k(x, 0, 3) FROM t")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int64"])
+def test_every_remainder_of_a_vector(dtype):
+    """The last few totals of a tile, and its last few terms, each take another loop than the rest."""
+    rng, session = np.random.default_rng(0), tensql.Session()
+    for terms, totals in itertools.product([1, 3, 4, 9, 33], [1, 2, 3, 5, 18, 35]):
+        x = rng.integers(-99, 99, (terms, totals)).astype(dtype)
+        session.register("t", pa.table({"x": pa.FixedShapeTensorArray.from_numpy_ndarray(np.stack([x, x]))}))
+        calls = list(itertools.product([*EXTREMES, "sum"], [0, 1]))
+        row = session.sql(f"SELECT {', '.join(f'tensor_{name}(x, {axis})' for name, axis in calls)} FROM t")[
+            0
+        ]
+        for (name, axis), got in zip(calls, row.values(), strict=True):
+            assert np.array_equal(got, getattr(x, name)(axis)), (name, axis, x.shape)

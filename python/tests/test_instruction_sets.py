@@ -23,7 +23,7 @@ TESTS = [
             "within_a_few_ulp_over_the_whole_range",
             "basic_operations_are_correctly_rounded",
         ],
-        "extremes": ["extremes_of_awkward_lanes", "top_k_of_awkward_lanes"],
+        "extremes": ["extremes_of_awkward_lanes", "top_k_of_awkward_lanes", "every_remainder_of_a_vector"],
         "arithmetic_errors": ["element_wise_overflow", "sums_overflow_in_the_total"],
     }.items()
     for name in names

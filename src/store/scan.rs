@@ -93,6 +93,11 @@ impl ScanExec {
         Self { batch_rows: rows, ..self.clone() }
     }
 
+    /// Whether no morsel needs decoding, and so each is a few megabytes that are there already.
+    pub fn is_in_place(&self) -> bool {
+        self.morsels.iter().flatten().all(Piece::is_in_place)
+    }
+
     /// The mean size of a row, in the part of the table where it is largest.
     pub fn row_bytes(&self) -> usize {
         self.morsels.iter().flatten().map(|piece| piece.row_bytes).max().unwrap_or(0)

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
@@ -14,6 +14,8 @@ use datafusion::physical_plan::{
 };
 use futures::{StreamExt, future, stream};
 use tokio::sync::mpsc;
+
+use crate::store::ScanExec;
 
 /// The batches that a partition may produce before its turn comes.
 const WAITING_BATCHES: usize = 8;
@@ -68,8 +70,11 @@ impl ExecutionPlan for OrderedMergeExec {
     }
 
     fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        // Enough that no thread runs out of work while the reader wakes up.
-        let ahead = context.session_config().target_partitions() * 3;
+        // Morsels that are read in place end so soon that threads would run out of them while the reader wakes up.
+        // Those that are decoded take long, and hold memory while they wait.
+        let in_place = self.input.exists(|node| Ok(node.downcast_ref().is_some_and(ScanExec::is_in_place)))?;
+        let threads = context.session_config().target_partitions();
+        let ahead = if in_place { 3 * threads } else { threads + 1 };
         let input = self.input.clone();
         let mut waiting = (0..input.output_partitioning().partition_count())
             .map(move |partition| start(input.clone(), partition, context.clone()));
