@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, Int64Array, new_null_array};
 use arrow::datatypes::{DataType, Field, FieldRef};
-use tensql_core::column::{Lists, Rewrite, list_of};
+use tensql_core::column::{Lists, Rewrite, list_of, row_count};
 use tensql_core::eval::{Split, convert, export, import};
 use tensql_core::ops::Bound;
 use tensql_core::types::{ColumnType, Labels, children, describe};
@@ -103,10 +103,6 @@ fn for_rows(array: &ArrayRef, rows: usize) -> Result<ArrayRef> {
         return Ok(array.clone());
     }
     Ok(arrow::compute::take(array, &arrow::array::UInt32Array::from_value(0, rows), None)?)
-}
-
-fn row_count(inputs: &[ArrayRef]) -> usize {
-    inputs.iter().map(|input| input.len()).find(|&len| len != 1).unwrap_or(1)
 }
 
 fn indices(dim: String, columns: Vec<String>, splits: Vec<Split>) -> Bound {

@@ -60,13 +60,11 @@ fn parsed_operator(operator: &BinaryOperator) -> Option<Operator> {
 
 /// The field of an expression that is a tensor. One that cannot be typed yet is left for DataFusion to report.
 pub(super) fn tensor_field(expr: &Expr, schema: &DFSchema) -> Option<FieldRef> {
-    match expr {
-        // An operator on tensors is a call by now, and typing every level of a long sum would take quadratic time.
-        Expr::BinaryExpr(_) => None,
-        _ => {
-            expr.to_field(schema).ok().map(|(_, field)| field).filter(|field| ColumnType::is_tagged(field.data_type()))
-        }
+    // An operator on tensors is a call by now, and typing every level of a long sum would take quadratic time.
+    if matches!(expr, Expr::BinaryExpr(_)) {
+        return None;
     }
+    expr.to_field(schema).ok().map(|(_, field)| field).filter(|field| ColumnType::is_tagged(field.data_type()))
 }
 
 /// DataFusion refuses a tensor beside a value of another storage before the analyzer could convert either.

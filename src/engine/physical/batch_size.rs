@@ -75,10 +75,9 @@ fn resize(plan: Plan, given: usize, limit: usize, most: usize) -> Result<Plan> {
     // These hand on the batches that they get, so what they make of a row limits their inputs too.
     let passes_on = passes_rows_on(&plan);
     let reads_context = !passes_on && !plan.is::<FilterExec>();
-    let (below, limit_below) =
-        (if reads_context { rows } else { given }, if passes_on || !reads_context { rows } else { most });
+    let below = if reads_context { rows } else { given };
     // A cross join repeats one side's row for a whole batch of the other.
-    let limit_below = if plan.is::<CrossJoinExec>() { rows } else { limit_below };
+    let limit_below = if reads_context && !plan.is::<CrossJoinExec>() { most } else { rows };
     let children = plan
         .children()
         .into_iter()

@@ -9,11 +9,11 @@ use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::{AggregateFunction, ScalarFunction};
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
 use tensql_core::ops::{Bound, Fused, Op};
 use tensql_core::types::{ColumnType, Constant};
 
+use super::map_keeping_names;
 use super::settle::{evaluated, is_ours, varies};
 use crate::engine::udaf::TensorUdaf;
 use crate::engine::udf::{Function, TensorUdf};
@@ -46,18 +46,13 @@ pub(super) fn mark_repeated(node: LogicalPlan) -> Result<LogicalPlan> {
     if counts.is_empty() {
         return Ok(node);
     }
-    let names = NamePreserver::new(&node);
     let mark = |mut expr: Expr| {
         for arg in arguments(&mut expr).iter_mut().filter(|arg| counts.contains_key(arg)) {
             *arg = std::mem::take(arg).alias(REPEATED);
         }
         Ok(Transformed::yes(expr))
     };
-    let marked = node.map_expressions(|expr| {
-        let name = names.save(&expr);
-        Ok(expr.transform_down(mark)?.update_data(|expr| name.restore(expr)))
-    });
-    Ok(marked?.data)
+    Ok(map_keeping_names(node, |expr| expr.transform_down(mark))?.data)
 }
 
 /// A settled scalar call of a registered function.

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, HashMap};
 use datafusion::error::Result;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Expr, Filter, LogicalPlan, Projection, SubqueryAlias};
 
 use super::fuse::{arguments, is_fusible};
+use super::map_keeping_names;
 
 fn uses<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> HashMap<&'a Column, usize> {
     let mut counts = HashMap::new();
@@ -26,7 +26,6 @@ pub(super) fn hoist_calls(node: LogicalPlan) -> Result<LogicalPlan> {
     };
     let used_once: Vec<_> =
         counts.into_iter().filter(|(_, count)| *count == 1).map(|(column, _)| column.clone()).collect();
-    let names = NamePreserver::new(&node);
     let mut replace_arguments = |mut expr: Expr| {
         let mut changed = false;
         for arg in arguments(&mut expr) {
@@ -40,10 +39,7 @@ pub(super) fn hoist_calls(node: LogicalPlan) -> Result<LogicalPlan> {
         }
         Ok(Transformed::new_transformed(expr, changed))
     };
-    let node = node.map_expressions(|expr| {
-        let name = names.save(&expr);
-        Ok(expr.transform_up(&mut replace_arguments)?.update_data(|expr| name.restore(expr)))
-    })?;
+    let node = map_keeping_names(node, |expr| expr.transform_up(&mut replace_arguments))?;
     if !node.transformed {
         return Ok(node.data);
     }

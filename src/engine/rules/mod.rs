@@ -1,8 +1,8 @@
 //! The two analyzer rules that surround DataFusion's type coercion.
 //!
 //! [`Prepare`] runs first. It tags tensors where they enter the plan, settles constants, gives the branches of
-//! `UNION`, `CASE` and the like one type, refuses SQL's list operations, and fuses calls. [`Finish`] runs last. It checks every
-//! cast that coercion added, so that no tensor is relabelled, and makes the results canonical.
+//! `UNION`, `CASE` and the like one type, refuses SQL's list operations, and fuses calls. [`Finish`] runs last.
+//! It checks every cast that coercion added, so that no tensor is relabelled, and makes the results canonical.
 //! DataFusion analyzes some plans twice, so both rules accept their own output.
 
 mod finish;
@@ -68,14 +68,19 @@ fn rewrite_expressions(
     if let LogicalPlan::TableScan(scan) = &plan {
         schema.merge(&DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema())?);
     }
+    Ok(map_keeping_names(plan, |expr| expr.transform_up(|expr| rewrite(expr, &schema).map(Transformed::yes)))?.data)
+}
+
+/// Replaces each of a node's expressions, and keeps the names of its columns.
+fn map_keeping_names(
+    plan: LogicalPlan,
+    mut change: impl FnMut(Expr) -> Result<Transformed<Expr>>,
+) -> Result<Transformed<LogicalPlan>> {
     let names = NamePreserver::new(&plan);
-    let rewritten = plan.map_expressions(|expr| {
+    plan.map_expressions(|expr| {
         let name = names.save(&expr);
-        Ok(expr
-            .transform_up(|expr| rewrite(expr, &schema).map(Transformed::yes))?
-            .update_data(|expr| name.restore(expr)))
-    })?;
-    Ok(rewritten.data)
+        Ok(change(expr)?.update_data(|expr| name.restore(expr)))
+    })
 }
 
 /// Puts a projection over `plan` that replaces the columns for which `change` gives an expression.

@@ -19,7 +19,7 @@ pub use moves::{Move, OPEN_END, resolve_slice};
 pub use nested::{flatten, nest, nested_type};
 pub use output::{Target, produce};
 pub use rewrite::Rewrite;
-pub use rows::Rows;
+pub use rows::{Rows, row_count};
 pub use shapes::Shapes;
 pub use stored::Stored;
 pub use tensors::{Tensors, describe_cell};

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use arrow::array::ArrayRef;
 use arrow::buffer::NullBuffer;
 
 /// How many rows there are, which are null, and whether one view can span several of them.
@@ -12,7 +13,17 @@ pub struct Rows {
     pub uniform: bool,
 }
 
+/// The rows of a call's inputs, of which one of a single row is a constant.
+pub fn row_count(inputs: &[ArrayRef]) -> usize {
+    inputs.iter().map(|input| input.len()).find(|&len| len != 1).unwrap_or(1)
+}
+
 impl Rows {
+    /// Rows of one shape, none of them null.
+    pub fn plain(len: usize) -> Self {
+        Self { len, nulls: None, uniform: true }
+    }
+
     /// Rows that are each written on their own, from whether each is valid.
     pub fn one_by_one(valid: impl Iterator<Item = bool>) -> Self {
         let nulls: NullBuffer = valid.collect();

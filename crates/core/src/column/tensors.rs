@@ -28,8 +28,13 @@ pub struct Tensors {
 impl Tensors {
     /// One value for every row, as a constant of rank 0. `T` has the dtype's width.
     pub fn constant<T: Cell>(dtype: DType, value: T) -> Self {
-        let rows = Rows { len: 1, nulls: None, uniform: true };
-        Self::new(dtype, Buffer::from_vec(vec![value]), Extents::Uniform(Vec::new()), rows)
+        Self::numbers(dtype, Buffer::from_vec(vec![value]))
+    }
+
+    /// A row of rank 0 for each element.
+    fn numbers(dtype: DType, cells: Buffer) -> Self {
+        let rows = Rows::plain(cells.len() / dtype.width());
+        Self::new(dtype, cells, Extents::Uniform(Vec::new()), rows)
     }
 
     pub(super) fn new(dtype: DType, cells: Buffer, extents: Extents, rows: Rows) -> Self {
@@ -112,15 +117,12 @@ impl Tensors {
 
     /// The one element that every position of every row has, if the buffer holds no other.
     pub fn only_element(&self) -> Option<Self> {
-        let rows = Rows { len: 1, nulls: None, uniform: true };
-        (self.cells.len() == self.dtype.width())
-            .then(|| Self::new(self.dtype, self.cells.clone(), Extents::Uniform(Vec::new()), rows))
+        (self.cells.len() == self.dtype.width()).then(|| self.elements())
     }
 
     /// Each element of [dense](Self::dense) tensors as a row of rank 0.
     pub fn elements(&self) -> Self {
-        let rows = Rows { len: self.cells.len() / self.dtype.width(), nulls: None, uniform: true };
-        Self::new(self.dtype, self.cells.clone(), Extents::Uniform(Vec::new()), rows)
+        Self::numbers(self.dtype, self.cells.clone())
     }
 
     /// The rows and shapes of [dense](Self::dense) tensors, around other [elements](Self::elements).

@@ -3,6 +3,7 @@
 use std::mem::MaybeUninit;
 
 use super::Lazy;
+use super::lazy::sum_overflow;
 use super::statistic::Over;
 use crate::column::{Move, Tensors, produce};
 use crate::kernels::{self, Function, Isa, Summand, Tile, Total, running_sums};
@@ -52,7 +53,7 @@ pub fn cumsum(x: Lazy, axis: usize) -> Result<Lazy> {
                 if !cells.is_empty()
                     && !running_sums::<T>(Isa::best(), bytemuck::cast_slice(cells), sizes, target.cells())
                 {
-                    bail!("the sum overflows {}; convert the tensor to float64 with tensor_cast", x.dtype());
+                    return Err(sum_overflow(x.dtype()));
                 }
                 Ok(())
             })

@@ -11,7 +11,7 @@ use arrow::datatypes::{DataType, Field};
 use super::{Lazy, Step, Take};
 use crate::column::{Extents, Move, Rewrite, Stored, Tensors, with_nulls};
 use crate::kernels::Rounding;
-use crate::types::{ColumnType, Constant, DType, Dim, TensorType};
+use crate::types::{ColumnType, Constant, DType, Dim, TensorType, order_by_place};
 use crate::{Result, bail, fault};
 
 #[derive(Clone)]
@@ -244,8 +244,7 @@ impl Chain {
             }
             return Ok(stored);
         }
-        let mut inverse: Vec<_> = (0..order.len()).collect();
-        inverse.sort_by_key(|&axis| order[axis]);
+        let inverse = order_by_place(order);
         self.lazy(inputs)?.with_plain_nan()?.moved(Move::Permute(inverse)).finished()?.into_stored()
     }
 

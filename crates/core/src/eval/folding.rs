@@ -3,15 +3,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, LargeBinaryArray};
+use arrow::array::{ArrayRef, AsArray, LargeBinaryArray};
 use arrow::buffer::{Buffer, OffsetBuffer};
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::lazy::{Finish, Totals};
 use super::{Aggregate, Chain, Grouping, Lazy, Statistic};
-use crate::column::{Move, Rows, produce};
+use crate::column::{Move, Rows, produce, row_count};
 use crate::kernels::{Function, Reducer, Tile, Total};
-use crate::types::{ColumnType, DType, TensorType};
+use crate::types::{ColumnType, DType, TensorType, order_by_place};
 use crate::{Result, bail};
 
 /// An aggregate, with no rows yet. Its state is large binary.
@@ -33,11 +33,9 @@ impl Folding {
     pub fn new(x: Chain, pooled: &[usize], statistic: Statistic) -> Arc<Self> {
         let output = x.tensor.without(pooled).with_dtype(statistic.dtype(x.tensor.dtype()));
         let stored = x.column().order;
-        let mut order: Vec<_> = (0..stored.len()).collect();
-        order.sort_by_key(|&axis| stored[axis]);
-        let kept: Vec<_> = order.iter().filter(|axis| !pooled.contains(axis)).collect();
-        let mut back: Vec<_> = (0..kept.len()).collect();
-        back.sort_by_key(|&axis| kept[axis]);
+        let order = order_by_place(&stored);
+        let kept: Vec<_> = order.iter().copied().filter(|axis| !pooled.contains(axis)).collect();
+        let back = order_by_place(&kept);
         let total = match statistic {
             Statistic::Min => Total::Min,
             Statistic::Max => Total::Max,
@@ -154,9 +152,7 @@ impl Aggregate for Groups {
     fn update(&mut self, inputs: &[ArrayRef], _keys: Option<&ArrayRef>, grouping: Grouping) -> Result<()> {
         self.grow(grouping.total);
         let folding = self.folding.clone();
-        let rows = inputs.iter().map(|input| input.len()).find(|&len| len != 1).unwrap_or(1);
-        let x =
-            folding.input.lazy(inputs)?.to(folding.terms).for_rows(&Rows { len: rows, nulls: None, uniform: true })?;
+        let x = folding.input.lazy(inputs)?.to(folding.terms).for_rows(&Rows::plain(row_count(inputs)))?;
         let sizes = vec![0; folding.back.len()];
         let mut batch = Batch { groups: self, x: &x, grouping, shape: sizes[..].into(), sizes };
         x.accumulate(&folding.pooled, folding.total, grouping, &mut batch)

@@ -151,7 +151,11 @@ impl Over<'_> {
 
     /// Two passes. The deviations are from the mean as `x`'s dtype rounds it, and what that adds is taken off again.
     fn variance(&self, x: Lazy) -> Result<Lazy> {
-        let (count, mean) = (self.count(&x)?, Lazy::from(self.mean(x.clone(), Float64)?.computed()?));
+        let count = self.count(&x)?;
+        let mean = match self.mask {
+            Some(_) => Lazy::from(self.sum(x.clone(), Float64)?.zip(Function::Div, count.clone())?.computed()?),
+            None => self.mean(x.clone(), Float64)?,
+        };
         let centre = mean.clone().to(x.dtype());
         let deviations = self.masked(x.zip(Function::Sub, self.spread(centre.clone()))?, 0.0)?;
         let added =

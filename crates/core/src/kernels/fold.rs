@@ -254,12 +254,8 @@ impl<F: Fold<P>, const P: usize> Reducer for Loops<F, P> {
     }
 
     fn merge(&self, totals: &mut [u8], others: &[u8]) {
-        let (words, others) = (cast_slice_mut::<_, F::Word>(totals), planes::<F::Word, P>(others));
-        let plane = others[0].len();
-        for at in 0..plane {
-            let total = F::merge(from_fn(|word| words[word * plane + at]), from_fn(|word| others[word][at]));
-            (0..P).for_each(|word| words[word * plane + at] = total[word]);
-        }
+        let (totals, others) = (Planes::<F::Word, P>::new(cast_slice_mut(totals)), planes::<F::Word, P>(others));
+        (0..totals.len).for_each(|at| totals.set(at, F::merge(totals.get(at), from_fn(|word| others[word][at]))));
     }
 
     fn finish(&self, isa: Isa, totals: &[u8], divisor: f64, dtype: DType, out: &mut [u8]) -> bool {

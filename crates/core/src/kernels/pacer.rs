@@ -7,8 +7,7 @@ use std::cell::Cell;
 use std::ops::Range;
 
 use super::Isa;
-
-const LINE: usize = 64;
+use super::stream::LINE;
 
 /// Memory is asked for in blocks of this size, and at most this many for a tile.
 const BLOCK: usize = 4 * LINE;

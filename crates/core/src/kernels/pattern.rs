@@ -7,7 +7,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::pacer::{CHUNK, prefetch};
 use super::shuffle::Shuffles;
-use super::stream::stream_run;
+use super::stream::{LINE, stream_run};
 use super::{Cell, Pacer, View, Writes, copy};
 
 /// A run with gaps or repeats that is shorter than this is listed element by element.
@@ -207,10 +207,10 @@ impl Pattern {
                 } else if writes == Writes::Streamed && size_of_val(run) >= 256 {
                     // The line at each end is written in the ordinary way, which would wait for it to be read.
                     let next_end = target.wrapping_add(2 * run.len()).addr();
-                    if next_end % 64 != 0 {
+                    if next_end % LINE != 0 {
                         prefetch(next_end);
                     }
-                    let head = target.align_offset(64).min(run.len());
+                    let head = target.align_offset(LINE).min(run.len());
                     target.copy_from_nonoverlapping(run.as_ptr(), head);
                     pacer.chunks(run.len() - head, 2 * CHUNK, |chunk| {
                         let start = head + chunk.start;

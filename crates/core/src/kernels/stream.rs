@@ -6,7 +6,7 @@
 use super::{Cell, Isa};
 
 /// The bytes of a cache line, which streaming stores must fill whole to gain anything.
-const LINE: usize = 64;
+pub(super) const LINE: usize = 64;
 
 /// Where the writes of a kernel go.
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -1,7 +1,7 @@
 //! Lines up the dimensions and labels of two tensors, by name.
 
 use crate::eval::{Chain, Fit};
-use crate::types::{DType, TensorType};
+use crate::types::{DType, TensorType, order_by_place};
 use crate::{Result, bail, fault};
 
 /// Gives `other` the order of dimensions and labels that `lead` has. Labels on the axis `free` are left alone.
@@ -42,8 +42,7 @@ pub(super) fn align_mask(mut mask: Chain, x: &TensorType) -> Result<(Chain, Fit)
     let Some(axes) = given.dims().iter().enumerate().map(axis_in_x).collect::<Option<Vec<_>>>() else {
         bail!("the mask {given} does not match {x}; name its dimensions after some of the tensor's");
     };
-    let mut order: Vec<_> = (0..axes.len()).collect();
-    order.sort_by_key(|&axis| axes[axis]);
+    let order = order_by_place(&axes);
     mask = mask.permute(order);
     for (axis, dim) in x.dims().iter().enumerate() {
         if !axes.contains(&axis) {

@@ -1,6 +1,6 @@
 //! Arithmetic, element by element.
 
-use super::broadcast::element_wise;
+use super::broadcast::{apply, element_wise};
 use super::operands::{Operand, meet, working};
 use super::{Args, Bound};
 use crate::eval::{Chain, Lazy};
@@ -93,10 +93,6 @@ ops! {
     tensor_fill_nan(x: Data, value: Data) = Scalar(fill_nan),
     methods [fill_nan(value)],
     example "tensor_fill_nan(tensor_sqrt([4, -4]), 0)" => "float64[2] [2.0, 0.0]";
-}
-
-fn apply(function: Function, operands: Vec<Chain>, dtype: DType) -> Result<Bound> {
-    Ok(element_wise(operands, dtype, move |operands| Ok(Lazy::apply(function, operands)))?.into())
 }
 
 /// NumPy makes these logical, which is rarely what a sum of masks is meant to be.

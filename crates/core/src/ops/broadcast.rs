@@ -1,7 +1,9 @@
 //! Broadcasting: where each operand's dimensions go in a result, by name or else from the right.
 
+use super::Bound;
 use crate::eval::{Chain, Fit, Lazy};
-use crate::types::{DType, Dim, TensorType};
+use crate::kernels::Function;
+use crate::types::{DType, Dim, TensorType, order_by_place};
 use crate::{Result, bail, fault};
 
 pub(super) struct Broadcast {
@@ -85,9 +87,8 @@ impl Broadcast {
     /// Gives the operands the result's order of dimensions and labels, and settles the sizes that their types tell.
     /// Each then has the result's rank.
     pub fn align(&mut self, operands: Vec<Chain>) -> Result<(Vec<Chain>, Fit)> {
-        let describe =
-            |(place, dim): (usize, &Dim)| dim.name.as_ref().map_or(place.to_string(), |name| format!("'{name}'"));
-        let mut fit = Fit { axes: self.dims.iter().enumerate().map(describe).collect(), operands: Vec::new() };
+        let axes = self.dims.iter().enumerate().map(|(place, dim)| dim.describe(place)).collect();
+        let mut fit = Fit { axes, operands: Vec::new() };
         let roles: &[_] = if operands.len() == 2 {
             &["the left side", "the right side"]
         } else {
@@ -98,8 +99,7 @@ impl Broadcast {
         let mut aligned = Vec::new();
         for ((operand, places), role) in operands.into_iter().zip(&self.places).zip(roles) {
             let given = operand.tensor.clone();
-            let mut order: Vec<_> = (0..places.len()).collect();
-            order.sort_by_key(|&axis| places[axis]);
+            let order = order_by_place(places);
             let (mut operand, mut rigid) = (operand.permute(order), 0);
             for (place, dim) in self.dims.iter_mut().enumerate() {
                 if !places.contains(&place) {
@@ -147,4 +147,9 @@ pub(super) fn element_wise(
         let operands = operands.collect::<Result<Vec<_>>>()?;
         Ok(compute(if others.is_empty() { operands } else { fit.stretch(operands)? })?.to(dtype))
     }))
+}
+
+/// [`element_wise`], of just one function.
+pub(super) fn apply(function: Function, operands: Vec<Chain>, dtype: DType) -> Result<Bound> {
+    Ok(element_wise(operands, dtype, move |operands| Ok(Lazy::apply(function, operands)))?.into())
 }

@@ -55,7 +55,7 @@ fn contract(args: &Args, cosine: bool) -> Result<Bound> {
         bail!("{left} and {right} share no dimension; give one the other's name with tensor_rename");
     }
     if let Some(&place) = summed.iter().find(|place| !ours.contains(place) || !theirs.contains(place)) {
-        let dim = broadcast.dims[place].name.as_ref().map_or(place.to_string(), |name| format!("'{name}'"));
+        let dim = broadcast.dims[place].describe(place);
         bail!("to sum over dimension {dim}, both {left} and {right} must have it");
     }
     summed.sort_unstable();

@@ -9,7 +9,7 @@ use super::{Args, Bound};
 use crate::column::{OPEN_END, resolve_slice};
 use crate::eval::{Chain, Fit, Gather, Picks, Split, Step, Take, position_of};
 use crate::kernels::Rounding;
-use crate::types::{Constant, DType, Dim, Labels, TensorType};
+use crate::types::{Constant, DType, Dim, Labels, TensorType, order_by_place};
 use crate::{Result, bail, fault, suggestion};
 
 ops! {
@@ -178,10 +178,9 @@ pub(super) fn plan_gather(x: &TensorType, axis: usize, indices: Chain, from_end:
     } else if given.rank() + 1 == x.rank() {
         (0..x.rank()).filter(|&other| other != axis).collect()
     } else {
-        bail!("the indices {given} do not match {}; name the dimensions of both", x);
+        bail!("the indices {given} do not match {x}; name the dimensions of both");
     };
-    let mut order: Vec<_> = (0..matched.len()).collect();
-    order.sort_by_key(|&own| matched[own]);
+    let order = order_by_place(&matched);
     let mut indices = indices.permute(order).cast(DType::Int64, Rounding::Refused);
     let (mut dims, mut stretched) = (Vec::new(), Vec::new());
     for (position, dim) in x.dims().iter().enumerate() {
@@ -199,7 +198,7 @@ pub(super) fn plan_gather(x: &TensorType, axis: usize, indices: Chain, from_end:
             stretched.push(next);
             indices = indices.insert(next, None)?;
         } else if dim.size.zip(indices.tensor.dims()[next].size).is_some_and(|(ours, theirs)| ours != theirs) {
-            bail!("dimension {} has different sizes in {} and in the indices {given}", x.describe(position), x);
+            bail!("dimension {} has different sizes in {x} and in the indices {given}", x.describe(position));
         }
         indices = indices.align_labels(next, dim)?;
         dims.push(dim.clone());

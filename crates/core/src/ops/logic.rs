@@ -1,6 +1,6 @@
 //! Comparisons and conditions, element by element.
 
-use super::broadcast::element_wise;
+use super::broadcast::{apply, element_wise};
 use super::operands::{Operand, comparable, meet, working};
 use super::{Args, Bound};
 use crate::Result;
@@ -85,7 +85,7 @@ fn compare(args: &Args, function: Function, swapped: bool) -> Result<Bound> {
 
 fn connect(args: &Args, function: Function) -> Result<Bound> {
     let operands = vec![Operand::new(args, 0)?.booleans()?, Operand::new(args, 1)?.booleans()?];
-    Ok(element_wise(operands, DType::Bool, move |operands| Ok(Lazy::apply(function, operands)))?.into())
+    apply(function, operands, DType::Bool)
 }
 
 fn not(args: &Args) -> Result<Bound> {
@@ -97,11 +97,11 @@ fn choose(args: &Args) -> Result<Bound> {
     let values = [Operand::new(args, 1)?, Operand::new(args, 2)?];
     let (dtype, [a, b]) = (meet(&values)?, values);
     let operands = vec![Operand::new(args, 0)?.booleans()?, a.to(working(dtype))?, b.to(working(dtype))?];
-    Ok(element_wise(operands, dtype, |operands| Ok(Lazy::apply(Function::Where, operands)))?.into())
+    apply(Function::Where, operands, dtype)
 }
 
 fn isnan(args: &Args) -> Result<Bound> {
     let x = Operand::new(args, 0)?;
     let dtype = x.dtype().of_mean();
-    Ok(element_wise(vec![x.to(dtype)?], DType::Bool, |x| Ok(Lazy::apply(Function::IsNan, x)))?.into())
+    apply(Function::IsNan, vec![x.to(dtype)?], DType::Bool)
 }

@@ -20,6 +20,11 @@ impl Dim {
     pub fn new(name: Option<&str>, size: Option<usize>) -> Self {
         Self { name: name.map(str::to_owned), size, labels: None }
     }
+
+    /// As messages refer to it: `'pos'`, or its position `axis` if it has no name.
+    pub(crate) fn describe(&self, axis: usize) -> String {
+        self.name.as_ref().map_or_else(|| axis.to_string(), |name| format!("'{name}'"))
+    }
 }
 
 /// A dtype and ordered dimensions. It prints and parses as `float32[time=6, pos=?, features={u, v}]`.
@@ -126,7 +131,7 @@ impl TensorType {
 
     /// An axis as messages refer to it: `'pos'`, or its position if it has no name.
     pub fn describe(&self, axis: usize) -> String {
-        self.dims[axis].name.as_ref().map_or_else(|| axis.to_string(), |name| format!("'{name}'"))
+        self.dims[axis].describe(axis)
     }
 
     /// An axis and this type, as messages refer to them.

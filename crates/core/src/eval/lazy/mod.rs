@@ -18,7 +18,7 @@ pub use accumulate::Totals;
 pub use fit::Fit;
 use pick::Picked;
 pub use pick::Picks;
-pub use sweep::Finish;
+pub use sweep::{Finish, sum_overflow};
 
 use crate::Result;
 use crate::column::{Move, Rows, Shapes, Tensors};

@@ -9,7 +9,7 @@ use super::{Lazy, Node};
 use crate::column::{Target, Tensors, produce};
 use crate::kernels::{Adder, Isa, Pacer, Pattern, Reducer, Tile, Tiling, Total, View, Writes, with_width};
 use crate::types::DType;
-use crate::{Result, bail};
+use crate::{Error, Result, fault};
 
 /// What is made of totals once they are complete.
 #[derive(Clone, Copy)]
@@ -23,10 +23,14 @@ impl Finish {
     pub fn write(self, reducer: &dyn Reducer, totals: &[u8], terms: u64, results: &mut Tile) -> Result<()> {
         let out = results.resized(totals.len() / reducer.width() * self.dtype.width());
         if !reducer.finish(Isa::best(), totals, if self.mean { terms as f64 } else { 1.0 }, self.dtype, out) {
-            bail!("the sum overflows {}; convert the tensor to float64 with tensor_cast", self.dtype);
+            return Err(sum_overflow(self.dtype));
         }
         Ok(())
     }
+}
+
+pub fn sum_overflow(dtype: DType) -> Error {
+    fault!("the sum overflows {dtype}; convert the tensor to float64 with tensor_cast")
 }
 
 /// Writes each box's results to their place.
