@@ -26,16 +26,20 @@ mod arrays;
 mod cli;
 mod engine;
 mod error;
+mod progress;
 mod render;
 mod rows;
+mod selection;
 mod session;
+mod statement;
 mod store;
 mod yaml;
 
 pub use arrays::{Element, TensorArray, map_rows, map_rows_with_indices};
 pub use engine::TensorExt;
 pub use error::error_message;
-pub use session::{register, resolve, sql};
+pub use session::register;
+pub use statement::{resolve, sql};
 pub use store::{ReadOptions, TensorTable};
 pub use tensql_core::types::{DType, Dim, TensorType};
 
@@ -51,8 +55,12 @@ pub fn tensor_type(field: &arrow::datatypes::Field) -> datafusion::error::Result
 #[doc(hidden)]
 pub mod internal {
     pub use crate::cli::run;
+    pub use crate::engine::{Parameter, Parameters};
+    pub use crate::progress::with_progress;
     pub use crate::render::{Detail, render_column, render_table};
     pub use crate::rows::RowReader;
-    pub use crate::session::{execute_resolved, new_context, new_runtime, parse_bytes, with_tagged_results};
+    pub use crate::selection::{Seed, Selection, Share};
+    pub use crate::session::{new_context, parse_bytes, runtime_builder};
+    pub use crate::statement::{execute_resolved, plan_text, start_plan, with_tagged_results};
     pub use crate::yaml::load_yaml;
 }

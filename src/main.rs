@@ -5,5 +5,5 @@
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    tensql::internal::run()
+    tensql::internal::run(std::env::args_os().collect()).into()
 }

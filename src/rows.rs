@@ -11,7 +11,7 @@ use datafusion::physical_plan::{ExecutionPlan, collect};
 use datafusion::prelude::DataFrame;
 
 use crate::engine::passes_rows_on;
-use crate::session::with_tagged_results;
+use crate::statement::with_tagged_results;
 use crate::store::{RandomAccess, ScanExec};
 
 /// Reads single rows of a table of ours, or of expressions over one, without scanning it. Any other query is run

@@ -3,18 +3,15 @@
 use std::sync::Arc;
 
 use datafusion::error::Result;
+use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder};
-use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::AnalyzerRule;
-use datafusion::physical_plan::execute_stream;
-use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
+use datafusion::prelude::{SessionConfig, SessionContext};
 use tensql_core::kernels::Isa;
 
 use crate::engine::{
     AdoptMemoryTables, FindTable, Finish, Guard, GuardFilters, KeepOrder, Prepare, PruneUnbatch, Relations, Settings,
-    SizeBatches, TensorSyntax, UnprintConstants, aggregate_udf, guarding_projections, is_refused_negation, keep_tagged,
-    plan_with_negations, scalar_udf, shielded,
+    SizeBatches, TensorSyntax, UnprintConstants, aggregate_udf, guarding_projections, scalar_udf, shielded,
 };
 use crate::error::planning;
 use crate::store::{ReadTensors, StoredAsTensors};
@@ -66,47 +63,6 @@ pub fn register(context: &SessionContext) -> Result<()> {
     Ok(())
 }
 
-/// Checks a frame now, and gives it the schema that its results will have.
-///
-/// The batches of any frame hold canonical tensors. Its [`schema`](DataFrame::schema), until it has passed through
-/// here, shows the form that they have inside the query.
-pub fn resolve(frame: DataFrame) -> Result<DataFrame> {
-    let (state, mut plan) = frame.into_parts();
-    if !matches!(plan, LogicalPlan::Explain(_)) {
-        plan = state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})?;
-    }
-    Ok(DataFrame::new(state, plan))
-}
-
-/// Runs a statement as [`SessionContext::sql`] does, and [`resolve`]s the frame. Unlike that, it takes `-x` and `NOT x`
-/// of a tensor.
-pub async fn sql(context: &SessionContext, statement: &str) -> Result<DataFrame> {
-    let state = context.state();
-    let plan = match state.create_logical_plan(statement).await {
-        Err(error) if is_refused_negation(&error) => plan_with_negations(&state, statement).await?,
-        plan => plan?,
-    };
-    resolve(match plan {
-        LogicalPlan::Ddl(_) | LogicalPlan::Statement(_) => context.execute_logical_plan(plan).await?,
-        // The context would do the same, with another copy of its state.
-        query => DataFrame::new(state, query),
-    })
-}
-
-/// Starts a plan that has been [`resolve`]d, without the cost of analyzing it again.
-pub async fn execute_resolved(state: &SessionState, plan: &LogicalPlan) -> Result<SendableRecordBatchStream> {
-    let physical = match plan {
-        LogicalPlan::Explain(_) => state.create_physical_plan(plan).await?,
-        _ => {
-            state
-                .query_planner()
-                .create_physical_plan(&state.optimizer().optimize(plan.clone(), state, |_, _| {})?, state)
-                .await?
-        }
-    };
-    execute_stream(physical, state.task_ctx())
-}
-
 /// The context of the command line and of Python.
 pub fn new_context(threads: Option<usize>, memory_limit: Option<usize>) -> Result<SessionContext> {
     let mut config = SessionConfig::new().with_information_schema(true);
@@ -121,18 +77,13 @@ pub fn new_context(threads: Option<usize>, memory_limit: Option<usize>) -> Resul
 }
 
 /// The threads that run queries.
-pub fn new_runtime(threads: Option<usize>) -> std::io::Result<tokio::runtime::Runtime> {
+pub fn runtime_builder(threads: Option<usize>) -> tokio::runtime::Builder {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     if let Some(threads) = threads {
         builder.worker_threads(threads);
     }
-    builder.thread_name("tensql").enable_all().build()
-}
-
-/// A frame whose batches hold tagged tensors, for a reader that copies them itself.
-pub fn with_tagged_results(frame: DataFrame) -> Result<DataFrame> {
-    let (state, plan) = frame.into_parts();
-    Ok(DataFrame::new(state, keep_tagged(plan)?))
+    builder.thread_name("tensql").enable_all();
+    builder
 }
 
 /// A size such as `512MB`, `1.5G` or `2GiB`. Every unit is a power of 1,024.

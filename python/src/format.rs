@@ -11,16 +11,17 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 use tensql_core::column::{Extents, Stored, Tensors, with_nulls};
 use tensql_core::eval::{Chain, Collate, Piece, Side};
-use tensql_core::types::{ColumnType, Constant};
+use tensql_core::types::{ColumnType, Constant, DType, Dim};
 use tensql_core::{Result, bail, fault, suggestion};
 
 use crate::block::Dense;
-use crate::objects::Objects;
+use crate::objects::{Objects, check_distinct};
 
-pub struct Padding {
-    pub fill: Option<String>,
-    pub fills: HashMap<String, String>,
+pub struct Padding<'a> {
+    pub fill: Option<&'a String>,
+    pub fills: &'a HashMap<String, String>,
     pub side: Side,
+    pub masks: bool,
 }
 
 /// Stacks tensors or numbers.
@@ -93,7 +94,10 @@ pub fn unpadded(field: &Field, parts: &[ArrayRef]) -> Result<Option<Dense>> {
 /// How a column appears in a batch.
 pub enum Format {
     Array(Box<Stack>),
-    Dict(Vec<(String, Format)>),
+    /// Stacks what the chain makes of each tensor: `true`, over the dimensions whose sizes differ by row.
+    Mask(Box<(Stack, Chain)>),
+    /// Each entry has its name, and the position of the field that it is made from.
+    Dict(Vec<(String, usize, Format)>),
     /// A Python list, with an object for each row.
     List(Field),
 }
@@ -118,22 +122,44 @@ impl Format {
         if let Some(unknown) = padding.fills.keys().find(|name| !names().any(|known| known == *name)) {
             bail!("pad_value names '{unknown}', but there is no such column{}", suggestion(unknown, names()));
         }
-        Self::of_fields(schema.fields(), |field| {
-            let fill = padding.fills.get(field.name()).or(padding.fill.as_ref());
-            Self::of(field, fill, padding.side)
-                .map_err(|error| error.context(format_args!("column '{}'", field.name())))
+        Self::of_fields(schema.fields(), padding, |field| {
+            let fill = padding.fills.get(field.name()).or(padding.fill);
+            Self::of(field, fill, padding).map_err(|error| error.context(format_args!("column '{}'", field.name())))
         })
     }
 
-    fn of_fields(fields: &Fields, format: impl Fn(&Field) -> Result<Self>) -> Result<Self> {
-        Ok(Self::Dict(fields.iter().map(|field| Ok((field.name().clone(), format(field)?))).collect::<Result<_>>()?))
+    fn of_fields(fields: &Fields, padding: &Padding, format: impl Fn(&Field) -> Result<Self>) -> Result<Self> {
+        check_distinct(fields)?;
+        let mut entries = Vec::new();
+        for (index, field) in fields.iter().enumerate() {
+            entries.push((field.name().clone(), index, format(field)?));
+            if let Some(column) =
+                stacked_type(field)?.filter(|column| padding.masks && column.tensor.fixed_shape().is_none())
+            {
+                let name = format!("{}_mask", field.name());
+                if fields.find(&name).is_some() {
+                    bail!("masks would add '{name}', but that name is taken; rename it with AS");
+                }
+                entries.push((name, index, Self::mask(column, padding.side)?));
+            }
+        }
+        Ok(Self::Dict(entries))
     }
 
-    fn of(field: &Field, fill: Option<&String>, side: Side) -> Result<Self> {
+    fn mask(column: ColumnType, side: Side) -> Result<Self> {
+        let mut mask = Chain::scalar(&Constant::Bool(true), DType::Bool)?;
+        for (axis, _) in column.tensor.dims().iter().enumerate().filter(|(_, dim)| dim.size.is_none()) {
+            let place = mask.tensor.rank();
+            mask = mask.repeat(place, Dim::default(), Chain::input(0, column.clone()).size(axis))?;
+        }
+        Ok(Self::Mask(Box::new((Stack::new(mask.tensor.clone().into(), None, side)?, mask))))
+    }
+
+    fn of(field: &Field, fill: Option<&String>, padding: &Padding) -> Result<Self> {
         match (stacked_type(field)?, field.data_type()) {
-            (Some(column), _) => Ok(Self::Array(Box::new(Stack::new(column, fill, side)?))),
-            (None, DataType::Struct(fields)) => Self::of_fields(fields, |field| {
-                Self::of(field, fill, side).map_err(|error| error.in_field(field.name()))
+            (Some(column), _) => Ok(Self::Array(Box::new(Stack::new(column, fill, padding.side)?))),
+            (None, DataType::Struct(fields)) => Self::of_fields(fields, padding, |field| {
+                Self::of(field, fill, padding).map_err(|error| error.in_field(field.name()))
             }),
             (None, _) => Ok(Self::List(field.clone())),
         }
@@ -143,14 +169,15 @@ impl Format {
     pub fn load(&self, array: &ArrayRef) -> Result<Loaded> {
         Ok(match self {
             Self::Array(stack) => Loaded::Tensors(Tensors::read(array, &stack.column)?),
+            Self::Mask(mask) => Loaded::Tensors(mask.1.run(std::slice::from_ref(array))?),
             Self::List(_) => Loaded::Plain(array.clone()),
             Self::Dict(entries) => {
-                let entry = |((name, format), column): (&(String, Self), &ArrayRef)| {
+                let entry = |(name, index, format): &(String, usize, Self)| {
                     format
-                        .load(&with_nulls(column, array.nulls())?)
+                        .load(&with_nulls(array.as_struct().column(*index), array.nulls())?)
                         .map_err(|error| error.context(format_args!("'{name}'")))
                 };
-                Loaded::Fields(entries.iter().zip(array.as_struct().columns()).map(entry).collect::<Result<_>>()?)
+                Loaded::Fields(entries.iter().map(entry).collect::<Result<_>>()?)
             }
         })
     }
@@ -158,20 +185,24 @@ impl Format {
     /// The value of some rows of columns that this format loaded, one part after another.
     pub fn apply(&self, parts: &[(&Loaded, Range<usize>)]) -> Result<Value> {
         const OTHER: &str = "a column was loaded by another format";
-        Ok(match self {
-            Self::Array(stack) => Value::Array(stack.batch(parts.iter().map(|(loaded, rows)| match loaded {
+        let stacked = |stack: &Stack| {
+            stack.batch(parts.iter().map(|(loaded, rows)| match loaded {
                 Loaded::Tensors(tensors) => (tensors, rows.clone()),
                 _ => unreachable!("{OTHER}"),
-            }))?),
+            }))
+        };
+        Ok(match self {
+            Self::Array(stack) => Value::Array(stacked(stack)?),
+            Self::Mask(mask) => Value::Array(stacked(&mask.0)?),
             Self::List(field) => {
-                let objects = parts.iter().map(|(loaded, rows)| match loaded {
-                    Loaded::Plain(array) => Objects::new(field, &array.slice(rows.start, rows.len())),
+                let slices = parts.iter().map(|(loaded, rows)| match loaded {
+                    Loaded::Plain(array) => array.slice(rows.start, rows.len()),
                     _ => unreachable!("{OTHER}"),
                 });
-                Value::List(objects.collect::<Result<_>>()?)
+                Value::List(Objects::of_parts(field, &slices.collect::<Vec<_>>())?)
             }
             Self::Dict(entries) => {
-                let entry = |(index, (name, format)): (usize, &(String, Self))| {
+                let entry = |(index, (name, _, format)): (usize, &(String, usize, Self))| {
                     let parts = parts.iter().map(|(loaded, rows)| match loaded {
                         Loaded::Fields(fields) => (&fields[index], rows.clone()),
                         _ => unreachable!("{OTHER}"),

@@ -1,23 +1,30 @@
 //! A query that has been planned, and the ways to read it.
 
-use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{RecordBatchIterator, RecordBatchReader};
-use arrow_pyarrow::{IntoPyArrow, ToPyArrow};
+use arrow::array::{ArrayRef, RecordBatch, StructArray};
+use arrow::compute::concat_batches;
+use arrow_pyarrow::ToPyArrow;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::prelude::DataFrame;
-use futures::TryStreamExt;
+use datafusion::prelude::{DataFrame, ident};
 use pyo3::prelude::*;
-use tensql::internal::{RowReader, execute_resolved, render_table, with_tagged_results};
-use tensql_core::types::describe;
+use tensql::internal::{Detail, RowReader, execute_resolved, render_column, render_table, with_tagged_results};
+use tensql_core::types::{ColumnType, Dim, describe};
 
-use crate::format::{Format, Padding};
-use crate::loader::Loader;
-use crate::rows::Rows;
+use crate::loader::{Loader, Options};
+use crate::objects::{Objects, check_distinct};
+use crate::rows::{Rows, whole_columns};
 use crate::runtime::Runtime;
+use crate::stream::Stream;
+use crate::table::Table;
 use crate::{Error, raise, raise_core};
+
+/// A dimension's name and labels.
+type Axis = (Option<String>, Option<Vec<String>>);
+
+/// A column's previews and values, by row.
+type Shown<'py> = (Vec<String>, Vec<Bound<'py, PyAny>>);
 
 #[pyclass(frozen, module = "tensql._native")]
 pub struct Frame {
@@ -38,15 +45,21 @@ impl Frame {
         DataFrame::new(self.state.clone(), self.plan.clone())
     }
 
-    /// Rows and batches are dicts, in which a repeated name would hide a column.
     fn with_distinct_names(&self) -> PyResult<DataFrame> {
-        let mut names = std::collections::HashSet::new();
-        match self.plan.schema().fields().iter().find(|field| !names.insert(field.name())) {
-            Some(field) => {
-                Err(Error::new_err(format!("two columns are called '{}'; rename one with AS", field.name())))
-            }
-            None => Ok(self.frame()),
+        check_distinct(self.plan.schema().fields()).map_err(raise_core)?;
+        Ok(self.frame())
+    }
+
+    /// All the rows of a frame, with their tensors tagged, in at least one batch.
+    fn tagged_rows(&self, py: Python, frame: DataFrame) -> PyResult<Table> {
+        let mut table = self
+            .runtime
+            .wait(py, async { Table::collect(with_tagged_results(frame)?.execute_stream().await?).await })?;
+        table.batches.retain(|batch| batch.num_rows() > 0);
+        if table.batches.is_empty() {
+            table.batches.push(RecordBatch::new_empty(table.schema.clone()));
         }
+        Ok(table)
     }
 }
 
@@ -72,43 +85,61 @@ impl Frame {
         Ok(self.rows.get_or_init(|| rows).clone_ref(py))
     }
 
-    fn column(&self, name: &str) -> PyResult<Self> {
+    fn select(&self, wanted: Vec<String>) -> PyResult<Self> {
         let names = || self.plan.schema().fields().iter().map(|field| field.name().as_str());
-        if !names().any(|known| known == name) {
+        if let Some(name) = wanted.iter().find(|name| !names().any(|known| known == *name)) {
             return Err(Error::new_err(format!("no column '{name}'{}", tensql_core::suggestion(name, names()))));
         }
-        Ok(Self::new(self.frame().select([datafusion::prelude::ident(name)]).map_err(raise)?, self.runtime.clone()))
+        Ok(Self::new(self.frame().select(wanted.iter().map(ident)).map_err(raise)?, self.runtime.clone()))
+    }
+
+    fn limit(&self, rows: usize) -> PyResult<Self> {
+        Ok(Self::new(self.frame().limit(0, Some(rows)).map_err(raise)?, self.runtime.clone()))
+    }
+
+    /// For each column, its dimensions if it holds tensors.
+    fn axes(&self) -> Vec<Option<Vec<Axis>>> {
+        let axis = |dim: &Dim| (dim.name.as_deref().map(str::to_owned), dim.labels.as_deref().map(<[_]>::to_vec));
+        let axes = |field| Some(ColumnType::declared(field).ok()??.tensor.dims().iter().map(axis).collect());
+        self.plan.schema().fields().iter().map(|field| axes(field)).collect()
     }
 
     fn preview(&self, py: Python, rows: usize) -> PyResult<String> {
         self.runtime.wait(py, async { render_table(&mut execute_resolved(&self.state, &self.plan).await?, rows).await })
     }
 
-    fn to_arrow<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        let (schema, batches) = self.runtime.wait(py, async {
-            let batches = execute_resolved(&self.state, &self.plan).await?;
-            Ok((batches.schema(), batches.try_collect::<Vec<_>>().await?))
-        })?;
-        let reader: Box<dyn RecordBatchReader + Send> =
-            Box::new(RecordBatchIterator::new(batches.into_iter().map(Ok), schema));
-        reader.into_pyarrow(py)?.call_method0("read_all")
+    /// The first rows, by column. Only tensors have values.
+    fn head<'py>(&self, rows: usize, wrap: &Bound<'py, PyAny>) -> PyResult<Vec<Shown<'py>>> {
+        let table = match self.plan {
+            LogicalPlan::Explain(_) | LogicalPlan::Analyze(_) => self.collect(wrap.py())?,
+            _ => self.tagged_rows(wrap.py(), self.frame().limit(0, Some(rows)).map_err(raise)?)?,
+        };
+        let batch = concat_batches(&table.schema, &table.batches).map_err(|error| raise(error.into()))?;
+        let column = |(field, array): (&Arc<_>, &ArrayRef)| {
+            let texts = render_column(field, array, Detail::Preview).map_err(raise)?;
+            let tensors = ColumnType::is_tagged(array.data_type()).then(|| Objects::new(field, array).ok()).flatten();
+            Ok((texts, tensors.map_or(Ok(Vec::new()), |tensors| tensors.into_python(wrap))?))
+        };
+        table.schema.fields().iter().zip(batch.columns()).map(column).collect()
     }
 
-    /// `wrap(block, dtype, shape)` makes an array. The fills are numbers as text: one for all, or some by column.
-    #[pyo3(signature = (size, wrap, *, fill, fills, side, drop_last))]
-    fn batches(
-        this: &Bound<Self>,
-        size: usize,
-        wrap: Py<PyAny>,
-        fill: Option<String>,
-        fills: HashMap<String, String>,
-        side: &str,
-        drop_last: bool,
-    ) -> PyResult<Loader> {
-        let (frame, runtime) = (this.get().with_distinct_names()?, &this.get().runtime);
-        let padding = Padding { fill, fills, side: side.parse().map_err(raise_core)? };
-        let batches = runtime.wait(this.py(), async { with_tagged_results(frame)?.execute_stream().await })?;
-        let format = Format::of_batch(&batches.schema(), &padding).map_err(raise_core)?;
-        Loader::start(runtime.clone(), batches, format, size, drop_last, wrap.into_bound(this.py()))
+    fn collect(&self, py: Python) -> PyResult<Table> {
+        self.runtime.wait(py, async { Table::collect(execute_resolved(&self.state, &self.plan).await?).await })
+    }
+
+    fn stream(&self, py: Python) -> PyResult<Stream> {
+        let batches = self.runtime.wait_quietly(py, execute_resolved(&self.state, &self.plan))?;
+        Ok(Stream::new(batches, self.runtime.clone()))
+    }
+
+    /// A dict of whole columns. `wrap(block, dtype, shape)` makes an array.
+    fn arrays<'py>(&self, wrap: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let Table { schema, batches } = self.tagged_rows(wrap.py(), self.with_distinct_names()?)?;
+        let parts: Vec<_> = batches.into_iter().map(|batch| Arc::new(StructArray::from(batch)) as ArrayRef).collect();
+        wrap.py().detach(move || whole_columns(schema.fields(), &parts)).map_err(raise_core)?.into_python(wrap)
+    }
+
+    fn loader(&self, options: Options) -> PyResult<Loader> {
+        Loader::new(self.with_distinct_names()?, self.runtime.clone(), options)
     }
 }

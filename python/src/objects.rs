@@ -2,14 +2,15 @@
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::NullBuffer;
-use arrow::datatypes::{DataType, Field};
+use arrow::compute::concat;
+use arrow::datatypes::{DataType, Field, Fields};
 use arrow_pyarrow::ToPyArrow;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
-use tensql_core::Result;
 use tensql_core::column::{Lists, with_nulls};
 use tensql_core::eval::Side;
-use tensql_core::types::children;
+use tensql_core::types::{ColumnType, children};
+use tensql_core::{Result, bail};
 
 use crate::block::Dense;
 use crate::format::{Stack, stacked_type};
@@ -23,13 +24,31 @@ pub enum Objects {
     Plain(ArrayRef),
 }
 
+/// Rows, batches and structs are dicts, in which a repeated name would hide a value.
+pub fn check_distinct(fields: &Fields) -> Result<()> {
+    let mut names = std::collections::HashSet::new();
+    match fields.iter().find(|field| !names.insert(field.name())) {
+        Some(field) => bail!("two columns are called '{}'; rename one with AS", field.name()),
+        None => Ok(()),
+    }
+}
+
 impl Objects {
+    /// The rows of some arrays. Plain values are joined first, because each array of them costs a call of pyarrow.
+    pub fn of_parts(field: &Field, parts: &[ArrayRef]) -> Result<Vec<Self>> {
+        if parts.len() > 1 && !ColumnType::occurs_in(field) {
+            return Ok(vec![Self::new(field, &concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)?]);
+        }
+        parts.iter().map(|part| Self::new(field, part)).collect()
+    }
+
     pub fn new(field: &Field, array: &ArrayRef) -> Result<Self> {
         if let Some(column) = stacked_type(field)? {
             return Ok(Self::Arrays(Stack::new(column, None, Side::Right)?.each_row(array)?));
         }
         Ok(match (field.data_type(), children(field.data_type()), Lists::of(array)) {
             (DataType::Struct(fields), ..) => {
+                check_distinct(fields)?;
                 let columns = fields.iter().zip(array.as_struct().columns());
                 let entries = columns.map(|(field, column)| {
                     Ok((field.name().clone(), Self::new(field, &with_nulls(column, array.nulls())?)?))

@@ -1,12 +1,54 @@
 //! Waits for a query without the GIL, and lets Ctrl-C stop it.
 
-use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
+use std::sync::atomic::{AtomicIsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
+use tensql::internal::{runtime_builder, with_progress};
 use tokio::runtime::Handle;
 
 const SIGNAL_CHECK: Duration = Duration::from_millis(50);
+
+/// The longest that a fork waits for the threads to come to rest.
+const FORK_PATIENCE: Duration = Duration::from_secs(2);
+
+/// The process of each runtime, and how many of its threads are awake. It is locked only with the GIL.
+static AWAKE: Mutex<Vec<(u32, std::sync::Weak<AtomicIsize>)>> = Mutex::new(Vec::new());
+
+/// Lets prefetching finish before a fork. A lock that a thread held then would stay locked in the child.
+#[pyfunction]
+pub fn come_to_rest(py: Python) {
+    let all = AWAKE.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    let ours: Vec<_> = all.into_iter().filter(|(process, _)| *process == std::process::id()).collect();
+    let is_busy =
+        || ours.iter().any(|(_, awake)| awake.upgrade().is_some_and(|awake| awake.load(Ordering::SeqCst) > 0));
+    let start = Instant::now();
+    // A thread that was just given work has not woken yet, so rest counts only after a pause.
+    py.detach(|| {
+        while !ours.is_empty() && start.elapsed() < FORK_PATIENCE {
+            std::thread::sleep(Duration::from_millis(1));
+            if !is_busy() {
+                break;
+            }
+        }
+    });
+}
+
+/// A runtime whose threads are counted in [`AWAKE`].
+fn start(count: Option<usize>) -> std::io::Result<tokio::runtime::Runtime> {
+    let awake = Arc::new(AtomicIsize::new(0));
+    let add = |change| {
+        let awake = awake.clone();
+        move || _ = awake.fetch_add(change, Ordering::SeqCst)
+    };
+    let runtime = runtime_builder(count).on_thread_unpark(add(1)).on_thread_park(add(-1)).build()?;
+    add(runtime.metrics().num_workers() as isize)();
+    let mut all = AWAKE.lock().unwrap_or_else(PoisonError::into_inner);
+    all.retain(|(_, awake)| awake.strong_count() > 0);
+    all.push((std::process::id(), Arc::downgrade(&awake)));
+    Ok(runtime)
+}
 
 /// A session's threads. They start when they are first needed in each process, because a fork leaves them behind.
 pub struct Runtime {
@@ -42,13 +84,22 @@ impl Runtime {
         if let Some(threads) = threads.as_ref().filter(|threads| threads.process == process) {
             return Ok(threads.runtime.handle().clone());
         }
-        let runtime = tensql::internal::new_runtime(self.count)?;
+        let runtime = start(self.count)?;
         let handle = runtime.handle().clone();
         threads.replace(Threads { process, runtime }).into_iter().for_each(Threads::stop);
         Ok(handle)
     }
 
+    /// With a progress bar, if the work is long.
     pub fn wait<T: Send>(
+        &self,
+        py: Python,
+        work: impl Future<Output = datafusion::error::Result<T>> + Send,
+    ) -> PyResult<T> {
+        self.wait_quietly(py, with_progress(work))
+    }
+
+    pub fn wait_quietly<T: Send>(
         &self,
         py: Python,
         work: impl Future<Output = datafusion::error::Result<T>> + Send,

@@ -2,20 +2,21 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatchReader;
-use arrow::ffi_stream::ArrowArrayStreamReader;
-use arrow_pyarrow::FromPyArrow;
+use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
+use datafusion::datasource::MemTable;
 use datafusion::error::Result;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionContext;
 use pyo3::prelude::*;
-use tensql::internal::{new_context, parse_bytes};
+use tensql::internal::{new_context, parse_bytes, plan_text, start_plan};
 use tensql::{ReadOptions, TensorTable};
 
+use crate::effect::{Effect, full_name};
 use crate::frame::Frame;
 use crate::runtime::Runtime;
-use crate::{Error, raise};
+use crate::table::Table;
+use crate::{Error, raise, raise_core, wire};
 
 #[pyclass(frozen, module = "tensql._native")]
 pub struct Session {
@@ -34,30 +35,43 @@ impl Session {
         })
     }
 
+    fn full_name(&self, name: &str) -> String {
+        full_name(&self.context, &name.into())
+    }
+
     fn register_path(&self, py: Python, name: &str, path: &str, col_cfg: Option<String>) -> PyResult<()> {
-        py.detach(|| self.replace(name, TensorTable::open(path, &options(col_cfg))?)).map_err(raise)
+        py.detach(|| self.replace(name, Arc::new(TensorTable::open(path, &options(col_cfg))?))).map_err(raise)
     }
 
-    fn register_stream(&self, py: Python, name: &str, source: &Bound<PyAny>, col_cfg: Option<String>) -> PyResult<()> {
-        let reader = ArrowArrayStreamReader::from_pyarrow_bound(source)
-            .map_err(|error| Error::new_err(format!("cannot read '{name}' as a table: {error}")))?;
-        let register = || {
-            let (schema, batches) = (reader.schema(), reader.collect::<Result<_, _>>()?);
-            self.replace(name, TensorTable::from_batches(name, schema, batches, &options(col_cfg))?)
-        };
-        py.detach(register).map_err(raise)
+    fn register_table(&self, py: Python, name: &str, table: &Table, col_cfg: Option<String>) -> PyResult<()> {
+        let open = || TensorTable::from_batches(name, table.schema.clone(), table.batches.clone(), &options(col_cfg));
+        py.detach(|| self.replace(name, Arc::new(open()?))).map_err(raise)
     }
 
-    fn sql(&self, py: Python, query: &str) -> PyResult<Frame> {
-        let frame = self.runtime.wait(py, async {
-            let frame = tensql::sql(&self.context, query).await?;
+    /// Registers a query's result as it is, so that its plain lists stay plain.
+    fn register_result(&self, name: &str, table: &Table) -> PyResult<()> {
+        let table = MemTable::try_new(table.schema.clone(), vec![table.batches.clone()]).map_err(raise)?;
+        self.replace(name, Arc::new(table)).map_err(raise)
+    }
+
+    /// Shares another session's table or view.
+    fn adopt(&self, py: Python, name: &str, other: &Self) -> PyResult<()> {
+        self.runtime.wait(py, async { self.replace(name, other.context.table_provider(name).await?) })
+    }
+
+    fn sql(&self, py: Python, query: &str, parameters: Option<&[u8]>) -> PyResult<(Frame, Effect)> {
+        let parameters = parameters.map(wire::parameters).transpose().map_err(raise_core)?;
+        let (frame, effect) = self.runtime.wait(py, async {
+            let (state, plan) = plan_text(&self.context, query, parameters.as_ref()).await?;
+            let effect = Effect::of(&self.context, &plan)?;
+            let frame = start_plan(&self.context, state, plan).await?;
             // DataFusion leaves a statement that writes until its result is read, and would run it again each time.
             if matches!(frame.logical_plan(), LogicalPlan::Dml(_) | LogicalPlan::Copy(_)) {
-                return self.context.read_batches(frame.collect().await?);
+                return Ok((self.context.read_batches(frame.collect().await?)?, effect));
             }
-            Ok(frame)
+            Ok((frame, effect))
         })?;
-        Ok(Frame::new(frame, self.runtime.clone()))
+        Ok((Frame::new(frame, self.runtime.clone()), effect))
     }
 
     fn table(&self, py: Python, name: &str) -> PyResult<Frame> {
@@ -68,9 +82,9 @@ impl Session {
 }
 
 impl Session {
-    fn replace(&self, name: &str, table: TensorTable) -> Result<()> {
+    fn replace(&self, name: &str, table: Arc<dyn TableProvider>) -> Result<()> {
         self.context.deregister_table(name)?;
-        self.context.register_table(name, Arc::new(table)).map(drop)
+        self.context.register_table(name, table).map(drop)
     }
 }
 

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, Literal
 
+from tensql._extras import extra
 from tensql._native import Error
 
 Format = Literal["numpy", "torch"]
@@ -27,7 +28,8 @@ def _numpy_maker() -> ArrayMaker:
 @functools.cache
 def _torch_maker() -> ArrayMaker:
     import numpy as np
-    import torch
+
+    torch = extra("torch")
 
     return lambda block, dtype, shape: torch.from_numpy(np.ndarray(shape, dtype, block))
 

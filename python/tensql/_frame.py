@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
-from tensql import _native, _results
+from tensql import _native, _notebook, _results, _xarray
 from tensql._arguments import whole_number
+from tensql._batches import Batches, Options
+from tensql._extras import extra
 from tensql._formats import ArrayMaker, Format, array_maker, plain_values
 from tensql._index import row_numbers
 
 if TYPE_CHECKING:
+    import polars as pl
     import pyarrow as pa
+    import torch
+    import xarray as xr
+
+    from tensql._recipes import Query
 
 Hydrate = Callable[[dict[str, Any]], Any]
 
@@ -23,19 +31,41 @@ _CHUNK_ROWS = 32
 class Frame:
     """A query that has been planned and checked.
 
-    `to_arrow`, `batches` and `show` run it each time. Indexing, iteration and `map` read just the rows that
-    they need if the frame is a table, or expressions over one; any other query runs once and is kept.
+    The `to_` methods, `batches` and `show` run it each time. Indexing, iteration and `map` read just the rows
+    that they need if the frame is a table, or expressions over one; any other query runs once and is kept.
+    A frame pickles as its query and the tables that it reads.
     """
 
-    def __init__(self, frame: _native.Frame) -> None:
+    def __init__(self, frame: _native.Frame, query: Query) -> None:
         self._frame = frame
+        self._query = query
         self._format: Format = "numpy"
         self._hydrate_row: Hydrate | None = None
         self._hydrate_batch: Hydrate | None = None
 
+    @functools.cached_property
+    def _frame(self) -> _native.Frame:
+        """Only a frame that was unpickled lacks this. It is planned when it is first used."""
+        return self._query.plan()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_frame"}
+
+    def __copy__(self) -> Frame:
+        frame = Frame(self._frame, self._query)
+        vars(frame).update(vars(self))
+        return frame
+
     def __repr__(self) -> str:
         columns = ", ".join(f"{name}: {type_}" for name, type_ in self._frame.columns())
         return f"<tensql.Frame {columns}>"
+
+    def _repr_html_(self) -> str:
+        return _notebook.table(self._frame)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """Streams the rows to any library that reads Arrow."""
+        return self._frame.stream().capsule()
 
     def __len__(self) -> int:
         return self._frame.count()
@@ -48,7 +78,7 @@ class Frame:
         """
         maker = array_maker(self._format)
         if isinstance(index, str):
-            column = self._frame.column(index).rows()
+            column = self._frame.select([index]).rows()
             return column.take(range(len(column)), True, maker)[index]
         rows = self._frame.rows()
         wanted = row_numbers(index, len(rows))
@@ -123,7 +153,36 @@ class Frame:
 
     def to_arrow(self) -> pa.Table:
         """All the rows. Tensors that the query left as they were stored are not copied."""
-        return self._frame.to_arrow()
+        return self._frame.collect().to_arrow()
+
+    def to_polars(self) -> pl.DataFrame:
+        """All the rows, with tensors as extension types that keep their names and labels."""
+        frame: pl.DataFrame = extra("polars").DataFrame(self._frame.collect())
+        return frame
+
+    def to_numpy(self, column: str | None = None) -> Any:
+        """A dict by column, or the one column that is named.
+
+        Tensors and numbers are one array where their shapes agree and none is null, and a struct without
+        nulls is a dict. Anything else is a list. Every array has its own memory.
+        """
+        return self._arrays(column, "numpy")
+
+    def to_torch(self, column: str | None = None) -> Any:
+        """As `to_numpy`, with torch's tensors."""
+        return self._arrays(column, "torch")
+
+    def _arrays(self, column: str | None, format: Format) -> Any:
+        if column is None:
+            return self._frame.arrays(array_maker(format))
+        return self._frame.select([column]).arrays(array_maker(format))[column]
+
+    def to_xarray(self, column: str) -> xr.DataArray:
+        """A column whose rows have one shape, along a first dimension `row`.
+
+        Labels become coordinates, and so do the frame's columns of plain values.
+        """
+        return _xarray.data_array(self._frame, column)
 
     def batches(
         self,
@@ -132,25 +191,36 @@ class Frame:
         *,
         pad_value: float | Mapping[str, float] | None = None,
         side: Literal["right", "left"] = "right",
+        masks: bool = False,
+        shuffle: bool = False,
+        seed: int | None = None,
+        bucket_by: str | None = None,
         drop_last: bool = False,
-    ) -> Iterator[dict[str, Any]]:
+        shard: tuple[int, int] | None = None,
+        pin_memory: bool = False,
+        device: str | int | torch.device | None = None,
+    ) -> Batches:
         """Streams dicts of `size` rows, by column.
 
         Tensors are padded to the batch's largest sizes and stacked, and so are numbers. Each array is
         contiguous and writable, and is the one copy that is made of its elements. A struct is a dict.
         Any other column is a list, in which a map is a dict and a tensor is an array of its own.
 
-        `pad_value` is one value or a dict by column; by default it is `col_cfg`'s, else 0. `side` is the
-        end that is padded. `drop_last` leaves out a last batch of fewer rows.
+        Args:
+            pad_value: One value or a dict by column; by default `col_cfg`'s, else 0.
+            side: The end that is padded.
+            masks: Adds `<name>_mask` beside each tensor of per-row sizes, true where it has data.
+            shuffle: Mixes the rows, in bounded memory.
+            seed: Fixes the order of a shuffle. Without one, each pass has a new order.
+            bucket_by: Puts rows of like size together, by a column of tensors or of numbers.
+            drop_last: Leaves out a last batch of fewer rows.
+            shard: `(rank, world_size)`. The ranks cover each row once.
+            pin_memory: Gives torch's tensors in page-locked memory.
+            device: Moves torch's tensors there.
         """
-        by_column = pad_value if isinstance(pad_value, Mapping) else {}
-        return self._frame.batches(
-            whole_number("size", size, 1),
-            array_maker(format),
-            fill=None if pad_value is None or pad_value is by_column else _number_text(pad_value),
-            fills={name: _number_text(value) for name, value in by_column.items()},
-            side=str(side),
-            drop_last=bool(drop_last),
+        options = Options.checked(size, pad_value, side, masks, bucket_by, drop_last, shard)
+        return Batches(
+            self, options, format, shuffle=shuffle, seed=seed, pin_memory=pin_memory, device=device
         )
 
 
@@ -161,11 +231,3 @@ def _hydrated(value: dict[str, Any], hydrate: Hydrate | None) -> Any:
 
 def _chunks(count: int, size: int) -> Iterator[range]:
     return (range(start, min(count, start + size)) for start in range(0, count, size))
-
-
-def _number_text(value: Any) -> str:
-    """A number as text, which keeps every 64-bit integer and float exact."""
-    number = value.item() if getattr(value, "ndim", None) == 0 else value
-    if not isinstance(number, int | float):
-        raise _native.Error(f"pad_value must be a number, not {value!r}")
-    return repr(number).lower()

@@ -2,12 +2,16 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tensql import _native
+from tensql import _native, _recipes
 from tensql._arguments import whole_number
+from tensql._constants import parameters
 from tensql._frame import Frame
+from tensql._sources import arrow_table
+
+ColCfg = str | os.PathLike[str] | Mapping[str, Any] | None
 
 _MOST_THREADS = 4096
 
@@ -20,47 +24,64 @@ class Session:
     """
 
     def __init__(self, memory_limit: int | str | None = None, threads: int | None = None) -> None:
-        self._session = _native.Session(
+        self._setup = _recipes.Setup(
             None if memory_limit is None else str(memory_limit),
             None if threads is None else whole_number("threads", threads, 1, _MOST_THREADS),
         )
+        self._session = self._setup.start()
+        self._tables: dict[str, _recipes.Table] = {}
 
-    def register(
-        self,
-        name: str,
-        source: Any,
-        col_cfg: str | os.PathLike[str] | Mapping[str, Any] | None = None,
-    ) -> None:
+    def register(self, name: str, source: Any, col_cfg: ColCfg = None) -> None:
         """Makes `source` a table, in place of any other of that name.
 
-        `source` is the path of a `datasets` folder, or of a file, folder or glob of Parquet or Arrow
-        IPC; or any object with `__arrow_c_stream__`, such as a pyarrow table, which is not copied.
-        `col_cfg` is a dict, YAML or JSON text, or a path. By default a folder's `col_cfg.yaml` applies.
-        """
-        settings = _col_cfg_text(col_cfg)
-        if isinstance(source, str | os.PathLike):
-            self._session.register_path(name, os.path.expanduser(source), settings)
-        elif hasattr(source, "__arrow_c_stream__"):
-            self._session.register_stream(name, source, settings)
-        else:
-            raise _native.Error(
-                f"cannot register a {type(source).__name__}; give a path, or an object with "
-                "__arrow_c_stream__ such as a pyarrow table"
-            )
+        `source` is one of:
 
-    def sql(self, query: str) -> Frame:
+        - the path of a `datasets` folder, or of a file, folder or glob of Parquet or Arrow IPC;
+        - an object with `__arrow_c_stream__`, a Polars frame, a `datasets.Dataset` or an xarray `Dataset`;
+        - a dict of columns, such as NumPy, torch or xarray arrays whose first axis is the rows.
+
+        Data in memory is shared where it can be, not copied. `col_cfg` is a dict, YAML or JSON text, or a
+        path. By default a folder's `col_cfg.yaml` applies.
+        """
+        is_path = isinstance(source, str | os.PathLike)
+        data = os.path.expanduser(source) if is_path else arrow_table(source, f"register '{name}'")
+        table = _recipes.Registered(data, _col_cfg_text(col_cfg))
+        table.add_to(self._session, name)
+        self._tables[self._session.full_name(name)] = table
+
+    def sql(self, query: str, params: Mapping[str, Any] | Sequence[Any] | None = None) -> Frame:
         """Plans and checks one statement.
 
         A query runs when its frame is read. Any other statement runs now.
+
+        `params` is a dict of values for `$name`, or a list of them for `$1` and on. A NumPy, torch or xarray
+        array is a constant tensor, and any other value acts as its literal would.
         """
-        return Frame(self._session.sql(query))
+        values = parameters(params) if params is not None or "$" in query else None
+        frame, effect = self._session.sql(query, values)
+        tables = {name: self._tables[name] for name in effect["reads"] if name in self._tables}
+        statement = _recipes.Statement(self._setup, tables, query, values)
+        match effect["kind"], effect["table"]:
+            case "reads", _:
+                return Frame(frame, statement)
+            case "sets", _:
+                self._setup = self._setup.followed_by(query)
+            case "declares", str(name):
+                self._tables[name] = statement
+            case "fills", str(name):
+                self._tables[name] = _recipes.Result(self._session.table(name))
+            case "drops", str(name):
+                self._tables.pop(name, None)
+        return Frame(frame, _recipes.Result(frame))
 
     def table(self, name: str) -> Frame:
         """All of a table or view."""
-        return Frame(self._session.table(name))
+        frame, name = self._session.table(name), self._session.full_name(name)
+        table = self._tables.get(name)
+        return Frame(frame, _recipes.Whole(self._setup, name, table) if table else _recipes.Result(frame))
 
 
-def _col_cfg_text(col_cfg: str | os.PathLike[str] | Mapping[str, Any] | None) -> str | None:
+def _col_cfg_text(col_cfg: ColCfg) -> str | None:
     if col_cfg is None or isinstance(col_cfg, str | os.PathLike):
         return None if col_cfg is None else os.fspath(col_cfg)
     return json.dumps(col_cfg, ensure_ascii=False, default=_plain)

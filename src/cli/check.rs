@@ -19,6 +19,7 @@ use tensql_core::types::{Content, Spec};
 
 use super::output::{self, Format};
 use crate::error::planning;
+use crate::progress::with_progress;
 use crate::rows::RowReader;
 use crate::{ReadOptions, TensorExt, TensorTable, error_message};
 
@@ -54,6 +55,16 @@ pub(super) async fn run(
     );
     let reasons = table.clone().select([ident(ROW).alias("row"), row.tensor().mismatch(spec).alias("reason")])?;
 
+    let rows = table.count().await?;
+    match with_progress(print_differing(reasons, format)).await? {
+        0 => eprintln!("all {rows} rows match the spec"),
+        count => return exec_err!("{path}: {count} of {rows} rows differ from the spec"),
+    }
+    Ok(())
+}
+
+/// Prints the rows that have a reason, and counts them.
+async fn print_differing(reasons: DataFrame, format: Format) -> Result<usize> {
     let mut batches = differing_rows(reasons).await?;
     let (schema, count) = (batches.schema(), Arc::new(AtomicUsize::new(0)));
     let mut first = None;
@@ -62,7 +73,6 @@ pub(super) async fn run(
     {
         first = Some(batch).filter(|batch| batch.num_rows() > 0);
     }
-    let rows = table.count().await?;
     if first.is_some() || format != Format::Table {
         let counter = count.clone();
         let batches = stream::iter(first.map(Ok))
@@ -73,11 +83,7 @@ pub(super) async fn run(
         output::print(&mut batches, format).await?;
         while batches.try_next().await?.is_some() {}
     }
-    match count.load(Ordering::Relaxed) {
-        0 => eprintln!("all {rows} rows match the spec"),
-        count => return exec_err!("{path}: {count} of {rows} rows differ from the spec"),
-    }
-    Ok(())
+    Ok(count.load(Ordering::Relaxed))
 }
 
 /// The rows that have a reason. One that cannot be read as tensors ends a scan, so the rows from there on are read by

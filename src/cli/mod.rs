@@ -6,16 +6,16 @@ mod output;
 mod script;
 mod shell;
 
+use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use datafusion::common::exec_datafusion_err;
 use datafusion::error::{DataFusionError, Result};
 
 use crate::render::printable;
-use crate::session::{new_context, new_runtime, parse_bytes};
+use crate::session::{new_context, parse_bytes, runtime_builder};
 use crate::{ReadOptions, error_message};
 use output::Format;
 
@@ -82,15 +82,15 @@ impl Store {
     }
 }
 
-/// Runs the command with the process's arguments.
-pub fn run() -> ExitCode {
-    match execute(Arguments::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
+/// Runs the command with these arguments, of which the first is its own name, and gives its exit status.
+pub fn run(arguments: Vec<OsString>) -> u8 {
+    match execute(Arguments::parse_from(arguments)) {
+        Ok(()) => 0,
         // The reader, such as `head`, has all that it wants.
-        Err(DataFusionError::IoError(error)) if error.kind() == std::io::ErrorKind::BrokenPipe => ExitCode::SUCCESS,
+        Err(DataFusionError::IoError(error)) if error.kind() == std::io::ErrorKind::BrokenPipe => 0,
         Err(error) => {
             report(&error);
-            ExitCode::FAILURE
+            1
         }
     }
 }
@@ -101,7 +101,7 @@ fn report(error: &DataFusionError) {
 
 fn execute(arguments: Arguments) -> Result<()> {
     let threads = arguments.threads.map(usize::from);
-    let (runtime, context) = (new_runtime(threads)?, new_context(threads, arguments.memory_limit)?);
+    let (runtime, context) = (runtime_builder(threads).build()?, new_context(threads, arguments.memory_limit)?);
     let run = |text: &str, file: Option<&PathBuf>| {
         runtime.block_on(script::run(&context, text, file.map(PathBuf::as_path), arguments.format))
     };

@@ -1,6 +1,6 @@
 //! Prints a result as a table, JSON or CSV.
 
-use std::io::{BufWriter, Write, stdout};
+use std::io::{BufWriter, IsTerminal, Write, stdout};
 
 use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::datatypes::Field;
@@ -8,6 +8,7 @@ use datafusion::error::Result;
 use datafusion::execution::SendableRecordBatchStream;
 use futures::TryStreamExt;
 
+use crate::progress;
 use crate::render::{Detail, render_column, render_table};
 
 /// The rows that a table shows. The other formats are for programs, and give every row and element.
@@ -26,10 +27,17 @@ pub(super) enum Format {
 
 pub(super) async fn print(batches: &mut SendableRecordBatchStream, format: Format) -> Result<()> {
     let mut out = BufWriter::new(stdout());
+    if format != Format::Table && stdout().is_terminal() {
+        progress::end();
+    }
     match format {
         Format::Json if !batches.schema().fields().is_empty() => print_json(&mut out, batches).await?,
         Format::Csv if !batches.schema().fields().is_empty() => print_csv(&mut out, batches).await?,
-        _ => out.write_all(render_table(batches, TABLE_ROWS).await?.as_bytes())?,
+        _ => {
+            let table = render_table(batches, TABLE_ROWS).await?;
+            progress::end();
+            out.write_all(table.as_bytes())?;
+        }
     }
     Ok(out.flush()?)
 }

@@ -9,6 +9,8 @@ use datafusion::sql::parser::{DFParser, Statement};
 
 use super::output::{self, Format};
 use crate::error_message;
+use crate::progress::with_progress;
+use crate::statement::{execute_resolved, plan_statement, start_plan};
 
 pub(super) async fn run(context: &SessionContext, text: &str, file: Option<&Path>, format: Format) -> Result<()> {
     let located = |error: DataFusionError, place: String| match file {
@@ -28,6 +30,11 @@ pub(super) async fn run(context: &SessionContext, text: &str, file: Option<&Path
 }
 
 async fn run_statement(context: &SessionContext, statement: Statement, format: Format) -> Result<()> {
-    let plan = context.state().statement_to_plan(statement).await?;
-    output::print(&mut context.execute_logical_plan(plan).await?.execute_stream().await?, format).await
+    with_progress(async {
+        let state = context.state();
+        let plan = plan_statement(&state, || Ok(statement.clone())).await?;
+        let (state, plan) = start_plan(context, state, plan).await?.into_parts();
+        output::print(&mut execute_resolved(&state, &plan).await?, format).await
+    })
+    .await
 }

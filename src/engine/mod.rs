@@ -6,20 +6,24 @@ mod call;
 mod constants;
 mod internal;
 mod negation;
+mod parameters;
 mod physical;
 mod planners;
 mod rules;
 mod settings;
 mod sliding;
+mod syntax_tree;
 mod udaf;
 mod udf;
 mod unbatch;
 
 pub use builder::{DataFusion, TensorExt};
 pub(crate) use constants::constant_of;
-pub(crate) use negation::{is_refused_negation, plan_with_negations};
+pub(crate) use negation::{is_refused_negation, rewrite_negations};
+pub use parameters::{Parameter, Parameters};
 pub(crate) use physical::{
-    AdoptMemoryTables, GuardFilters, KeepOrder, SizeBatches, UnprintConstants, guarding_projections, passes_rows_on,
+    AdoptMemoryTables, Flow, GuardFilters, KeepOrder, SizeBatches, UnprintConstants, guarding_projections,
+    in_one_order, passes_rows_on,
 };
 pub(crate) use planners::{Relations, TensorSyntax};
 pub(crate) use rules::{Finish, Guard, Prepare, keep_tagged, shielded};

@@ -3,17 +3,17 @@
 //! DataFusion refuses both for a tensor before any planner hears of them. So a statement that it refuses is planned
 //! once more, with each written as a binary operator that only our planner knows.
 
-use std::ops::ControlFlow;
+use std::convert::Infallible;
 
 use datafusion::common::DFSchema;
-use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, LogicalPlan};
-use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement};
-use datafusion::sql::sqlparser::ast::{self, BinaryOperator, UnaryOperator, VisitMut, visit_expressions_mut};
+use datafusion::error::DataFusionError;
+use datafusion::logical_expr::Expr;
+use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast::{self, BinaryOperator, UnaryOperator};
 
 use super::TensorExt;
 use super::planners::tensor_field;
+use super::syntax_tree::change_expressions;
 
 const MINUS: &str = "tensql -";
 const NOT: &str = "tensql NOT";
@@ -23,32 +23,18 @@ pub(crate) fn is_refused_negation(error: &DataFusionError) -> bool {
     error.iter().any(|error| error.find_root().to_string().contains("Unary operator '"))
 }
 
-pub(crate) async fn plan_with_negations(state: &SessionState, text: &str) -> Result<LogicalPlan> {
-    let mut statement = state.sql_to_statement(text, &state.config_options().sql_parser.dialect)?;
-    rewrite_statement(&mut statement);
-    state.statement_to_plan(statement).await
-}
-
-fn rewrite_statement(statement: &mut Statement) {
-    match statement {
-        Statement::Statement(statement) => rewrite(statement),
-        Statement::Explain(explain) => rewrite_statement(&mut explain.statement),
-        Statement::CopyTo(CopyToStatement { source: CopyToSource::Query(query), .. }) => rewrite(query),
-        _ => {}
-    }
-}
-
-fn rewrite(node: &mut impl VisitMut) {
+pub(crate) fn rewrite_negations(mut statement: Statement) -> Statement {
     let null = || Box::new(ast::Expr::value(ast::Value::Null));
-    _ = visit_expressions_mut(node, |expr| {
+    let Ok(()) = change_expressions::<Infallible>(&mut statement, &mut |expr| {
         if let ast::Expr::UnaryOp { op: op @ (UnaryOperator::Minus | UnaryOperator::Not), expr: operand } = expr
             && !matches!(**operand, ast::Expr::Value(_) | ast::Expr::Interval(_))
         {
             let op = BinaryOperator::Custom(if *op == UnaryOperator::Minus { MINUS } else { NOT }.to_owned());
             *expr = ast::Expr::BinaryOp { left: null(), op, right: std::mem::replace(operand, null()) };
         }
-        ControlFlow::<()>::Continue(())
+        Ok(())
     });
+    statement
 }
 
 /// What one of the operators above makes of its right side.

@@ -1,6 +1,7 @@
 //! The operator that reads morsels and formats their columns.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, RecordBatchOptions};
@@ -17,6 +18,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
 };
+use indicatif::ProgressBar;
 use tensql_core::column::{Rewrite, referenced_bytes};
 use tensql_core::fault;
 
@@ -24,6 +26,7 @@ use super::memory::Memory;
 use super::morsels::{self, BATCH_BYTES, Morsel, Piece, rows_in_batch};
 use super::shard::Shard;
 use crate::error::running;
+use crate::progress;
 
 /// Partition `p` of `n` reads the morsels `p`, `p + n`, and so on.
 #[derive(Clone)]
@@ -35,6 +38,7 @@ pub(crate) struct ScanExec {
     /// Where each column of the result stands in `stored`. `None` is the row index.
     pub(super) sources: Arc<[Option<usize>]>,
     batch_rows: usize,
+    progress: Option<ProgressBar>,
     properties: Arc<PlanProperties>,
 }
 
@@ -50,11 +54,12 @@ impl ScanExec {
     ) -> Result<Self> {
         let projection = projection.cloned().unwrap_or_else(|| (0..schema.fields().len()).collect());
         let stored: Arc<[_]> = (0..shards[0].columns.len()).filter(|column| projection.contains(column)).collect();
-        let morsels = morsels::plan(shards, &stored, limit.unwrap_or(usize::MAX));
+        let morsels = morsels::pack(morsels::pieces(shards, &stored, limit.unwrap_or(usize::MAX)));
         let partitions = Partitioning::UnknownPartitioning(morsels.len().min(config.execution.target_partitions));
         let equivalences = EquivalenceProperties::new(Arc::new(schema.project(&projection)?));
         Ok(Self {
             name: name.to_owned(),
+            progress: progress::expect_rows(morsels.iter().flatten().map(Piece::len).sum()),
             morsels: morsels.into(),
             sources: projection.iter().map(|column| stored.binary_search(column).ok()).collect(),
             stored,
@@ -89,6 +94,24 @@ impl ScanExec {
         Self { properties: Arc::new(properties), ..self.clone() }
     }
 
+    /// The same rows, in small blocks in random order. Each morsel is a partition.
+    pub fn shuffled(&self, seed: u64) -> Self {
+        self.of_pieces(morsels::shuffled(self.morsels.iter().flatten(), seed))
+    }
+
+    /// Some of the rows. Each morsel is a partition.
+    pub fn sliced(&self, rows: Range<usize>) -> Self {
+        self.of_pieces(morsels::sliced(self.morsels.iter().flatten(), rows))
+    }
+
+    fn of_pieces(&self, pieces: Vec<Piece>) -> Self {
+        Self { morsels: morsels::pack(pieces).into(), ..self.clone() }.by_morsel()
+    }
+
+    pub fn rows(&self) -> usize {
+        self.morsels.iter().flatten().map(Piece::len).sum()
+    }
+
     pub fn with_batch_rows(&self, rows: usize) -> Self {
         Self { batch_rows: rows, ..self.clone() }
     }
@@ -117,6 +140,7 @@ impl ScanExec {
         Box::new(sized.map(move |batch| {
             let batch = batch.map_err(|error| running(error.context(&piece.shard.name)))?;
             done += batch.num_rows();
+            self.progress.iter().for_each(|bar| bar.inc(batch.num_rows() as u64));
             let columns =
                 self.sources.iter().map(|source| self.format_column(&piece, &batch, done - batch.num_rows(), *source));
             let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
@@ -170,7 +194,7 @@ impl fmt::Debug for ScanExec {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let schema = self.schema();
         let columns: Vec<_> = schema.fields().iter().map(|field| field.name().as_str()).collect();
-        let rows: usize = self.morsels.iter().flatten().map(Piece::len).sum();
+        let rows = self.rows();
         write!(
             f,
             "{}: {}, columns=[{}], rows={rows}, morsels={}",
@@ -216,8 +240,7 @@ impl ExecutionPlan for ScanExec {
         let pieces: Vec<_> = args
             .partition()
             .map_or_else(|| self.morsels.iter().flatten().collect(), |partition| self.pieces(partition).collect());
-        let bytes =
-            pieces.iter().fold(0usize, |sum, piece| sum.saturating_add(piece.len().saturating_mul(piece.row_bytes)));
+        let bytes = pieces.iter().map(|piece| piece.bytes()).fold(0, usize::saturating_add);
         let rows = pieces.iter().map(|piece| piece.len()).sum();
         Ok(Arc::new(
             Statistics::new_unknown(&self.schema())

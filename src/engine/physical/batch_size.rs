@@ -135,7 +135,7 @@ fn field_bytes(field: &Field, variable: usize) -> usize {
 
 /// Runs its input under another batch size.
 #[derive(Debug)]
-struct BatchSizeExec {
+pub(super) struct BatchSizeExec {
     input: Plan,
     rows: usize,
 }

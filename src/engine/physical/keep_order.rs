@@ -76,25 +76,38 @@ impl PhysicalOptimizerRule for KeepOrder {
     }
 
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        let plan = plan.transform_up(|node| {
-            let Some(coalesce) = node.downcast_ref::<CoalescePartitionsExec>() else {
-                return Ok(Transformed::no(node));
-            };
-            let Some(merged) = merged_in_order(coalesce.input())? else { return Ok(Transformed::no(node)) };
-            Ok(Transformed::yes(if node.fetch().is_some() {
-                Arc::new(GlobalLimitExec::new(merged, 0, node.fetch()))
-            } else {
-                merged
-            }))
-        })?;
-        Ok(merged_in_order(&plan.data)?.unwrap_or(plan.data))
+        merge_partitions(plan, merged_in_order)
     }
 }
 
+/// A plan that was made for one thread, with the partitions that a union still has joined in their order. Its rows then
+/// come in the same order in every run.
+pub(crate) fn in_one_order(plan: Plan) -> Result<Plan> {
+    merge_partitions(plan, |plan| Ok(Some(in_turn(plan.clone()))))
+}
+
+/// Wherever partitions are joined as they finish, and at the end, uses what `merge` makes of them.
+fn merge_partitions(plan: Plan, merge: impl Fn(&Plan) -> Result<Option<Plan>>) -> Result<Plan> {
+    let plan = plan.transform_up(|node| {
+        let Some(coalesce) = node.downcast_ref::<CoalescePartitionsExec>() else {
+            return Ok(Transformed::no(node));
+        };
+        let Some(merged) = merge(coalesce.input())? else { return Ok(Transformed::no(node)) };
+        Ok(Transformed::yes(if node.fetch().is_some() {
+            Arc::new(GlobalLimitExec::new(merged, 0, node.fetch()))
+        } else {
+            merged
+        }))
+    })?;
+    Ok(merge(&plan.data)?.unwrap_or(plan.data))
+}
+
+fn in_turn(plan: Plan) -> Plan {
+    if plan.output_partitioning().partition_count() > 1 { Arc::new(OrderedMergeExec::new(plan)) } else { plan }
+}
+
 fn merged_in_order(plan: &Plan) -> Result<Option<Plan>> {
-    Ok(pipeline(plan)?.map(|plan| {
-        if plan.output_partitioning().partition_count() > 1 { Arc::new(OrderedMergeExec::new(plan)) } else { plan }
-    }))
+    Ok(pipeline(plan)?.map(in_turn))
 }
 
 /// The same rows from partitions that are in stored order, if `plan` only works row by row on one of our scans,

@@ -1,6 +1,7 @@
 //! Physical rules: stored order, guarded filters, and batches sized by bytes.
 
 mod batch_size;
+mod flow;
 mod guarded_filters;
 mod guarded_projections;
 mod keep_order;
@@ -8,7 +9,8 @@ mod ordered_merge;
 mod unprinted;
 
 pub(crate) use batch_size::{SizeBatches, passes_rows_on};
+pub(crate) use flow::Flow;
 pub(crate) use guarded_filters::GuardFilters;
 pub(crate) use guarded_projections::guarding_projections;
-pub(crate) use keep_order::{AdoptMemoryTables, KeepOrder};
+pub(crate) use keep_order::{AdoptMemoryTables, KeepOrder, in_one_order};
 pub(crate) use unprinted::UnprintConstants;

@@ -11,15 +11,12 @@ use datafusion::error::Result;
 use datafusion::logical_expr::expr::{AggregateFunction, ScalarFunction};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
 use tensql_core::ops::{Bound, Fused, Op};
-use tensql_core::types::{ColumnType, Constant};
+use tensql_core::types::Constant;
 
 use super::map_keeping_names;
 use super::settle::{evaluated, is_ours, varies};
 use crate::engine::udaf::TensorUdaf;
 use crate::engine::udf::{Function, TensorUdf};
-
-/// The most calls in one pass. Binding and running one recurse through them all.
-const MOST_CALLS: usize = 64;
 
 /// An alias that keeps an argument from being fused.
 const REPEATED: &str = "tensql repeated";
@@ -77,9 +74,7 @@ impl<'a> Call<'a> {
 
     /// As [`Self::of`], if the call gains by running inside another. A constant is better computed once, in planning.
     fn inner(expr: &'a Expr, schema: &DFSchema) -> Result<Option<Self>> {
-        let call = Self::of(expr, schema)?;
-        let gives_tensors = |call: &Self| call.bound.is_chain() && ColumnType::is_tagged(call.bound.field.data_type());
-        Ok(call.filter(|call| gives_tensors(call) && expr.any_column_refs()))
+        Ok(Self::of(expr, schema)?.filter(|call| call.bound.gains_by_fusion() && expr.any_column_refs()))
     }
 }
 
@@ -107,7 +102,8 @@ fn absorb(
 ) -> Result<Option<Absorbed>> {
     let mut all = Absorbed { tree: Fused { op, args: Vec::new() }, inputs: Vec::new(), constants: Vec::new() };
     for (index, arg) in args.iter().enumerate() {
-        let inner = Call::inner(arg, schema)?.filter(|inner| all.tree.count() + inner.tree.count() <= MOST_CALLS);
+        let inner =
+            Call::inner(arg, schema)?.filter(|inner| all.tree.count() + inner.tree.count() <= Fused::MOST_CALLS);
         match &inner {
             Some(inner) => {
                 all.inputs.extend_from_slice(inner.args);

@@ -8,7 +8,7 @@ use super::{Arg, Bound, BoundAggregate, Op};
 use crate::eval::Step;
 use crate::{Result, fault};
 
-/// A call that [takes calls](Bound::takes_calls), with those of its arguments that are [chains](Bound::is_chain).
+/// A call that [takes calls](Bound::takes_calls), with those of its arguments that are [chains](Bound::gains_by_fusion).
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Fused {
     pub op: &'static Op,
@@ -19,6 +19,9 @@ pub struct Fused {
 type Inputs<'a> = std::iter::Enumerate<std::slice::Iter<'a, Arg>>;
 
 impl Fused {
+    /// The most calls in one pass. Binding and running one recurse through them all.
+    pub const MOST_CALLS: usize = 64;
+
     /// The number of calls.
     pub fn count(&self) -> usize {
         1 + self.args.iter().flatten().map(Self::count).sum::<usize>()

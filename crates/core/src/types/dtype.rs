@@ -62,7 +62,7 @@ dtypes! {
 }
 
 impl DType {
-    pub(crate) fn is_float(self) -> bool {
+    pub fn is_float(self) -> bool {
         matches!(self, Self::Float16 | Self::Float32 | Self::Float64)
     }
 

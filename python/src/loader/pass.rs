@@ -1,18 +1,17 @@
-//! Cuts a query's rows into batches, and formats the next few on all threads while Python works.
+//! One pass over a frame, whose next few batches are formatted on all threads while Python works.
 
-use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow::array::{ArrayRef, StructArray};
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SendableRecordBatchStream;
-use futures::{Stream, StreamExt, TryStreamExt, stream};
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt, future};
 use pyo3::prelude::*;
-use tensql_core::column::referenced_bytes;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use crate::format::{Format, Loaded, Value};
+use super::batcher::{Batcher, Parts};
+use crate::format::Value;
 use crate::runtime::Runtime;
 
 /// How far each thread may work ahead of Python, in the bytes of the rows and in jobs. With less, threads wait for
@@ -20,17 +19,11 @@ use crate::runtime::Runtime;
 const BYTES_AHEAD: usize = 32 << 20;
 const JOBS_AHEAD: usize = 16;
 
-/// Some rows of one of the query's own batches.
-struct Part {
-    loaded: Arc<Loaded>,
-    rows: Range<usize>,
-    bytes: usize,
-}
+/// A job takes batches until it has this many bytes or parts.
+const JOB_BYTES: usize = 4 << 20;
+const JOB_PARTS: usize = 8192;
 
-/// The rows of one batch.
-type Parts = Vec<Part>;
-
-/// Formats the batches that one of the query's batches completed. Its permit holds their share of [`BYTES_AHEAD`].
+/// Formats some batches. Its permit holds their share of [`BYTES_AHEAD`].
 type Job = (SpawnedTask<Vec<Result<Value>>>, OwnedSemaphorePermit);
 
 struct Queue {
@@ -41,29 +34,26 @@ struct Queue {
 }
 
 #[pyclass(frozen, module = "tensql._native")]
-pub struct Loader {
+pub struct Pass {
     queue: Mutex<Option<Queue>>,
     wrap: Py<PyAny>,
     runtime: Arc<Runtime>,
     process: u32,
 }
 
-impl Loader {
+impl Pass {
     pub fn start(
         runtime: Arc<Runtime>,
         rows: SendableRecordBatchStream,
-        format: Format,
-        size: usize,
-        drop_last: bool,
+        batcher: Batcher,
         wrap: Bound<PyAny>,
     ) -> PyResult<Self> {
         let handle = runtime.handle(wrap.py())?;
         let threads = handle.metrics().num_workers();
         let (sender, jobs) = mpsc::channel(JOBS_AHEAD * threads);
-        let format = Arc::new(format);
         let producer = {
             let _inside = handle.enter();
-            SpawnedTask::spawn(start_jobs(cut(rows, format.clone(), size, drop_last), format, threads, sender))
+            SpawnedTask::spawn(start_jobs(rows, batcher, threads, sender))
         };
         let queue = Mutex::new(Some(Queue { jobs, ready: Vec::new().into_iter(), producer: Some(producer) }));
         Ok(Self { queue, wrap: wrap.unbind(), runtime, process: std::process::id() })
@@ -71,17 +61,17 @@ impl Loader {
 }
 
 async fn start_jobs(
-    batches: impl Stream<Item = Result<Vec<Parts>>>,
-    format: Arc<Format>,
+    rows: SendableRecordBatchStream,
+    batcher: Batcher,
     threads: usize,
     jobs: mpsc::Sender<Job>,
 ) -> Result<()> {
-    let (mut batches, budget) = (std::pin::pin!(batches), Arc::new(Semaphore::new(BYTES_AHEAD * (threads + 1))));
-    while let Some(batches) = batches.try_next().await? {
-        if batches.is_empty() {
-            continue;
-        }
-        let bytes = batches.iter().flatten().map(|part| part.bytes).sum::<usize>().min(BYTES_AHEAD);
+    let (format, budget) = (batcher.format.clone(), Arc::new(Semaphore::new(BYTES_AHEAD * (threads + 1))));
+    let batches = if batcher.has_window() { one_ahead(cut(rows, batcher)) } else { cut(rows, batcher) };
+    let mut batches =
+        batches.map_ok(|batches| stream::iter(into_jobs(batches).map(Ok::<_, DataFusionError>))).try_flatten();
+    while let Some((batches, bytes)) = batches.try_next().await? {
+        let bytes = bytes.min(BYTES_AHEAD);
         let (Ok(permit), Ok(slot)) = (budget.clone().acquire_many_owned(bytes as u32).await, jobs.reserve().await)
         else {
             break;
@@ -106,30 +96,41 @@ fn in_column(error: tensql_core::Error) -> DataFusionError {
     DataFusionError::Execution(format!("column {error}"))
 }
 
-/// For each of the query's batches, those of `size` rows that it completes.
-fn cut(
-    rows: SendableRecordBatchStream,
-    format: Arc<Format>,
-    size: usize,
-    drop_last: bool,
-) -> impl Stream<Item = Result<Vec<Parts>>> {
-    let (mut open, mut filled) = (Parts::new(), 0);
-    rows.map_ok(Some).chain(stream::iter([Ok(None)])).map(move |batch| {
-        let Some(batch) = batch?.map(|batch| Arc::new(StructArray::from(batch)) as ArrayRef) else {
-            return Ok(if filled > 0 && !drop_last { vec![std::mem::take(&mut open)] } else { Vec::new() });
-        };
-        let (loaded, row_bytes) =
-            (Arc::new(format.load(&batch).map_err(in_column)?), referenced_bytes(&batch) / batch.len().max(1));
-        let (mut complete, mut start) = (Vec::new(), 0);
-        while start < batch.len() {
-            let len = (size - filled).min(batch.len() - start);
-            open.push(Part { loaded: loaded.clone(), rows: start..start + len, bytes: len * row_bytes });
-            (start, filled) = (start + len, (filled + len) % size);
-            if filled == 0 {
-                complete.push(std::mem::take(&mut open));
-            }
+type Cut = BoxStream<'static, Result<Vec<Parts>>>;
+
+/// The batches that become complete together.
+fn cut(rows: SendableRecordBatchStream, mut batcher: Batcher) -> Cut {
+    let complete = rows.map_ok(Some).chain(stream::iter([Ok(None)])).map(move |batch| match batch? {
+        Some(batch) => batcher.push(batch).map_err(in_column),
+        None => Ok(batcher.finish()),
+    });
+    complete.try_filter(|batches| future::ready(!batches.is_empty())).boxed()
+}
+
+/// Fills the next window while the batches of the last are read.
+fn one_ahead(windows: Cut) -> Cut {
+    let start = |windows: Cut| SpawnedTask::spawn(windows.into_future());
+    let next = move |task: SpawnedTask<(Option<Result<_>>, Cut)>| async move {
+        let (window, rest) = task.await.map_err(joined)?;
+        Ok(window.transpose()?.map(|window| (window, start(rest))))
+    };
+    stream::try_unfold(start(windows), next).boxed()
+}
+
+/// Runs of batches, with their bytes.
+fn into_jobs(batches: Vec<Parts>) -> impl Iterator<Item = (Vec<Parts>, usize)> {
+    let mut batches = batches.into_iter();
+    std::iter::from_fn(move || {
+        let (mut job, mut bytes, mut parts) = (Vec::new(), 0, 0);
+        while bytes < JOB_BYTES
+            && parts < JOB_PARTS
+            && let Some(batch) = batches.next()
+        {
+            bytes += batch.iter().map(|part| part.bytes).sum::<usize>();
+            parts += batch.len();
+            job.push(batch);
         }
-        Ok(complete)
+        (!job.is_empty()).then_some((job, bytes))
     })
 }
 
@@ -152,7 +153,7 @@ impl Queue {
 }
 
 #[pymethods]
-impl Loader {
+impl Pass {
     fn __iter__(this: Py<Self>) -> Py<Self> {
         this
     }
@@ -160,7 +161,7 @@ impl Loader {
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
         if self.process != std::process::id() {
             return Err(crate::Error::new_err(
-                "these batches were started before a fork; call batches() in the worker",
+                "this pass over the batches was started before a fork; start another in the worker",
             ));
         }
         let slot = || self.queue.lock().unwrap_or_else(PoisonError::into_inner);
@@ -170,7 +171,7 @@ impl Loader {
         };
         let value = match queue.ready.next() {
             Some(value) => Some(value.map_err(crate::raise)?),
-            None => self.runtime.wait(py, queue.next())?,
+            None => self.runtime.wait_quietly(py, queue.next())?,
         };
         *slot() = Some(queue);
         value.map(|value| value.into_python(self.wrap.bind(py))).transpose()

@@ -1,0 +1,44 @@
+//! Runs nested tensql calls over Polars' columns, as Arrow arrays.
+//!
+//! Polars has no hook for rewriting a plan, so an expression carries all of its calls, and they are fused here. The
+//! Python plugin and `tensql-polars` both use this crate, which itself needs no Polars. It may change in any release.
+
+mod chunks;
+mod constants;
+mod groups;
+mod plan;
+mod stages;
+mod threads;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::FieldRef;
+use tensql_core::ops::Op;
+use tensql_core::types::Constant;
+
+pub use plan::Plan;
+
+/// The most nodes that an expression should gather before it becomes the input of another. Each method copies them.
+pub const MOST_NODES: usize = 256;
+
+/// One step of an expression. Arguments are the positions of earlier nodes, and the last node is the result.
+#[derive(Debug, Clone)]
+pub enum Node {
+    /// One of the expression's columns. If the result is an aggregate, it holds a list of rows for each group.
+    Input(usize),
+    Constant(Constant),
+    /// An array of one row.
+    Tensor(FieldRef, ArrayRef),
+    Call(&'static Op, Vec<usize>),
+    /// A call written as an operator. On plain booleans, `and` and `or` then have Polars' three-valued logic.
+    Operator(&'static Op, Vec<usize>),
+}
+
+impl Node {
+    /// The positions of a call's arguments.
+    pub fn arguments(&self) -> &[usize] {
+        match self {
+            Self::Call(_, arguments) | Self::Operator(_, arguments) => arguments,
+            _ => &[],
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! An expression whose columns' types are known.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, new_empty_array};
+use arrow::datatypes::{Field, FieldRef};
+use tensql_core::column::Rewrite;
+use tensql_core::eval::export;
+use tensql_core::kernels::Isa;
+use tensql_core::types::list_child;
+use tensql_core::{Result, fault};
+
+use crate::Node;
+use crate::chunks::{aligned, sliced};
+use crate::constants::repeated;
+use crate::groups::Grouped;
+use crate::stages::{Stages, malformed};
+use crate::threads::run_all;
+
+enum Ending {
+    Stage(usize),
+    Aggregate(Grouped),
+}
+
+/// An expression that has been checked and fused.
+pub struct Plan {
+    stages: Stages,
+    ending: Ending,
+    export: Rewrite,
+    /// The columns, as messages name them.
+    columns: Vec<String>,
+}
+
+impl Plan {
+    /// Checks an expression against the fields of its inputs, of which there is at least one.
+    pub fn new(nodes: &[Node], inputs: &[FieldRef]) -> Result<Self> {
+        Isa::chosen()?;
+        let name = inputs.first().ok_or_else(malformed)?.name();
+        let (stages, ending, result) = match nodes.last().ok_or_else(malformed)? {
+            Node::Call(op, arguments) if op.is_aggregate() => {
+                let row = |lists: &FieldRef| {
+                    Ok(Arc::new(
+                        list_child(lists.data_type()).ok_or_else(malformed)?.as_ref().clone().with_name(lists.name()),
+                    ))
+                };
+                let mut stages = Stages::bind(nodes, &inputs.iter().map(row).collect::<Result<Vec<_>>>()?)?;
+                let grouped = Grouped::new(op, arguments, &mut stages)?;
+                let result = Field::new(name, grouped.bound.output.clone(), true);
+                (stages, Ending::Aggregate(grouped), result)
+            }
+            _ => {
+                let stages = Stages::bind(nodes, inputs)?;
+                let result = stages.args(&[nodes.len() - 1])[0].field.as_ref().clone().with_name(name);
+                (stages, Ending::Stage(nodes.len() - 1), result)
+            }
+        };
+        let read = nodes.iter().filter_map(|node| if let Node::Input(index) = node { Some(*index) } else { None });
+        let columns = read.map(|index| format!("'{}'", inputs[index].name())).collect();
+        Ok(Self { stages, ending, export: export(&Arc::new(result.with_nullable(true)))?, columns })
+    }
+
+    /// The result's field, which has the name of the first input.
+    pub fn field(&self) -> &FieldRef {
+        &self.export.field
+    }
+
+    /// The result's chunks, from those of each input. An input of one row stands for every row.
+    pub fn run(&self, inputs: &[Vec<ArrayRef>]) -> Result<Vec<ArrayRef>> {
+        let chunks = self.chunks(inputs).map_err(|error| match self.columns.as_slice() {
+            [] => error,
+            [column] => fault!("{error} (column {column})"),
+            columns => fault!("{error} (columns {})", columns.join(", ")),
+        })?;
+        Ok(if chunks.is_empty() { vec![new_empty_array(self.field().data_type())] } else { chunks })
+    }
+
+    fn chunks(&self, inputs: &[Vec<ArrayRef>]) -> Result<Vec<ArrayRef>> {
+        let runs = aligned(inputs)?;
+        let last = match &self.ending {
+            Ending::Stage(last) => *last,
+            Ending::Aggregate(grouped) => return grouped.run(&self.stages, &runs, &self.export),
+        };
+        let mut pieces = Vec::new();
+        for (rows, arrays) in &runs {
+            let step = self.stages.piece_rows(arrays);
+            pieces.extend((0..*rows).step_by(step).map(|start| (arrays, start..(start + step).min(*rows))));
+        }
+        run_all(&pieces, |(arrays, rows)| {
+            let result = self.stages.run(&sliced(arrays, rows.clone()), &[last])?.remove(0);
+            self.export.apply(&repeated(result, rows.len())?)
+        })
+    }
+}

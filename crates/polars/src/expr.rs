@@ -1,0 +1,149 @@
+//! The registry's methods on Polars expressions.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use polars::prelude::{
+    AnonymousColumnsUdf, Column, ColumnsUdf, Expr, Field, FunctionOptions, LazySerde, PolarsResult, Schema, SpecialEq,
+    lit,
+};
+use tensql_calls::{MOST_NODES, Node, Plan};
+use tensql_core::ops::{Engine, IntoArg, Op};
+use tensql_core::types::Constant;
+
+use crate::bridge::{failed, field_to_arrow, field_to_polars, to_arrow, to_polars};
+
+/// What plans call our functions. It also tells them from others, which panic if they are asked for their type.
+const NAME: &str = "tensql";
+
+/// Marks a builder of Polars expressions.
+pub struct Polars;
+
+impl Engine for Polars {
+    type Expr = Expr;
+
+    fn constant(value: Constant) -> Expr {
+        Gathered { nodes: vec![Node::Constant(value)], inputs: Vec::new() }.into_expr()
+    }
+
+    fn call(op: &'static Op, args: Vec<Expr>) -> Expr {
+        let mut all = Gathered::default();
+        let arguments = args.into_iter().map(|arg| all.add(arg)).collect();
+        all.nodes.push(Node::Call(op, arguments));
+        if op.is_aggregate() {
+            all.inputs = all.columns().into_iter().map(|input| input.implode(true)).collect();
+        }
+        all.into_expr()
+    }
+}
+
+impl IntoArg<Polars> for Expr {
+    fn into_arg(self) -> Expr {
+        self
+    }
+}
+
+/// The nodes of an expression that is being built, and the expressions of Polars' own that they read.
+#[derive(Default)]
+struct Gathered {
+    nodes: Vec<Node>,
+    inputs: Vec<Expr>,
+}
+
+impl Gathered {
+    /// Adds an argument, with all of its own calls if it is ours, and gives its position.
+    fn add(&mut self, arg: Expr) -> usize {
+        let Some((nodes, inputs)) = Calls::of(&arg) else {
+            // Two equal calls of Polars' own functions may differ, as shuffles do.
+            let repeats = !(&arg).into_iter().any(|part| matches!(part, Expr::Function { .. }));
+            let index = self.inputs.iter().position(|known| repeats && *known == arg).unwrap_or(self.inputs.len());
+            self.inputs.extend((index == self.inputs.len()).then_some(arg));
+            return self.intern(Node::Input(index));
+        };
+        let mut places: Vec<usize> = Vec::with_capacity(nodes.len());
+        for node in nodes {
+            let place = match node {
+                Node::Input(index) => self.add(inputs[*index].clone()),
+                Node::Call(op, arguments) => {
+                    self.intern(Node::Call(op, arguments.iter().map(|&old| places[old]).collect()))
+                }
+                other => self.intern(other.clone()),
+            };
+            places.push(place);
+        }
+        places[nodes.len() - 1]
+    }
+
+    /// Equal nodes become one, so that a part that is used twice is computed once.
+    fn intern(&mut self, node: Node) -> usize {
+        let is_same = |known: &Node| match (known, &node) {
+            (Node::Input(a), Node::Input(b)) => a == b,
+            // As text, which tells 0.0 from -0.0 and takes NaN for itself.
+            (Node::Constant(a), Node::Constant(b)) => format!("{a:?}") == format!("{b:?}"),
+            (Node::Call(a, these), Node::Call(b, those)) => a == b && these == those,
+            _ => false,
+        };
+        self.nodes.iter().position(is_same).unwrap_or_else(|| {
+            self.nodes.push(node);
+            self.nodes.len() - 1
+        })
+    }
+
+    /// Polars needs an input, even for a constant.
+    fn columns(&self) -> Vec<Expr> {
+        if self.inputs.is_empty() { vec![lit(true)] } else { self.inputs.clone() }
+    }
+
+    fn into_expr(self) -> Expr {
+        Expr::AnonymousFunction {
+            input: self.columns(),
+            function: LazySerde::Deserialized(SpecialEq::new(Arc::new(Calls(self.nodes)))),
+            options: FunctionOptions::elementwise(),
+            fmt_str: Box::new(NAME.into()),
+        }
+    }
+}
+
+struct Calls(Vec<Node>);
+
+impl Calls {
+    /// The nodes and inputs of an expression of ours that another call can be added to.
+    fn of(expr: &Expr) -> Option<(&[Node], &[Expr])> {
+        let Expr::AnonymousFunction { input, function: LazySerde::Deserialized(function), fmt_str, .. } = expr else {
+            return None;
+        };
+        let Self(nodes) = (**fmt_str == NAME).then(|| function.as_any())?.downcast_ref()?;
+        let is_aggregate = matches!(nodes.last(), Some(Node::Call(op, _)) if op.is_aggregate());
+        (!is_aggregate && nodes.len() < MOST_NODES).then_some((nodes, input))
+    }
+
+    fn plan(&self, fields: &[Field]) -> PolarsResult<Plan> {
+        Plan::new(&self.0, &fields.iter().map(field_to_arrow).collect::<PolarsResult<Vec<_>>>()?).map_err(failed)
+    }
+}
+
+impl ColumnsUdf for Calls {
+    fn as_any(&self) -> &dyn Any {
+        self
+    }
+
+    fn call_udf(&self, columns: &mut [Column]) -> PolarsResult<Column> {
+        let plan = self.plan(&columns.iter().map(|column| column.field().into_owned()).collect::<Vec<_>>())?;
+        let inputs = columns.iter().map(to_arrow).collect::<PolarsResult<Vec<_>>>()?;
+        to_polars(plan.field(), &plan.run(&inputs).map_err(failed)?)
+    }
+}
+
+impl AnonymousColumnsUdf for Calls {
+    fn as_column_udf(self: Arc<Self>) -> Arc<dyn ColumnsUdf> {
+        self
+    }
+
+    fn deep_clone(self: Arc<Self>) -> Arc<dyn AnonymousColumnsUdf> {
+        self
+    }
+
+    fn get_field(&self, _: &Schema, fields: &[Field]) -> PolarsResult<Field> {
+        Ok((&field_to_polars(self.plan(fields)?.field())?).into())
+    }
+}

@@ -1,0 +1,67 @@
+"""The ways into Polars. The modules beside this one import it, and are loaded only once it is."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from tensql._extras import extra
+from tensql._session import ColCfg, Session
+from tensql._sources import arrow_table
+
+if TYPE_CHECKING:
+    import polars as pl
+    import pyarrow as pa
+
+    from tensql._polars.expr import TensorExpr
+
+
+def col(name: str) -> TensorExpr:
+    """`pl.col(name)` with tensql's operators, and with `.tensor` known to type checkers."""
+    column = extra("polars").col(name)
+    from tensql._polars.expr import TensorExpr
+
+    return TensorExpr.of(column)
+
+
+def lit(values: Any, dims: Sequence[str | None] | str | None = None) -> TensorExpr:
+    """A constant tensor in a Polars expression, from nested lists or a NumPy, torch or xarray array."""
+    extra("polars")
+    from tensql._polars.expr import TensorExpr
+
+    constant = TensorExpr.of(values).tensor
+    return constant.named() if dims is None else constant.named(dims)
+
+
+def scan_polars(source: Any, col_cfg: ColCfg = None) -> pl.LazyFrame:
+    """A store's path, or anything else that `Session.register` takes, as a lazy Polars frame.
+
+    It reads only the columns that a query uses, and only the rows of a `head`.
+    """
+    polars = extra("polars")
+    from polars.io.plugins import register_io_source
+
+    session = Session()
+    session.register("store", source, col_cfg)
+    whole = session.table("store")
+
+    def read(
+        columns: list[str] | None, predicate: pl.Expr | None, rows: int | None, _: int | None
+    ) -> Iterator[pl.DataFrame]:
+        frame = whole._frame if columns is None else whole._frame.select(columns)
+        for batch in (frame if rows is None else frame.limit(rows)).stream():
+            yield polars.DataFrame(batch) if predicate is None else polars.DataFrame(batch).filter(predicate)
+
+    schema = polars.DataFrame(whole._frame.limit(0).collect()).schema
+    return register_io_source(read, schema=schema, is_pure=True, explain_name="tensql")
+
+
+def to_polars(source: Any) -> pl.DataFrame:
+    """Any Arrow table as a Polars frame, with its tensors' names, labels and variable shapes."""
+    frame: pl.DataFrame = extra("polars").DataFrame(arrow_table(source, "convert to Polars").canonical())
+    return frame
+
+
+def to_arrow(source: Any) -> pa.Table:
+    """A Polars frame, or any Arrow table, as pyarrow's, with its names, labels and variable shapes."""
+    return arrow_table(source, "convert to Arrow").canonical().to_arrow()

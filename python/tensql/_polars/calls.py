@@ -1,0 +1,55 @@
+"""Nested calls, which reach the engine as one Polars plugin function and are fused there."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+from polars.plugins import register_plugin_function
+
+from tensql import _native
+from tensql._constants import Node
+
+_LIBRARY = Path(_native.__file__)
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """A function of its arguments. Without any, `node` is a constant."""
+
+    node: Node
+    arguments: Sequence[Call | pl.Expr] = ()
+
+
+def plugin(call: Call, is_aggregate: bool = False) -> tuple[pl.Expr, int]:
+    """The expression of a call, and its number of nodes."""
+    nodes: list[Node] = []
+    inputs: list[pl.Expr] = []
+    places: dict[Hashable, int] = {}
+
+    def place(part: Call | pl.Expr) -> int:
+        """A part that is used twice is one node, and so is computed once."""
+        is_column = isinstance(part, pl.Expr) and part.meta.is_column()
+        key = part.meta.output_name() if isinstance(part, pl.Expr) and is_column else id(part)
+        if key not in places:
+            if isinstance(part, Call):
+                nodes.append((*part.node, *[place(argument) for argument in part.arguments]))
+            else:
+                nodes.append(("input", len(inputs)))
+                inputs.append(part)
+            places[key] = len(nodes) - 1
+        return places[key]
+
+    place(call)
+    # Polars needs an input, even for a constant.
+    columns = inputs or [pl.lit(True)]
+    expr = register_plugin_function(
+        plugin_path=_LIBRARY,
+        function_name="tensql",
+        args=[column.implode() for column in columns] if is_aggregate else columns,
+        kwargs={"nodes": nodes},
+        is_elementwise=True,
+    )
+    return expr, len(nodes)

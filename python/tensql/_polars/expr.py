@@ -1,0 +1,126 @@
+"""The namespace `tensor`, and the expressions that its methods give."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, cast
+
+import polars as pl
+
+from tensql import _native
+from tensql._constants import constant, plain
+from tensql._polars.calls import Call, plugin
+from tensql._polars.functions import Functions
+
+_REGISTRY = {function["name"]: function for function in _native.registry()}
+
+
+def _operand(value: Any) -> Call | pl.Expr:
+    value = value._expr if isinstance(value, TensorNamespace) else value
+    if isinstance(value, TensorExpr):
+        return value._call if value._call is not None else value
+    if isinstance(value, pl.Series):
+        return pl.lit(value)
+    return value if isinstance(value, pl.Expr) else Call(constant(value))
+
+
+def _operator(function: str, reflected: bool = False) -> Callable[..., TensorExpr]:
+    def apply(*operands: Any) -> TensorExpr:
+        return TensorExpr.calling(
+            Call(("operator", function), [*map(_operand, operands[:: -1 if reflected else 1])])
+        )
+
+    return apply
+
+
+class _Operators:
+    """Operators that broadcast by dimension name."""
+
+    # NumPy then leaves `array * expression` to the expression.
+    __array_ufunc__: Any = None
+
+    __add__, __radd__ = _operator("tensor_add"), _operator("tensor_add", True)
+    __sub__, __rsub__ = _operator("tensor_sub"), _operator("tensor_sub", True)
+    __mul__, __rmul__ = _operator("tensor_mul"), _operator("tensor_mul", True)
+    __truediv__, __rtruediv__ = _operator("tensor_div"), _operator("tensor_div", True)
+    __pow__, __rpow__ = _operator("tensor_pow"), _operator("tensor_pow", True)
+    __and__, __rand__ = _operator("tensor_and"), _operator("tensor_and", True)
+    __or__, __ror__ = _operator("tensor_or"), _operator("tensor_or", True)
+    __lt__, __le__ = _operator("tensor_lt"), _operator("tensor_le")
+    __gt__, __ge__ = _operator("tensor_gt"), _operator("tensor_ge")
+    __neg__, __invert__, __abs__ = _operator("tensor_neg"), _operator("tensor_not"), _operator("tensor_abs")
+
+
+class TensorExpr(_Operators, pl.Expr):
+    """A Polars expression whose operators are tensql's, and to which the next call is fused."""
+
+    # `None` if the next call must take it as a column.
+    _call: Call | pl.Expr | None = None
+
+    @property
+    def tensor(self) -> TensorNamespace:
+        """The tensor functions."""
+        return TensorNamespace(self)
+
+    @staticmethod
+    def of(value: Any) -> TensorExpr:
+        """A new expression of Polars', or a constant."""
+        operand = _operand(value)
+        return TensorExpr.calling(operand) if isinstance(operand, Call) else _adopted(operand, None)
+
+    @staticmethod
+    def calling(call: Call, is_aggregate: bool = False) -> TensorExpr:
+        expr, nodes = plugin(call, is_aggregate)
+        return _adopted(expr, None if is_aggregate or nodes >= _native.MOST_NODES else call)
+
+
+def _adopted(expr: pl.Expr, call: Call | None) -> TensorExpr:
+    # Polars has no public way to make an instance of a subclass.
+    expr.__class__ = TensorExpr
+    adopted = cast(TensorExpr, expr)
+    adopted._call = call
+    return adopted
+
+
+@pl.api.register_expr_namespace("tensor")
+class TensorNamespace(_Operators, Functions):
+    """The tensor functions of an expression that holds tensors, arrays, lists or numbers."""
+
+    def __init__(self, expr: pl.Expr) -> None:
+        self._expr = expr
+
+    def __call__(self, dims: Any = ...) -> TensorExpr:
+        """The same as `named`."""
+        return self.named(dims)
+
+    def __getitem__(self, labels: str | list[str]) -> TensorExpr:
+        """One label of the labelled dimension, which is removed; or a list of them, which keeps it."""
+        if not all(isinstance(label, str) for label in (labels if isinstance(labels, list) else [labels])):
+            raise _native.Error(
+                f"[] takes a label or a list of labels, not {labels!r}; use select, take or slice"
+            )
+        return self.take(None, labels) if isinstance(labels, list) else self.select(None, labels)
+
+    def _arguments(self, name: str, values: tuple[Any, ...]) -> Call:
+        """An optional argument that was left out is `...`, and is NULL if a later one is given."""
+        while values and values[-1] is ...:
+            values = values[:-1]
+        kinds = dict(enumerate(kind for _, kind, _ in _REGISTRY[name]["params"][1:]))
+
+        def argument(position: int, value: Any) -> Call | pl.Expr:
+            if kinds.get(position) == "Constant" and not isinstance(value, pl.Expr):
+                return Call(("constant", plain(None if value is ... else value)))
+            return _operand(None if value is ... else value)
+
+        try:
+            return Call(
+                ("call", name), [_operand(self._expr), *(argument(*each) for each in enumerate(values))]
+            )
+        except _native.Error as error:
+            raise _native.Error(f"{name}: {error}") from None
+
+    def _chain(self, name: str, *values: Any) -> TensorExpr:
+        return TensorExpr.calling(self._arguments(name, values), _REGISTRY[name]["aggregate"])
+
+    def _plain(self, name: str, *values: Any) -> pl.Expr:
+        return plugin(self._arguments(name, values))[0]

@@ -1,0 +1,140 @@
+//! Values for a statement's placeholders.
+//!
+//! DataFusion fills in its own after planning, when every call has been typed without them. These go into the syntax
+//! tree before it, so a parameter can do whatever a literal can.
+
+use std::collections::HashMap;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, FieldRef};
+use datafusion::common::plan_datafusion_err;
+use datafusion::error::Result;
+use datafusion::execution::{FunctionRegistry, SessionState};
+use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility};
+use datafusion::scalar::ScalarValue;
+use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast::{self, Expr, Value};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
+use tensql_core::eval::import;
+use tensql_core::suggestion;
+use tensql_core::types::Constant;
+
+use super::syntax_tree::change_expressions;
+use crate::error::planning;
+
+/// The value of a placeholder.
+pub enum Parameter {
+    /// What SQL could spell out.
+    Literal(Constant),
+    /// An array of one row.
+    Typed(FieldRef, ArrayRef),
+}
+
+/// Values by their placeholder's name or number, without its `$`.
+pub struct Parameters(pub HashMap<String, Parameter>);
+
+impl Parameters {
+    /// Adds a function for each typed value, which the placeholder will call.
+    pub(crate) fn register(&self, state: &mut SessionState) -> Result<()> {
+        for (name, parameter) in &self.0 {
+            if let Parameter::Typed(field, array) = parameter {
+                let tagged = import(field).and_then(|import| import.apply(array));
+                let tagged = tagged.map_err(|error| planning(error.context(format_args!("${name}"))))?;
+                let (value, signature) =
+                    (ScalarValue::try_from_array(&tagged, 0)?, Signature::nullary(Volatility::Immutable));
+                state.register_udf(Arc::new(TypedValue { name: function_name(name), value, signature }.into()))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn substitute(&self, statement: &mut Statement) -> Result<()> {
+        if matches!(statement, Statement::Statement(inner) if matches!(**inner, ast::Statement::Prepare { .. })) {
+            return Ok(());
+        }
+        change_expressions(statement, &mut |expr| {
+            let Expr::Value(ast::ValueWithSpan { value: Value::Placeholder(placeholder), .. }) = expr else {
+                return Ok(());
+            };
+            let name = placeholder.strip_prefix('$').unwrap_or(placeholder);
+            let missing = || {
+                let nearest = suggestion(name, self.0.keys().map(String::as_str));
+                plan_datafusion_err!("no value was given for the parameter {placeholder}{nearest}")
+            };
+            *expr = match self.0.get(name).ok_or_else(missing)? {
+                Parameter::Literal(value) => literal(value)?,
+                Parameter::Typed(..) => parsed(&format!("{}()", ast::Ident::with_quote('"', function_name(name))))?,
+            };
+            Ok(())
+        })
+    }
+}
+
+fn function_name(parameter: &str) -> String {
+    format!(":{parameter}")
+}
+
+fn parsed(text: &str) -> Result<Expr> {
+    Ok(Parser::new(&GenericDialect).try_with_sql(text)?.parse_expr()?)
+}
+
+/// Text is never parsed: it goes into the tree as it is.
+fn literal(value: &Constant) -> Result<Expr> {
+    Ok(match value {
+        Constant::Text(text) => Expr::value(Value::SingleQuotedString(text.clone())),
+        Constant::Float(number) if !number.is_finite() => parsed(&format!("CAST('{number}' AS DOUBLE)"))?,
+        Constant::List(items) => {
+            Expr::Array(ast::Array { elem: items.iter().map(literal).collect::<Result<_>>()?, named: false })
+        }
+        Constant::Struct(entries) => {
+            let entry = |(name, value): &(String, Constant)| {
+                Ok(ast::DictionaryField { key: ast::Ident::with_quote('\'', name), value: Box::new(literal(value)?) })
+            };
+            Expr::Dictionary(entries.iter().map(entry).collect::<Result<_>>()?)
+        }
+        number => parsed(&number.to_string())?,
+    })
+}
+
+/// A function of no arguments. It equals only itself, which spares comparing large tensors.
+#[derive(Debug)]
+struct TypedValue {
+    name: String,
+    value: ScalarValue,
+    signature: Signature,
+}
+
+impl PartialEq for TypedValue {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+impl Eq for TypedValue {}
+
+impl Hash for TypedValue {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+impl ScalarUDFImpl for TypedValue {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(self.value.data_type())
+    }
+
+    fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        Ok(ColumnarValue::Scalar(self.value.clone()))
+    }
+}

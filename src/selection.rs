@@ -1,0 +1,137 @@
+//! One reader's part of a frame, for a loader: its share of the rows, from blocks in random order if it shuffles.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use datafusion::common::plan_err;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::error::Result;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream, replace_children_if_necessary};
+use datafusion::prelude::DataFrame;
+
+use crate::engine::{Flow, in_one_order};
+use crate::store::ScanExec;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// One of `count` readers.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Share {
+    /// Counted from 0.
+    pub index: usize,
+    /// At least 1.
+    pub count: usize,
+}
+
+impl Share {
+    const ALL: Self = Self { index: 0, count: 1 };
+
+    /// This reader's run of `rows`, in whole units. The readers' counts of units differ by at most one.
+    fn of(self, rows: usize, unit: usize) -> Range<usize> {
+        let units = rows.div_ceil(unit);
+        let start = |index: usize| {
+            rows.min((index * (units / self.count) + index.min(units % self.count)).saturating_mul(unit))
+        };
+        start(self.index)..start(self.index + 1)
+    }
+}
+
+/// How blocks are shuffled.
+#[derive(Debug, Clone, Copy)]
+pub struct Seed {
+    /// The same in all the workers of a rank.
+    pub value: u64,
+    /// Whether the user chose it, so that all ranks have it too.
+    pub is_chosen: bool,
+}
+
+/// Which rows a reader gets.
+#[derive(Debug, Clone, Copy)]
+pub struct Selection {
+    /// Ranks get rows in equal numbers, give or take one.
+    pub rank: Share,
+    /// A rank's workers get whole batches.
+    pub worker: Share,
+    /// The rows in a batch.
+    pub size: usize,
+    /// `None` keeps the frame's order.
+    pub seed: Option<Seed>,
+}
+
+impl Selection {
+    /// Whether the row at a position is this reader's, among those that all the readers see.
+    pub fn keeps(&self, row: usize) -> bool {
+        row % self.rank.count == self.rank.index
+            && row / self.rank.count / self.size % self.worker.count == self.worker.index
+    }
+
+    /// Whether this is the only reader.
+    pub fn keeps_all(&self) -> bool {
+        self.rank == Share::ALL && self.worker == Share::ALL
+    }
+
+    /// Starts the frame, and gives with its rows the selection that is still to be made from them.
+    pub async fn start(self, frame: DataFrame) -> Result<(SendableRecordBatchStream, Self)> {
+        let (mut state, logical) = frame.into_parts();
+        let mut plan = state.create_physical_plan(&logical).await?;
+        let mut left = self;
+        if !self.keeps_all() || self.seed.is_some() {
+            match Flow::from_scan(&plan) {
+                Some((scan, flow)) if flow == Flow::Same || self.rank == Share::ALL => {
+                    plan = with_scan(plan.clone(), self.own_rows(scan))?;
+                    (left.rank, left.worker) = (Share::ALL, Share::ALL);
+                }
+                // Only counting the rows that come through can give the ranks equal numbers of them.
+                Some((scan, _)) => {
+                    let common = self.seed.map(|seed| if seed.is_chosen { seed.value } else { 0 });
+                    plan = with_scan(plan.clone(), common.map_or_else(|| scan.clone(), |seed| scan.shuffled(seed)))?;
+                }
+                None if !self.keeps_all() || self.seed.is_some_and(|seed| seed.is_chosen) => {
+                    state.config_mut().options_mut().execution.target_partitions = 1;
+                    plan = state.create_physical_plan(&logical).await?;
+                    plan = in_one_order(plan)?;
+                }
+                None => {}
+            }
+        }
+        if !left.keeps_all() && picks_rows_at_random(&logical)? {
+            return plan_err!(
+                "the query's rows depend on random(), so each shard or worker would see different ones; \
+                 store them first with COPY, or use shuffle"
+            );
+        }
+        Ok((execute_stream(plan, state.task_ctx())?, left))
+    }
+
+    fn own_rows(&self, scan: &ScanExec) -> ScanExec {
+        let shuffled = |scan: ScanExec, chosen: bool| match self.seed {
+            Some(seed) if seed.is_chosen == chosen => scan.shuffled(seed.value),
+            _ => scan,
+        };
+        let all = shuffled(scan.clone(), true);
+        let of_rank = shuffled(all.sliced(self.rank.of(all.rows(), 1)), false);
+        of_rank.sliced(self.worker.of(of_rank.rows(), self.size))
+    }
+}
+
+/// A plan that works row by row, over another scan.
+fn with_scan(plan: Plan, scan: ScanExec) -> Result<Plan> {
+    let mut children: Vec<_> = plan.children().into_iter().cloned().collect();
+    let Some(input) = children.first_mut() else { return Ok(Arc::new(scan)) };
+    *input = with_scan(input.clone(), scan)?;
+    replace_children_if_necessary(plan, children)
+}
+
+/// Whether a volatile function could decide which rows there are, or their order.
+fn picks_rows_at_random(mut plan: &LogicalPlan) -> Result<bool> {
+    while matches!(plan, LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_)) {
+        plan = plan.inputs()[0];
+    }
+    let search = plan.apply_with_subqueries(|node| {
+        let is_volatile = node.expressions().iter().any(|expr| expr.is_volatile());
+        Ok(if is_volatile { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+    })?;
+    Ok(search == TreeNodeRecursion::Stop)
+}

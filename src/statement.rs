@@ -1,0 +1,86 @@
+//! Plans and starts SQL statements.
+
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, SessionState};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::execute_stream;
+use datafusion::prelude::{DataFrame, SessionContext};
+use datafusion::sql::parser::Statement;
+
+use crate::engine::{Parameters, is_refused_negation, keep_tagged, rewrite_negations};
+
+/// Checks a frame now, and gives it the schema that its results will have.
+///
+/// The batches of any frame hold canonical tensors. Its [`schema`](DataFrame::schema), until it has passed through
+/// here, shows the form that they have inside the query.
+pub fn resolve(frame: DataFrame) -> Result<DataFrame> {
+    let (state, mut plan) = frame.into_parts();
+    if !matches!(plan, LogicalPlan::Explain(_)) {
+        plan = state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})?;
+    }
+    Ok(DataFrame::new(state, plan))
+}
+
+/// Runs a statement as [`SessionContext::sql`] does, and [`resolve`]s the frame. Unlike that, it takes `-x` and `NOT x`
+/// of a tensor.
+pub async fn sql(context: &SessionContext, statement: &str) -> Result<DataFrame> {
+    let (state, plan) = plan_text(context, statement, None).await?;
+    start_plan(context, state, plan).await
+}
+
+/// Plans a statement, with these values for its placeholders. The state is the one to run it in.
+pub async fn plan_text(
+    context: &SessionContext,
+    text: &str,
+    parameters: Option<&Parameters>,
+) -> Result<(SessionState, LogicalPlan)> {
+    let mut state = context.state();
+    parameters.iter().try_for_each(|parameters| parameters.register(&mut state))?;
+    let parse = || {
+        let mut statement = state.sql_to_statement(text, &state.config_options().sql_parser.dialect)?;
+        parameters.iter().try_for_each(|parameters| parameters.substitute(&mut statement))?;
+        Ok(statement)
+    };
+    let plan = plan_statement(&state, parse).await?;
+    Ok((state, plan))
+}
+
+/// `statement` is called again if DataFusion refuses the first that it gives.
+pub(crate) async fn plan_statement(
+    state: &SessionState,
+    statement: impl Fn() -> Result<Statement>,
+) -> Result<LogicalPlan> {
+    match state.statement_to_plan(statement()?).await {
+        Err(error) if is_refused_negation(&error) => state.statement_to_plan(rewrite_negations(statement()?)).await,
+        plan => plan,
+    }
+}
+
+/// The resolved frame of a plan. One that changes the context, as `CREATE` and `SET` do, runs now.
+pub async fn start_plan(context: &SessionContext, state: SessionState, plan: LogicalPlan) -> Result<DataFrame> {
+    resolve(match plan {
+        LogicalPlan::Ddl(_) | LogicalPlan::Statement(_) => context.execute_logical_plan(plan).await?,
+        // The context would do the same, with another copy of its state.
+        query => DataFrame::new(state, query),
+    })
+}
+
+/// Starts a plan that has been [`resolve`]d, without the cost of analyzing it again.
+pub async fn execute_resolved(state: &SessionState, plan: &LogicalPlan) -> Result<SendableRecordBatchStream> {
+    let physical = match plan {
+        LogicalPlan::Explain(_) => state.create_physical_plan(plan).await?,
+        _ => {
+            state
+                .query_planner()
+                .create_physical_plan(&state.optimizer().optimize(plan.clone(), state, |_, _| {})?, state)
+                .await?
+        }
+    };
+    execute_stream(physical, state.task_ctx())
+}
+
+/// A frame whose batches hold tagged tensors, for a reader that copies them itself.
+pub fn with_tagged_results(frame: DataFrame) -> Result<DataFrame> {
+    let (state, plan) = frame.into_parts();
+    Ok(DataFrame::new(state, keep_tagged(plan)?))
+}
