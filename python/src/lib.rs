@@ -2,6 +2,7 @@
 
 mod block;
 mod effect;
+mod foreign;
 mod format;
 mod frame;
 mod loader;

@@ -9,10 +9,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::slice::from_raw_parts;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, make_array};
+use arrow::array::ArrayRef;
 use arrow::datatypes::FieldRef;
-use arrow::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi};
-use tensql_calls::Plan;
+use arrow::ffi::{FFI_ArrowArray, FFI_ArrowSchema};
+use tensql_calls::{Plan, import_array};
 use tensql_core::{Result, fault};
 
 use crate::wire;
@@ -68,8 +68,10 @@ impl Series {
         // SAFETY: Polars' series points at a schema and at `len` arrays of its type, which are ours to take.
         unsafe {
             let chunks: Vec<_> = (0..self.len).map(|index| FFI_ArrowArray::from_raw(*self.chunks.add(index))).collect();
-            let chunk = |chunk| Ok(make_array(from_ffi(chunk, &*self.field)?));
-            Ok((field(&*self.field)?, chunks.into_iter().map(chunk).collect::<Result<_>>()?))
+            let field = field(&*self.field)?;
+            let chunks =
+                chunks.into_iter().map(|chunk| import_array(chunk, field.data_type())).collect::<Result<_>>()?;
+            Ok((field, chunks))
         }
     }
 }

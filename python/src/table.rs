@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchIterator, RecordBatchOptions, RecordBatchReader};
 use arrow::datatypes::{Schema, SchemaRef};
-use arrow::ffi_stream::{ArrowArrayStreamReader, FFI_ArrowArrayStream};
+use arrow::ffi_stream::FFI_ArrowArrayStream;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
-use arrow_pyarrow::{FromPyArrow, IntoPyArrow};
+use arrow_pyarrow::IntoPyArrow;
 use datafusion::execution::SendableRecordBatchStream;
 use futures::TryStreamExt;
 use pyo3::prelude::*;
@@ -16,6 +16,7 @@ use tensql_core::Result;
 use tensql_core::column::{Rewrite, referenced_bytes};
 use tensql_core::eval::{export, import};
 
+use crate::foreign::Foreign;
 use crate::{Error, raise_core};
 
 /// The most bytes of a column in one batch. The canonical form counts a batch's elements in 32 bits.
@@ -83,8 +84,9 @@ impl Table {
             let reader = StreamReader::try_new(bytes.as_bytes(), None).map_err(|error| unreadable(&error))?;
             return Self::read(reader).map_err(|error| unreadable(&error));
         }
-        let reader = ArrowArrayStreamReader::from_pyarrow_bound(source).map_err(|error| unreadable(&error))?;
-        source.py().detach(|| Self::read(reader)).map_err(|error| unreadable(&error))
+        let stream = Foreign::new(source).map_err(|error| unreadable(&error))?;
+        let (schema, batches) = source.py().detach(|| stream.read_all()).map_err(|error| unreadable(&error))?;
+        Ok(Self { schema, batches })
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyType>, (Vec<u8>,))> {
@@ -94,10 +96,6 @@ impl Table {
             Ok(writer.into_inner()?)
         };
         Ok((py.get_type::<Self>(), (py.detach(write).map_err(raise_core)?,)))
-    }
-
-    fn __len__(&self) -> usize {
-        self.batches.iter().map(RecordBatch::num_rows).sum()
     }
 
     /// The same rows, with each tensor in the form that both pyarrow and Polars keep whole.

@@ -1,7 +1,7 @@
 """Python values as the engine's constants, for query parameters and Polars expressions."""
 
 import pickle
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 from tensql import _columns
@@ -22,6 +22,8 @@ def constant(value: Any) -> Node:
         column = _columns.of_one_row("value", value)
     elif _is_plain(value):
         return "constant", plain(value)
+    elif isinstance(value, Set):
+        raise Error("a set has no order; give a list")
     else:
         try:
             array = pa.repeat(value if isinstance(value, pa.Scalar) else pa.array([value])[0], 1)

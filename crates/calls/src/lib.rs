@@ -5,6 +5,7 @@
 
 mod chunks;
 mod constants;
+mod ffi;
 mod groups;
 mod plan;
 mod stages;
@@ -15,6 +16,7 @@ use arrow::datatypes::FieldRef;
 use tensql_core::ops::Op;
 use tensql_core::types::Constant;
 
+pub use ffi::import_array;
 pub use plan::Plan;
 
 /// The most nodes that an expression should gather before it becomes the input of another. Each method copies them.

@@ -8,18 +8,17 @@ use arrow::datatypes::FieldRef;
 use arrow::ffi::{FFI_ArrowArray, FFI_ArrowSchema};
 use polars::prelude::{ArrowField, Column, CompatLevel, Field, PolarsError, PolarsResult, Series};
 use polars_arrow::ffi::{self, ArrowArray, ArrowSchema};
+use tensql_calls::import_array;
 
 pub fn failed(error: impl std::fmt::Display) -> PolarsError {
     PolarsError::ComputeError(error.to_string().into())
 }
 
-fn schema_of(field: &Field) -> FFI_ArrowSchema {
-    // SAFETY: both types are the interface's `ArrowSchema`, and the move hands over the duty to release it.
-    unsafe { transmute::<ArrowSchema, FFI_ArrowSchema>(ffi::export_field_to_c(&field.to_arrow(CompatLevel::newest()))) }
-}
-
 pub fn field_to_arrow(field: &Field) -> PolarsResult<FieldRef> {
-    Ok(Arc::new((&schema_of(field)).try_into().map_err(failed)?))
+    let schema = ffi::export_field_to_c(&field.to_arrow(CompatLevel::newest()));
+    // SAFETY: both types are the interface's `ArrowSchema`, and the move hands over the duty to release it.
+    let schema = unsafe { transmute::<ArrowSchema, FFI_ArrowSchema>(schema) };
+    Ok(Arc::new((&schema).try_into().map_err(failed)?))
 }
 
 pub fn field_to_polars(field: &FieldRef) -> PolarsResult<ArrowField> {
@@ -29,12 +28,11 @@ pub fn field_to_polars(field: &FieldRef) -> PolarsResult<ArrowField> {
 }
 
 pub fn to_arrow(column: &Column) -> PolarsResult<Vec<ArrayRef>> {
-    let (series, schema) = (column.as_materialized_series(), schema_of(&column.field()));
+    let (series, field) = (column.as_materialized_series(), field_to_arrow(&column.field())?);
     let chunk = |index| {
         let array = ffi::export_array_to_c(series.to_arrow(index, CompatLevel::newest()));
-        // SAFETY: both types are the interface's `ArrowArray`, and Polars made a valid one of the schema's type.
-        let data = unsafe { arrow::ffi::from_ffi(transmute::<ArrowArray, FFI_ArrowArray>(array), &schema) };
-        data.map(arrow::array::make_array).map_err(failed)
+        // SAFETY: both types are the interface's `ArrowArray`, and Polars made one of the field's type.
+        unsafe { import_array(transmute::<ArrowArray, FFI_ArrowArray>(array), field.data_type()) }.map_err(failed)
     };
     (0..series.n_chunks()).map(chunk).collect()
 }

@@ -4,9 +4,9 @@ use std::any::Any;
 use std::sync::Arc;
 
 use polars::prelude::{
-    AnonymousColumnsUdf, Column, ColumnsUdf, Expr, Field, FunctionOptions, LazySerde, PolarsResult, Schema, SpecialEq,
-    lit,
+    AnonymousColumnsUdf, Column, ColumnsUdf, Expr, Field, LazySerde, PolarsResult, Schema, SpecialEq, lit,
 };
+use polars_plan::prelude::FunctionOptions;
 use tensql_calls::{MOST_NODES, Node, Plan};
 use tensql_core::ops::{Engine, IntoArg, Op};
 use tensql_core::types::Constant;
