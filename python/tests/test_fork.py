@@ -41,6 +41,15 @@ def test_batches_run_in_a_child(frame):
     assert [first_batch(), in_child(first_batch), first_batch()] == [[[1, 0], [2, 3]]] * 3
 
 
-def test_batches_that_were_started_before_the_fork_say_so(frame):
+def test_a_child_has_its_own_pass(frame):
     batches = frame.batches(1)
-    assert "call batches() in the worker" in in_child(lambda: next(batches))
+
+    def next_batch():
+        return next(batches)["x"].tolist()
+
+    assert [next_batch(), in_child(next_batch), next_batch()] == [[[1]], [[1]], [[2, 3]]]
+
+
+def test_an_iterator_that_was_started_before_the_fork_says_so(frame):
+    started = iter(frame.batches(1))
+    assert "worker" in in_child(lambda: next(started))

@@ -78,8 +78,10 @@ def test_statements_run_at_once_and_only_once(session):
     assert_rows(column(session, "SELECT x FROM copied ORDER BY id"), list(VALUES[[0, 0, 1, 2]]))
 
 
-def test_a_query_that_starts_with_from_selects_every_column(session):
-    assert session.sql("FROM t").to_arrow().column_names == ["id", "x"]
+@pytest.mark.parametrize("query", ["FROM t", "FROM t ORDER BY id", "SELECT * FROM (FROM t)", "FROM plain"])
+def test_a_query_that_starts_with_from_selects_every_column(session, query):
+    session.register("plain", pa.table({"id": [1], "x": [2]}))
+    assert session.sql(query).to_arrow().column_names == ["id", "x"]
 
 
 def test_a_view_is_a_table(session):
@@ -157,7 +159,7 @@ def test_bad_settings(arguments, cause):
 
 @pytest.mark.parametrize("source", [None, 3, [1, 2]])
 def test_a_source_that_is_not_a_table(session, source):
-    with refused(f"cannot register a {type(source).__name__}"):
+    with refused("cannot register 'bad'", type(source).__name__):
         session.register("bad", source)
 
 
