@@ -13,6 +13,8 @@ from timing import COPY_BYTES, Job, copy_job, medians
 # At odd sizes, this share of a target counts as meeting it.
 ODD_SHARE = 0.75
 
+IN_POLARS = "tensql in Polars"
+
 
 @dataclass
 class Setting:
@@ -26,6 +28,18 @@ class Setting:
         """One of two sets of sizes. The first size is the number of rows."""
         rows, *others = odd if self.odd else usual
         return (max(1, round(rows * self.scale)), *others)
+
+
+@dataclass
+class InPolars:
+    """A job as tensql's Polars expressions, which is no peer of the same job in SQL.
+
+    `bound` is the most that it should take, as a multiple of SQL's time. `target` is against plain Polars.
+    """
+
+    job: Job
+    bound: float | None = 1.5
+    target: float | None = None
 
 
 @dataclass
@@ -43,6 +57,7 @@ class Workload:
     agrees: Callable[[Any], bool]
     bytes_moved: int
     target: float | None = None
+    in_polars: InPolars | None = None
     tuned: dict[str, list[Job]] = field(default_factory=dict)
     targets_by_peer: dict[str, float] = field(default_factory=dict)
     uses: dict[str, Callable[[Any], Any]] = field(default_factory=lambda: {"": lambda result: result})
@@ -50,6 +65,7 @@ class Workload:
     def contenders(self) -> dict[tuple[str, int], Job]:
         forms = {
             "tensql": [self.ours],
+            IN_POLARS: [self.in_polars.job] if self.in_polars else [],
             **self.peers,
             **{f"tuned {who}": jobs for who, jobs in self.tuned.items()},
         }
@@ -72,15 +88,23 @@ def milliseconds(seconds: float) -> str:
     return f"{seconds * 1e3:.{1 if seconds < 0.1 else 0}f} ms"
 
 
-def against(ratio: float, target: float | None, odd: bool) -> str:
+def against(ratio: float, target: float | None, odd: bool, at_most: bool = False) -> str:
     if target is None:
         return f"{ratio:.2f}x"
-    near = odd and ratio >= ODD_SHARE * target
-    verdict = "" if ratio >= target else f", within {1 - ODD_SHARE:.0%}" if near else ", MISSED"
-    return f"{ratio:.2f}x ({target}x{verdict})"
+    share = target / ratio if at_most else ratio / target
+    near = odd and share >= ODD_SHARE
+    verdict = "" if share >= 1 else f", within {1 - ODD_SHARE:.0%}" if near else ", MISSED"
+    return f"{ratio:.2f}x ({'at most ' if at_most else ''}{target}x{verdict})"
 
 
-def cells(workload: Workload, use: Callable[[Any], Any], rounds: int, odd: bool) -> Iterator[str]:
+def polars_cell(ours: InPolars, time: float, in_sql: float, plain: float | None, odd: bool) -> str:
+    text = f"{milliseconds(time)}; {against(time / in_sql, ours.bound, odd, at_most=True)}"
+    return text if plain is None else f"{text}; plain Polars {against(plain / time, ours.target, odd)}"
+
+
+def cells(
+    workload: Workload, use: Callable[[Any], Any], rounds: int, odd: bool, with_polars: bool
+) -> Iterator[str]:
     jobs = {key: lambda job=job: use(job()) for key, job in workload.contenders().items()}
     times = medians({**jobs, ("copy", 0): copy_job()}, rounds)
     ours = times["tensql", 0]
@@ -101,6 +125,10 @@ def cells(workload: Workload, use: Callable[[Any], Any], rounds: int, odd: bool)
         yield "; ".join(f"{who} {milliseconds(time)}, {time / ours:.2f}x" for time, who in sorted(tuned)[:1])
     limit = times["copy", 0] * workload.bytes_moved / (2 * COPY_BYTES)
     yield f"{ours / limit:.2f}"
+    if workload.in_polars:
+        yield polars_cell(workload.in_polars, times[IN_POLARS, 0], ours, peers.get("Polars"), odd)
+    elif with_polars:
+        yield ""
 
 
 def print_row(*texts: str) -> None:
@@ -130,10 +158,11 @@ def parser_of(description: str, names: Collection[str]) -> argparse.ArgumentPars
     return parser
 
 
-def main(description: str, workloads: Mapping[str, Builder]) -> None:
+def main(description: str, workloads: Mapping[str, Builder], with_polars: bool = False) -> None:
+    """`with_polars` adds the column for workloads that have a form `in_polars`."""
     parser = parser_of(description, workloads)
     parser.add_argument("--odd", action="store_true", help="use prime sizes, and inner sizes of 3 or 5")
-    parser.add_argument("--ours", action="store_true", help="check and time only tensql")
+    parser.add_argument("--ours", action="store_true", help="check and time only tensql, without peers")
     arguments = parser.parse_args()
 
     def run(name: str, folder: Path) -> None:
@@ -142,10 +171,12 @@ def main(description: str, workloads: Mapping[str, Builder]) -> None:
             workload = workload.without_peers()
         workload.check(name)
         for mode, use in workload.uses.items():
-            print_row(f"`{name}` {mode}".strip(), *cells(workload, use, arguments.rounds, arguments.odd))
+            texts = cells(workload, use, arguments.rounds, arguments.odd, with_polars)
+            print_row(f"`{name}` {mode}".strip(), *texts)
 
     about_peers = [] if arguments.ours else ["Peers", "Fastest peer / tensql (target)", "Fastest hand-tuned"]
-    print_header("Workload", "tensql", *about_peers, "Time / limit")
+    about_polars = [f"{IN_POLARS}; its time / SQL's (target)"] if with_polars else []
+    print_header("Workload", "tensql", *about_peers, "Time / limit", *about_polars)
     for name in arguments.names or workloads:
         with tempfile.TemporaryDirectory() as folder:
             run(name, Path(folder))

@@ -1,8 +1,9 @@
-"""Races tensql on everyday jobs of about 100 MB that it has no targets for. See docs/benchmarks.md."""
+"""Races tensql on everyday jobs that it has no targets for. See docs/benchmarks.md."""
 
 import contest
 import everyday
 import ragged
+import stores
 
 if __name__ == "__main__":
-    contest.main(__doc__, everyday.WORKLOADS | ragged.WORKLOADS)
+    contest.main(__doc__, everyday.WORKLOADS | ragged.WORKLOADS | stores.EXTRAS)

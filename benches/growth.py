@@ -62,8 +62,8 @@ def peaks(arguments: argparse.Namespace) -> Iterator[Growth]:
     for kind in memory.FILES:
         small, large = memory.peaks(kind, rows), memory.peaks(kind, 10 * rows)
         for job in small:
-            texts = f"{small[job]:.0f} MB for {rows:,} MiB", f"{large[job]:.0f} MB for {10 * rows:,} MiB"
-            yield Growth(f"Peak memory of {job}: {kind}", *texts, large[job] / small[job], FLAT)
+            ratio = large[job].megabytes / small[job].megabytes
+            yield Growth(f"Peak memory of {job}: {kind}", str(small[job]), str(large[job]), ratio, FLAT)
 
 
 def in_new_process(code: str) -> Job:

@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,9 @@ import pyarrow.parquet as pq
 SHAPE = (512, 512)
 ROWS_IN_BATCH = 100
 GROUPS = 4
+
+# A shuffle's memory levels off after a few windows of 128 MB, so its store is the file several times over.
+SHUFFLED_COPIES = 2
 
 # The suffix of each kind of file, and whether its tensors have the variable-shape type.
 FILES = {
@@ -32,11 +36,19 @@ CHILD = """
 import sys, numpy, tensql
 session = tensql.Session()
 session.register("store", sys.argv[1])
-batches = session.sql(sys.argv[2]).batches(8)
+batches = session.sql(sys.argv[2]).batches(8, shuffle=sys.argv[4] == "True", seed=0)
 numpy.save(sys.argv[3], numpy.concatenate([batch["x"].sum((1, 2), float) for batch in batches]))
 """
 
 PATTERN = np.random.default_rng(0).integers(1, 100, SHAPE).astype(np.float32)
+
+
+class Peak(NamedTuple):
+    megabytes: float
+    rows: int
+
+    def __str__(self) -> str:
+        return f"{self.megabytes:.0f} MB for {self.rows:,} MiB"
 
 
 def scales(rows: range) -> np.ndarray:
@@ -68,10 +80,19 @@ def write(path: Path, rows: int, variable: bool) -> None:
             writer.write_batch(batch)
 
 
-def peak(path: Path, query: str, expected_scales: list[float]) -> float:
+def repeated(path: Path, copies: int) -> Path:
+    """A folder of links to one file."""
+    folder = path.with_name("repeated")
+    folder.mkdir()
+    for copy in range(copies):
+        (folder / f"{copy}{path.suffix}").hardlink_to(path)
+    return folder
+
+
+def peak(path: Path, query: str, expected_scales: list[float], shuffle: bool = False) -> float:
     """The largest `RssAnon` in megabytes, sampled every millisecond."""
     sums = path.with_suffix(".npy")
-    child = subprocess.Popen([sys.executable, "-c", CHILD, path, query, sums])
+    child = subprocess.Popen([sys.executable, "-c", CHILD, path, query, sums, str(shuffle)])
     kibibytes = 0
     while child.poll() is None:
         sample = re.search(r"RssAnon:\s+(\d+) kB", Path(f"/proc/{child.pid}/status").read_text())
@@ -79,20 +100,28 @@ def peak(path: Path, query: str, expected_scales: list[float]) -> float:
         time.sleep(0.001)
     if child.returncode:
         raise SystemExit(f"{query}: failed")
-    if not np.array_equal(np.load(sums), np.multiply(expected_scales, PATTERN.sum(dtype=float), dtype=float)):
+    got, expected = np.load(sums), np.multiply(expected_scales, PATTERN.sum(dtype=float), dtype=float)
+    if shuffle:
+        got, expected = np.sort(got), np.sort(expected)
+    if not np.array_equal(got, expected):
         raise SystemExit(f"{query}: disagrees with NumPy")
     return kibibytes * 1024 / 1e6
 
 
-def peaks(kind: str, rows: int) -> dict[str, float]:
+def peaks(kind: str, rows: int) -> dict[str, Peak]:
     """Each job's peak over a file of one of the kinds in `FILES`."""
     suffix, variable = FILES[kind]
     each = scales(range(rows))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "store").with_suffix(suffix)
         write(path, rows, variable)
-        return {
+        once = {
             "a filtered scan": peak(path, SCAN, [each[each > 0].sum()]),
             "a grouped aggregate": peak(path, GROUPED, [each[g::GROUPS].sum() for g in range(GROUPS)]),
             "`.batches()`": peak(path, "SELECT x FROM store", each.tolist()),
         }
+        store, expected = repeated(path, SHUFFLED_COPIES), each.tolist() * SHUFFLED_COPIES
+        shuffled = Peak(peak(store, "SELECT x FROM store", expected, shuffle=True), len(expected))
+    return {job: Peak(megabytes, rows) for job, megabytes in once.items()} | {
+        "shuffled `.batches()`": shuffled
+    }

@@ -5,4 +5,4 @@ import stores
 import workloads
 
 if __name__ == "__main__":
-    contest.main(__doc__, stores.WORKLOADS | workloads.WORKLOADS)
+    contest.main(__doc__, stores.WORKLOADS | workloads.WORKLOADS, with_polars=True)

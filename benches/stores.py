@@ -1,4 +1,4 @@
-"""The jobs of the race that read a saved store, and yield torch tensors."""
+"""The jobs that read a saved store, and yield torch tensors."""
 
 import collections
 import json
@@ -23,6 +23,9 @@ SESSION = tensql.Session()
 
 # An analysis keeps every result. A training loop drops each when the next comes, so memory can be reused.
 USES = {"kept": list, "dropped": lambda results: collections.deque(results, 1)}
+
+# A padded batch and its mask.
+Masked = tuple[torch.Tensor, torch.Tensor]
 
 
 def all_equal(results: Iterable[torch.Tensor], expected: Iterable[np.ndarray]) -> bool:
@@ -78,20 +81,25 @@ def format_store(setting: Setting) -> Workload:
     )
 
 
-def collate(setting: Setting) -> Workload:
+def sequences(setting: Setting) -> tuple[list[np.ndarray], str, int]:
+    """Rows of differing lengths, the path of their store, and the size of a batch."""
     count, *lengths, width, size = setting.sizes((4000, 16, 128, 256, 32), (4001, 17, 127, 251, 31))
     rows = random_rows(count, tuple(lengths), (width,))
-    path = saved_store(setting.folder, rows, datasets.Array2D((None, width), "float32"))
-    in_memory = [torch.from_numpy(row) for row in rows]
-    starts = range(0, count, size)
+    return rows, saved_store(setting.folder, rows, datasets.Array2D((None, width), "float32")), size
 
-    def expected() -> Iterator[np.ndarray]:
-        for batch in (rows[start : start + size] for start in starts):
-            longest = max(map(len, batch))
-            yield np.stack([np.pad(row, ((0, longest - len(row)), (0, 0))) for row in batch])
+
+def padded(rows: list[np.ndarray], size: int) -> Iterator[np.ndarray]:
+    for batch in (rows[start : start + size] for start in range(0, len(rows), size)):
+        longest = max(map(len, batch))
+        yield np.stack([np.pad(row, [(0, longest - len(row))] + [(0, 0)] * (row.ndim - 1)) for row in batch])
+
+
+def collate(setting: Setting) -> Workload:
+    rows, path, size = sequences(setting)
+    in_memory = [torch.from_numpy(row) for row in rows]
 
     def from_memory() -> Iterator[torch.Tensor]:
-        for start in starts:
+        for start in range(0, len(rows), size):
             yield pad_sequence(in_memory[start : start + size], batch_first=True)
 
     def with_datasets() -> Iterator[torch.Tensor]:
@@ -101,12 +109,58 @@ def collate(setting: Setting) -> Workload:
     return Workload(
         ours=lambda: our_batches(path, size),
         peers={"pad_sequence": [from_memory], "datasets": [with_datasets]},
-        agrees=lambda results: all_equal(results, expected()),
-        bytes_moved=sum(row.nbytes for row in rows) + sum(batch.nbytes for batch in expected()),
+        agrees=lambda results: all_equal(results, padded(rows, size)),
+        bytes_moved=sum(row.nbytes for row in rows) + sum(batch.nbytes for batch in padded(rows, size)),
         target=1.5,
         targets_by_peer={"datasets": 5},
         uses=USES,
     )
 
 
+def shuffled(setting: Setting) -> Workload:
+    """`collate` in a random order, with masks. The peers shuffle all rows, and tensql blocks and a window."""
+    rows, path, size = sequences(setting)
+    in_memory = [torch.from_numpy(row) for row in rows]
+    numbers = {row[0].tobytes(): number for number, row in enumerate(rows)}
+
+    def ours() -> Iterator[Masked]:
+        SESSION.register("store", path)
+        for batch in SESSION.sql("SELECT x FROM store").batches(
+            size, "torch", masks=True, shuffle=True, seed=0
+        ):
+            yield batch["x"], batch["x_mask"]
+
+    def with_mask(batch: list[torch.Tensor]) -> Masked:
+        x = pad_sequence(batch, batch_first=True)
+        return x, torch.arange(x.shape[1]) < torch.tensor([len(row) for row in batch])[:, None]
+
+    def from_memory() -> Iterator[Masked]:
+        for chosen in torch.randperm(len(rows), generator=torch.Generator().manual_seed(0)).split(size):
+            yield with_mask([in_memory[number] for number in chosen.tolist()])
+
+    def with_datasets() -> Iterator[Masked]:
+        store = datasets.load_from_disk(path).shuffle(seed=0, keep_in_memory=True)
+        for batch in store.with_format("torch").iter(size):
+            yield with_mask(list(batch["x"]))
+
+    def agrees(results: Iterable[Masked]) -> bool:
+        """Each contender has its own order, which the rows' first vectors reveal."""
+        batches, masks = zip(*results, strict=True)
+        order = [numbers.get(row[0].numpy().tobytes(), -1) for batch in batches for row in batch]
+        if sorted(order) != list(range(len(rows))) or (len(rows) > size and order == sorted(order)):
+            return False
+        ones = padded([np.ones(len(rows[number]), bool) for number in order], size)
+        right_masks = all(np.array_equal(got, mask) for got, mask in zip(masks, ones, strict=True))
+        return right_masks and all_equal(batches, padded([rows[number] for number in order], size))
+
+    return Workload(
+        ours=ours,
+        peers={"pad_sequence": [from_memory], "datasets": [with_datasets]},
+        agrees=agrees,
+        bytes_moved=sum(row.nbytes for row in rows) + sum(batch.nbytes for batch in padded(rows, size)),
+        uses=USES,
+    )
+
+
 WORKLOADS = {"format_store": format_store, "collate": collate}
+EXTRAS = {"shuffled": shuffled}

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import tensql
-from contest import Workload
+from contest import InPolars, Workload
 from timing import Job
 
 # JAX shares a NumPy buffer that is aligned to this many bytes, and copies any other.
@@ -75,22 +76,33 @@ class Column:
 Table = dict[str, Column]
 
 
+def as_batch(table: Table) -> pa.RecordBatch:
+    return pa.record_batch({key: column.to_arrow() for key, column in table.items()})
+
+
 def query(sql: str, tables: dict[str, Table]) -> Job:
     """Registers each table now, as one batch. The job plans the query and collects its result."""
     session = tensql.Session()
     for name, table in tables.items():
-        batch = pa.record_batch({key: column.to_arrow() for key, column in table.items()})
         lists = {
             key: {"dims": column.dims.split()} for key, column in table.items() if column.lengths is not None
         }
-        session.register(name, batch, lists or None)
+        session.register(name, as_batch(table), lists or None)
     return lambda: session.sql(sql).to_arrow()
+
+
+def collected(table: Table, plan: Callable[[pl.LazyFrame], pl.LazyFrame]) -> Job:
+    """Shares the table with Polars now. The job builds the plan and collects it with the default engine."""
+    frame = tensql.to_polars(as_batch(table)).lazy()
+    return lambda: plan(frame).collect()
 
 
 def as_numpy(result: Any) -> Any:
     """A contender's result as an array, or a tuple of them. Rows of per-row length are laid end to end."""
     if isinstance(result, tuple):
         return tuple(map(as_numpy, result))
+    if isinstance(result, pl.DataFrame):
+        return as_numpy(result.to_arrow())
     if isinstance(result, pa.Table):
         (column,) = result.columns
         return as_numpy(column.combine_chunks())
@@ -121,6 +133,7 @@ def in_memory(
     target: float | None = None,
     agrees: Callable[[Any, Any], bool] = matches,
     tuned: dict[str, list[Job]] | None = None,
+    in_polars: InPolars | None = None,
 ) -> Workload:
     read = sum(column.values.nbytes for table in tables.values() for column in table.values())
     written = sum(array.nbytes for array in (expected if isinstance(expected, tuple) else [expected]))
@@ -130,5 +143,6 @@ def in_memory(
         agrees=lambda result: agrees(as_numpy(result), expected),
         bytes_moved=read + written,
         target=target,
+        in_polars=in_polars,
         tuned=tuned or {},
     )

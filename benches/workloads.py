@@ -12,13 +12,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import polars as pl
+import tensql
 import torch
 import xarray as xr
-from contest import Setting, Workload
-from tables import Column, constant, floats, groups, in_memory, integers, matches
+from contest import InPolars, Setting, Workload
+from tables import Column, collected, constant, floats, groups, in_memory, integers, matches
 from timing import Job
 
 Array = TypeVar("Array")
+
+X = pl.col("x")
 
 
 def jitted(function: Callable[..., jax.Array], *arrays: np.ndarray) -> Job:
@@ -61,10 +64,15 @@ def weather(setting: Setting) -> Workload:
     def with_jax(x: jax.Array) -> jax.Array:
         return (x[..., np.array(wanted)] - mean) / std
 
+    def plan(frame: pl.LazyFrame) -> pl.LazyFrame:
+        centred = X.tensor.take("features", wanted) - tensql.lit(mean, ["features"])
+        return frame.select((centred / tensql.lit(std, ["features"])).tensor.mean("time"))
+
+    table = {"x": Column(x, "time lat lon features")}
     return in_memory(
         f"""SELECT tensor_mean((tensor_take(x, 'features', {wanted}) - {constant(mean, "features")})
             / {constant(std, "features")}, 'time') FROM t""",
-        {"t": {"x": Column(x, "time lat lon features")}},
+        {"t": table},
         ((x[..., wanted] - mean) / std).mean(1),
         {
             "NumPy": [
@@ -80,6 +88,7 @@ def weather(setting: Setting) -> Workload:
         },
         tuned={"JAX": [jitted(lambda x: mean_by_slices(with_jax(x)), x)]},
         target=4,
+        in_polars=InPolars(collected(table, plan)),
     )
 
 
@@ -88,10 +97,16 @@ def images(setting: Setting) -> Workload:
     mean, std = np.float32([123.675, 116.28, 103.53]), np.float32([58.395, 57.12, 57.375])
     planes, by_plane = x.transpose(0, 3, 1, 2), (mean[:, None, None], std[:, None, None])
     t, t_mean, t_std = map(torch.from_numpy, (planes, *by_plane))
+
+    def plan(frame: pl.LazyFrame) -> pl.LazyFrame:
+        scaled = (X.tensor - tensql.lit(mean, ["channel"])) / tensql.lit(std, ["channel"])
+        return frame.select(scaled.tensor.permute(["channel", "height", "width"]))
+
+    table = {"x": Column(x, "height width channel")}
     return in_memory(
         f"""SELECT tensor_permute((x - {constant(mean, "channel")}) / {constant(std, "channel")},
             ['channel', 'height', 'width']) FROM t""",
-        {"t": {"x": Column(x, "height width channel")}},
+        {"t": table},
         (np.ascontiguousarray(planes) - by_plane[0]) / by_plane[1],
         {
             "NumPy": [lambda: standardised(planes.astype(np.float32, order="C"), *by_plane)],
@@ -105,6 +120,7 @@ def images(setting: Setting) -> Workload:
             ],
         },
         target=2.5,
+        in_polars=InPolars(collected(table, plan)),
     )
 
 
@@ -112,9 +128,10 @@ def firing(setting: Setting) -> Workload:
     x = floats(setting.sizes((256, 32, 8192), (257, 31, 8191)), -9, 1)
     flat = x.reshape(-1, x.shape[-1])
     t, count = torch.from_numpy(flat), len(flat)
+    table = {"x": Column(x, "pos latent")}
     return in_memory(
         "SELECT tensor_mean_agg(x > 0, 'pos') FROM t",
-        {"t": {"x": Column(x, "pos latent")}},
+        {"t": table},
         (x > 0).mean((0, 1)).astype(np.float32)[None],
         {
             "NumPy": [lambda: (flat > 0).sum(0, np.int32, keepdims=True).astype(np.float32) / count],
@@ -131,6 +148,9 @@ def firing(setting: Setting) -> Workload:
             "JAX": [jitted(lambda x: mean_by_slices(jnp.float32(x > 0)).mean(0, keepdims=True), x)],
         },
         target=5,
+        in_polars=InPolars(
+            collected(table, lambda frame: frame.select((X.tensor > 0).tensor.mean_agg("pos")))
+        ),
     )
 
 
@@ -152,13 +172,15 @@ def top_latents(setting: Setting) -> Workload:
         right = matches(values, expected[0]) and np.array_equal(pointed_at, expected[0])
         return right and np.diff(np.sort(indices)).all()
 
+    table = {"x": Column(x, "latent")}
     return in_memory(
         f"SELECT tensor_top_k(x, 'latent', {k}) FROM t",
-        {"t": {"x": Column(x, "latent")}},
+        {"t": table},
         with_numpy(),
         {"NumPy": [with_numpy], "torch": [lambda: t.topk(k)]},
         target=3,
         agrees=agrees,
+        in_polars=InPolars(collected(table, lambda frame: frame.select(X.tensor.top_k("latent", k)))),
     )
 
 
@@ -183,12 +205,18 @@ def group_mean(setting: Setting) -> Workload:
             .to_series()
         )
 
+    def plan(frame: pl.LazyFrame) -> pl.LazyFrame:
+        return frame.group_by("g").agg(X.tensor.mean_agg()).sort("g").select("x")
+
+    table = {"g": Column(g), "x": Column(x, "d")}
     return in_memory(
         "SELECT tensor_mean_agg(x) FROM t GROUP BY g ORDER BY g",
-        {"t": {"g": Column(g), "x": Column(x, "d")}},
+        {"t": table},
         np.stack([x[g == group].mean(0) for group in np.unique(g)]),
         {"torch": [with_torch], "Polars": [with_polars]},
         target=2,
+        # Polars copies each group's rows together before a plugin sees them, which SQL does not.
+        in_polars=InPolars(collected(table, plan), bound=None, target=4),
     )
 
 
@@ -205,9 +233,10 @@ def small(setting: Setting) -> Workload:
         slices = (pl.col("x").arr.slice(step * width, width, as_array=True) for step in range(steps))
         return frame.select(functools.reduce(operator.add, slices) / steps).collect().to_series()
 
+    table = {"x": Column(x, "step d")}
     return in_memory(
         "SELECT tensor_mean(x, 'step') FROM t",
-        {"t": {"x": Column(x, "step d")}},
+        {"t": table},
         x.mean(1),
         {
             "NumPy": [with_einsum],
@@ -221,6 +250,7 @@ def small(setting: Setting) -> Workload:
             "JAX": [jitted(mean_by_slices, x)],
         },
         target=3,
+        in_polars=InPolars(collected(table, lambda frame: frame.select(X.tensor.mean("step"))), target=4),
     )
 
 
@@ -229,9 +259,14 @@ def log_probs(setting: Setting) -> Workload:
     tokens = integers(x.shape[:2], 0, x.shape[2] - 1)
     at = tokens[..., None]
     t, t_at = torch.from_numpy(x), torch.from_numpy(at)
+
+    def plan(frame: pl.LazyFrame) -> pl.LazyFrame:
+        return frame.select(X.tensor.log_softmax("vocab").tensor.gather("vocab", pl.col("next_token")))
+
+    table = {"x": Column(x, "pos vocab"), "next_token": Column(tokens, "pos")}
     return in_memory(
         "SELECT tensor_gather(tensor_log_softmax(x, 'vocab'), 'vocab', next_token) FROM t",
-        {"t": {"x": Column(x, "pos vocab"), "next_token": Column(tokens, "pos")}},
+        {"t": table},
         np.take_along_axis(x, at, 2)[..., 0] - np.log(np.exp(x).sum(2)),
         {
             "torch": [
@@ -244,6 +279,7 @@ def log_probs(setting: Setting) -> Workload:
             ],
         },
         target=2,
+        in_polars=InPolars(collected(table, plan)),
     )
 
 
@@ -251,12 +287,18 @@ def project(setting: Setting) -> Workload:
     rows, inner, outer = setting.sizes((20_000, 768, 1024), (19_997, 769, 1021))
     x, w = floats((rows, inner)), floats((inner, outer), seed=1)
     t, t_w = torch.from_numpy(x), torch.from_numpy(w)
+
+    def plan(frame: pl.LazyFrame) -> pl.LazyFrame:
+        return frame.select(X.tensor.dot(tensql.lit(w, ["d", "out"])))
+
+    table = {"x": Column(x, "d")}
     return in_memory(
         "SELECT tensor_dot(x, (SELECT w FROM weights)) FROM t",
-        {"t": {"x": Column(x, "d")}, "weights": {"w": Column(w[None], "d out")}},
+        {"t": table, "weights": {"w": Column(w[None], "d out")}},
         x @ w,
         {"NumPy": [lambda: x @ w], "torch": [lambda: t @ t_w]},
         target=0.9,
+        in_polars=InPolars(collected(table, plan)),
     )
 
 
