@@ -1,18 +1,21 @@
-"""Runs the manual's SQL and Python examples. The blocks of one page share a session and a namespace.
+"""Runs the manual's SQL, Python and shell examples. The blocks of one page share a session and a namespace.
 
 In an SQL block, the comments straight after a statement are the rows that it gives, with `|` between cells,
-or the start of its error. The Rust tests run the examples of docs/functions.md.
+or the start of its error. In a console block, the lines after a `$` are what that command prints, with `…`
+for any text. The Rust tests run the examples of docs/functions.md.
 """
 
 import re
-from pathlib import Path
+import shlex
+import subprocess
 
 import pytest
 import tensql
+from support import COMMAND, ROOT
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/*.md")) - {ROOT / "docs/functions.md"})]
-BLOCK = re.compile(r"^```(sql|python)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+README = ROOT / "README.md"
+PAGES = [README, *sorted(set(ROOT.glob("docs/*.md")) - {ROOT / "docs/functions.md"})]
+BLOCK = re.compile(r"^```(sql|python|console)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 STATEMENT = re.compile(r"(.+?);\n((?:-- [^\n]*\n)*)", re.DOTALL)
 
 
@@ -36,14 +39,31 @@ def run_sql(block, session, capsys):
             session.sql(statement).to_arrow()
 
 
+def run_console(block):
+    before, *examples = re.split(r"^\$ ", block, flags=re.MULTILINE)
+    assert not before, f"a console block must start with a command:\n{block}"
+    for example in examples:
+        line, _, expected = example.partition("\n")
+        program, *arguments = shlex.split(line)
+        assert program == "tensql", line
+        done = subprocess.run([COMMAND, *arguments], capture_output=True, encoding="utf-8", timeout=120)
+        printed = (done.stdout + done.stderr).strip()
+        pattern = ".*".join(map(re.escape, expected.strip().split("…")))
+        assert re.fullmatch(pattern, printed, re.DOTALL), f"{line}\n{printed}"
+        assert (done.returncode != 0) == ("error: " in expected), line
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run(page, session, capsys, monkeypatch):
-    monkeypatch.chdir(ROOT)
+def test_examples_run(page, session, capsys, monkeypatch, tmp_path):
+    # The README is for those who have only installed the package, so its examples get an empty folder.
+    monkeypatch.chdir(tmp_path if page == README else ROOT)
     text, namespace = page.read_text(encoding="utf-8"), {}
     for block in BLOCK.finditer(text):
         language, code = block.groups()
         if language == "sql":
             run_sql(code, session, capsys)
+        elif language == "console":
+            run_console(code)
         else:
             # The blank lines give a traceback the page's own line numbers.
             exec(compile("\n" * text.count("\n", 0, block.start(2)) + code, str(page), "exec"), namespace)
