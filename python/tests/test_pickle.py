@@ -121,9 +121,8 @@ def test_a_file_goes_by_its_path(session, tmp_path, monkeypatch, rng, opened):
     if opened == "register":
         session.register("store", "large.arrow", COL_CFG)
     elif opened == "external":
-        session.sql(
-            f"CREATE EXTERNAL TABLE store STORED AS TENSORS LOCATION 'large.arrow' OPTIONS (col_cfg '{COL_CFG}')"
-        )
+        location = f"LOCATION 'large.arrow' OPTIONS (col_cfg '{COL_CFG}')"
+        session.sql(f"CREATE EXTERNAL TABLE store STORED AS TENSORS {location}")
     elif opened == "view":
         session.sql(f"CREATE VIEW store AS SELECT * FROM {read}")
     else:
