@@ -33,8 +33,9 @@ pub async fn with_progress<T>(work: impl Future<Output = T>) -> T {
     let shown = Shown(ProgressBar::with_draw_target(Some(0), ProgressDrawTarget::hidden()));
     tokio::select! {
         biased;
-        outcome = BAR.scope(shown.0.clone(), work) => outcome,
+        // First, because work on this thread uses up the budget that the timer needs too.
         never = draw(&shown.0) => never,
+        outcome = BAR.scope(shown.0.clone(), work) => outcome,
     }
 }
 

@@ -10,11 +10,15 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream, replace_children_if_necessary};
 use datafusion::prelude::DataFrame;
+use fastrand::Rng;
 
 use crate::engine::{Flow, in_one_order};
 use crate::store::ScanExec;
 
 type Plan = Arc<dyn ExecutionPlan>;
+
+/// The blocks that each rank must get, to read only its own when it shuffles.
+const LEAST_BLOCKS: usize = 16;
 
 /// One of `count` readers.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -47,6 +51,13 @@ pub struct Seed {
     pub is_chosen: bool,
 }
 
+impl Seed {
+    /// A seed that all ranks have.
+    fn common(self) -> u64 {
+        if self.is_chosen { Rng::with_seed(self.value).u64(..) } else { 0 }
+    }
+}
+
 /// Which rows a reader gets.
 #[derive(Debug, Clone, Copy)]
 pub struct Selection {
@@ -63,8 +74,12 @@ pub struct Selection {
 impl Selection {
     /// Whether the row at a position is this reader's, among those that all the readers see.
     pub fn keeps(&self, row: usize) -> bool {
-        row % self.rank.count == self.rank.index
-            && row / self.rank.count / self.size % self.worker.count == self.worker.index
+        // Each round deals every rank one row. A seed decides which rank it starts with.
+        let (round, place) = (row / self.rank.count, row % self.rank.count);
+        let start =
+            self.seed.map_or(0, |seed| Rng::with_seed(seed.common() ^ round as u64).u64(..self.rank.count as u64));
+        (place + start as usize) % self.rank.count == self.rank.index
+            && round / self.size % self.worker.count == self.worker.index
     }
 
     /// Whether this is the only reader.
@@ -79,14 +94,16 @@ impl Selection {
         let mut left = self;
         if !self.keeps_all() || self.seed.is_some() {
             match Flow::from_scan(&plan) {
-                Some((scan, flow)) if flow == Flow::Same || self.rank == Share::ALL => {
-                    plan = with_scan(plan.clone(), self.own_rows(scan))?;
-                    (left.rank, left.worker) = (Share::ALL, Share::ALL);
-                }
-                // Only counting the rows that come through can give the ranks equal numbers of them.
-                Some((scan, _)) => {
-                    let common = self.seed.map(|seed| if seed.is_chosen { seed.value } else { 0 });
-                    plan = with_scan(plan.clone(), common.map_or_else(|| scan.clone(), |seed| scan.shuffled(seed)))?;
+                Some((scan, flow)) => {
+                    let mut scan = self.seed.map_or_else(|| scan.clone(), |seed| scan.shuffled(seed.common()));
+                    // Rows are dealt out one by one if only counting those that come through gives the ranks equal
+                    // numbers, or if runs of so few blocks would be no fair sample.
+                    let is_mixed = self.seed.is_none() || scan.blocks() / LEAST_BLOCKS >= self.rank.count;
+                    if self.rank == Share::ALL || flow == Flow::Same && is_mixed {
+                        scan = self.own_rows(&scan);
+                        (left.rank, left.worker) = (Share::ALL, Share::ALL);
+                    }
+                    plan = with_scan(plan, scan)?;
                 }
                 None if !self.keeps_all() || self.seed.is_some_and(|seed| seed.is_chosen) => {
                     state.config_mut().options_mut().execution.target_partitions = 1;
@@ -106,12 +123,10 @@ impl Selection {
     }
 
     fn own_rows(&self, scan: &ScanExec) -> ScanExec {
-        let shuffled = |scan: ScanExec, chosen: bool| match self.seed {
-            Some(seed) if seed.is_chosen == chosen => scan.shuffled(seed.value),
-            _ => scan,
-        };
-        let all = shuffled(scan.clone(), true);
-        let of_rank = shuffled(all.sliced(self.rank.of(all.rows(), 1)), false);
+        let mut of_rank = scan.sliced(self.rank.of(scan.rows(), 1));
+        if let Some(seed) = self.seed.filter(|seed| !seed.is_chosen) {
+            of_rank = of_rank.shuffled(seed.value);
+        }
         of_rank.sliced(self.worker.of(of_rank.rows(), self.size))
     }
 }

@@ -7,11 +7,13 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::variable::VarType;
 use tensql_core::kernels::Isa;
 
 use crate::engine::{
-    AdoptMemoryTables, FindTable, Finish, Guard, GuardFilters, KeepOrder, Prepare, PruneUnbatch, Relations, Settings,
-    SizeBatches, TensorSyntax, UnprintConstants, aggregate_udf, guarding_projections, scalar_udf, shielded,
+    AdoptMemoryTables, FindTable, Finish, Guard, GuardFilters, KeepOrder, OpaqueVariable, Prepare, PruneUnbatch,
+    Relations, Settings, SizeBatches, TensorSyntax, UnprintConstants, YieldAfterJoins, aggregate_udf,
+    guarding_projections, scalar_udf, shielded,
 };
 use crate::error::planning;
 use crate::store::{ReadTensors, StoredAsTensors};
@@ -55,6 +57,7 @@ pub fn register(context: &SessionContext) -> Result<()> {
         .with_physical_optimizer_rule(Arc::new(KeepOrder))
         .with_physical_optimizer_rule(Arc::new(SizeBatches))
         .with_physical_optimizer_rule(Arc::new(UnprintConstants))
+        .with_physical_optimizer_rule(Arc::new(YieldAfterJoins))
         .with_table_factory("TENSORS".to_owned(), Arc::new(StoredAsTensors))
         .build();
     *context.state_ref().write() = state;
@@ -73,6 +76,7 @@ pub fn new_context(threads: Option<usize>, memory_limit: Option<usize>) -> Resul
         memory_limit.into_iter().fold(RuntimeEnvBuilder::new(), |runtime, bytes| runtime.with_memory_limit(bytes, 1.0));
     let context = SessionContext::new_with_config_rt(config, runtime.build_arc()?);
     register(&context)?;
+    context.register_variable(VarType::System, Arc::new(OpaqueVariable));
     Ok(context)
 }
 

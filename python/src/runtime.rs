@@ -117,8 +117,9 @@ impl Runtime {
             handle.block_on(async {
                 tokio::select! {
                     biased;
-                    outcome = work => outcome.map_err(crate::raise),
+                    // First, because work on this thread uses up the budget that the timer needs too.
                     error = interrupted => Err(error),
+                    outcome = work => outcome.map_err(crate::raise),
                 }
             })
         })

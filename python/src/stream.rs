@@ -7,6 +7,7 @@ use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
 use datafusion::execution::SendableRecordBatchStream;
 use futures::TryStreamExt;
+use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
@@ -39,6 +40,15 @@ impl Stream {
     }
 }
 
+/// Only text passes through an Arrow stream, so Ctrl-C is signalled again for the reader's caller to get.
+fn message(py: Python, error: PyErr) -> String {
+    if error.is_instance_of::<PyKeyboardInterrupt>(py) {
+        // SAFETY: it has no preconditions, and may be called from any thread.
+        unsafe { pyo3::ffi::PyErr_SetInterrupt() };
+    }
+    error.to_string()
+}
+
 #[pymethods]
 impl Stream {
     fn __iter__(this: Py<Self>) -> Py<Self> {
@@ -54,7 +64,7 @@ impl Stream {
         let (py, schema, stream) = (this.py(), this.get().schema.clone(), this.unbind());
         // A reader may hold the GIL, which our threads need to release Python's buffers. Taking it lets us give it up.
         let batches = std::iter::from_fn(move || {
-            let next = Python::try_attach(|py| stream.get().next_batch(py).map_err(|error| error.to_string()));
+            let next = Python::try_attach(|py| stream.get().next_batch(py).map_err(|error| message(py, error)));
             next.unwrap_or_else(|| Err("Python has ended".to_owned()))
                 .map_err(|error| ArrowError::ExternalError(error.into()))
                 .transpose()

@@ -48,6 +48,7 @@ fn node(value: &Value) -> Result<Node> {
     };
     match (kind.as_str(), parts) {
         ("input", [index]) => position(index).map(Node::Input),
+        ("references", []) => Ok(Node::References),
         ("constant", [value]) => constant(value).map(Node::Constant),
         ("typed", [Value::Bytes(stream)]) => {
             let batch = StreamReader::try_new(stream.as_slice(), None)?.next().ok_or_else(malformed)??;

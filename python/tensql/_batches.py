@@ -80,7 +80,7 @@ class Batches:
         self._passes = 0
         self._begun: dict[int, Iterator[Batch]] = {}
         frame._frame.loader(options)
-        if "torch" in sys.modules:
+        if sys.modules.get("torch") is not None:
             sys.modules["torch"].utils.data.IterableDataset.register(Batches)
 
     def __repr__(self) -> str:

@@ -28,7 +28,7 @@ def constant(value: Any) -> Node:
         try:
             array = pa.repeat(value if isinstance(value, pa.Scalar) else pa.array([value])[0], 1)
         except (pa.ArrowException, TypeError):
-            raise Error(f"a {type(value).__name__} cannot be a constant") from None
+            raise Error(f"a value of type {type(value).__name__} cannot be a constant") from None
         column = pa.field("value", array.type), array
     batch, stream = _columns.record_batch([column]), pa.BufferOutputStream()
     with pa.ipc.new_stream(stream, batch.schema) as writer:
@@ -50,7 +50,7 @@ def plain(value: Any, depth: int = 0) -> Any:
     if depth > _MOST_NESTING:
         raise Error(f"a constant is nested more than {_MOST_NESTING} deep")
     if not _is_plain(value):
-        raise Error(f"expected a number, text, or a list or dict of them, not a {type(value).__name__}")
+        raise Error(f"expected a number, text, or a list or dict of them, not {type(value).__name__}")
     if hasattr(value, "dtype"):
         return plain(
             _columns.as_numpy(value).tolist() if _columns.is_array(value) else value.item(), depth + 1
@@ -69,7 +69,7 @@ def plain(value: Any, depth: int = 0) -> Any:
 
 def parameters(params: Mapping[str, Any] | Sequence[Any] | None) -> bytes:
     if not isinstance(params, Mapping | list | tuple | None):
-        raise Error(f"params must be a dict or a list, not a {type(params).__name__}")
+        raise Error(f"params must be a dict or a list, not {type(params).__name__}")
     nodes = {}
     for name, value in params.items() if isinstance(params, Mapping) else enumerate(params or (), 1):
         try:

@@ -6,6 +6,7 @@ Files go by their path, views by their SQL and tables in memory by their rows. N
 from __future__ import annotations
 
 import dataclasses
+import os
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -46,6 +47,12 @@ class Registered:
 
     data: str | _native.Table
     col_cfg: str | None
+
+    def from_any_folder(self) -> Registered:
+        return Registered(
+            os.path.abspath(self.data) if isinstance(self.data, str) else self.data,
+            os.path.abspath(self.col_cfg) if self.col_cfg and os.path.isfile(self.col_cfg) else self.col_cfg,
+        )
 
     def add_to(self, session: _native.Session, name: str) -> None:
         if isinstance(self.data, str):

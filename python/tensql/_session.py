@@ -47,7 +47,7 @@ class Session:
         data = os.path.expanduser(source) if is_path else arrow_table(source, f"register '{name}'")
         table = _recipes.Registered(data, _col_cfg_text(col_cfg))
         table.add_to(self._session, name)
-        self._tables[self._session.full_name(name)] = table
+        self._tables[self._session.full_name(name)] = table.from_any_folder()
 
     def sql(self, query: str, params: Mapping[str, Any] | Sequence[Any] | None = None) -> Frame:
         """Plans and checks one statement.

@@ -40,7 +40,7 @@ def _stream(source: Any) -> Any:
     if isinstance(source, Mapping):
         return _of_columns(source)
     raise Error(
-        f"it is a {type(source).__name__}; give a path, a dict of arrays, or a table "
+        f"it is of type {type(source).__name__}; give a path, a dict of arrays, or a table "
         "with __arrow_c_stream__, such as pyarrow's or Polars'"
     )
 
@@ -102,7 +102,7 @@ def _column(name: str, values: Any) -> _columns.Column:
     if _columns.is_array(values) and not (values.ndim == 1 and values.dtype == object):
         return _columns.of_rows(name, values)
     if isinstance(values, str | bytes | Mapping):
-        raise Error(f"a {type(values).__name__} has no rows; give a list or an array")
+        raise Error(f"a value of type {type(values).__name__} has no rows; give a list or an array")
     if hasattr(values, "__arrow_c_stream__"):
         # As a table, so that a tensor's type is not read, and its labels lost, by pyarrow.
         is_series = is_instance(values, "polars", "Series")

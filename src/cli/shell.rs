@@ -45,8 +45,9 @@ pub(super) fn run(runtime: &Runtime, context: &SessionContext, format: Format) -
             editor.add_history_entry(text.trim_end()).map_err(failed)?;
             runtime.block_on(async {
                 tokio::select! {
-                    outcome = script::run(context, &text, None, format) => outcome.unwrap_or_else(|error| report(&error)),
+                    biased;
                     _ = tokio::signal::ctrl_c() => eprintln!("stopped"),
+                    outcome = script::run(context, &text, None, format) => outcome.unwrap_or_else(|error| report(&error)),
                 }
             });
             text.clear();

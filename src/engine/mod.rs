@@ -6,6 +6,7 @@ mod call;
 mod constants;
 mod internal;
 mod negation;
+mod opaque;
 mod parameters;
 mod physical;
 mod planners;
@@ -20,14 +21,16 @@ mod unbatch;
 pub use builder::{DataFusion, TensorExt};
 pub(crate) use constants::constant_of;
 pub(crate) use negation::{is_refused_negation, rewrite_negations};
+pub(crate) use opaque::OpaqueVariable;
 pub use parameters::{Parameter, Parameters};
 pub(crate) use physical::{
-    AdoptMemoryTables, Flow, GuardFilters, KeepOrder, SizeBatches, UnprintConstants, guarding_projections,
-    in_one_order, passes_rows_on,
+    AdoptMemoryTables, Flow, GuardFilters, KeepOrder, SizeBatches, UnprintConstants, YieldAfterJoins,
+    guarding_projections, in_one_order, passes_rows_on,
 };
 pub(crate) use planners::{Relations, TensorSyntax};
 pub(crate) use rules::{Finish, Guard, Prepare, keep_tagged, shielded};
 pub(crate) use settings::Settings;
+pub(crate) use syntax_tree::select_all_by_default;
 pub(crate) use udaf::aggregate_udf;
 pub(crate) use udf::scalar_udf;
 pub(crate) use unbatch::{FindTable, PruneUnbatch};

@@ -4,26 +4,29 @@
 //! tree before it, so a parameter can do whatever a literal can.
 
 use std::collections::HashMap;
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::{DataType, FieldRef};
+use arrow::datatypes::FieldRef;
 use datafusion::common::plan_datafusion_err;
 use datafusion::error::Result;
 use datafusion::execution::{FunctionRegistry, SessionState};
-use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility};
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, Expr, Value};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
+use tensql_core::column::referenced_bytes;
 use tensql_core::eval::import;
 use tensql_core::suggestion;
 use tensql_core::types::Constant;
 
+use super::opaque::{VARIABLE, constant_function};
 use super::syntax_tree::change_expressions;
 use crate::error::planning;
+
+/// A larger tensor is opaque.
+const MOST_FOLDED_BYTES: usize = 256;
 
 /// The value of a placeholder.
 pub enum Parameter {
@@ -43,9 +46,8 @@ impl Parameters {
             if let Parameter::Typed(field, array) = parameter {
                 let tagged = import(field).and_then(|import| import.apply(array));
                 let tagged = tagged.map_err(|error| planning(error.context(format_args!("${name}"))))?;
-                let (value, signature) =
-                    (ScalarValue::try_from_array(&tagged, 0)?, Signature::nullary(Volatility::Immutable));
-                state.register_udf(Arc::new(TypedValue { name: function_name(name), value, signature }.into()))?;
+                let value = ScalarValue::try_from_array(&tagged, 0)?;
+                state.register_udf(Arc::new(constant_function(function_name(name), value)))?;
             }
         }
         Ok(())
@@ -66,7 +68,14 @@ impl Parameters {
             };
             *expr = match self.0.get(name).ok_or_else(missing)? {
                 Parameter::Literal(value) => literal(value)?,
-                Parameter::Typed(..) => parsed(&format!("{}()", ast::Ident::with_quote('"', function_name(name))))?,
+                Parameter::Typed(_, array) => {
+                    let argument = if array.data_type().is_nested() && referenced_bytes(array) > MOST_FOLDED_BYTES {
+                        VARIABLE
+                    } else {
+                        ""
+                    };
+                    parsed(&format!("{}({argument})", ast::Ident::with_quote('"', function_name(name))))?
+                }
             };
             Ok(())
         })
@@ -97,44 +106,4 @@ fn literal(value: &Constant) -> Result<Expr> {
         }
         number => parsed(&number.to_string())?,
     })
-}
-
-/// A function of no arguments. It equals only itself, which spares comparing large tensors.
-#[derive(Debug)]
-struct TypedValue {
-    name: String,
-    value: ScalarValue,
-    signature: Signature,
-}
-
-impl PartialEq for TypedValue {
-    fn eq(&self, other: &Self) -> bool {
-        std::ptr::eq(self, other)
-    }
-}
-
-impl Eq for TypedValue {}
-
-impl Hash for TypedValue {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.name.hash(state);
-    }
-}
-
-impl ScalarUDFImpl for TypedValue {
-    fn name(&self) -> &str {
-        &self.name
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.signature
-    }
-
-    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
-        Ok(self.value.data_type())
-    }
-
-    fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        Ok(ColumnarValue::Scalar(self.value.clone()))
-    }
 }

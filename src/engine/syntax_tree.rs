@@ -1,23 +1,53 @@
 //! Changes a statement between parsing and planning.
 
+use std::convert::Infallible;
 use std::ops::ControlFlow;
 
 use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement};
-use datafusion::sql::sqlparser::ast::{Expr, visit_expressions_mut};
+use datafusion::sql::sqlparser::ast::{Expr, Select, SelectFlavor, SelectItem, VisitMut, VisitorMut};
+
+fn visit<V: VisitorMut>(statement: &mut Statement, visitor: &mut V) -> Result<(), V::Break> {
+    let flow = match statement {
+        Statement::Statement(statement) => statement.visit(visitor),
+        Statement::CopyTo(CopyToStatement { source: CopyToSource::Query(query), .. }) => query.visit(visitor),
+        Statement::Explain(explain) => return visit(&mut explain.statement, visitor),
+        _ => ControlFlow::Continue(()),
+    };
+    flow.break_value().map_or(Ok(()), Err)
+}
 
 /// Offers every expression to `change`, the innermost first, until it fails.
 pub(super) fn change_expressions<E>(
     statement: &mut Statement,
     change: &mut dyn FnMut(&mut Expr) -> Result<(), E>,
 ) -> Result<(), E> {
-    let visit = |expr: &mut Expr| change(expr).map_or_else(ControlFlow::Break, ControlFlow::Continue);
-    let flow = match statement {
-        Statement::Statement(statement) => visit_expressions_mut(statement, visit),
-        Statement::CopyTo(CopyToStatement { source: CopyToSource::Query(query), .. }) => {
-            visit_expressions_mut(query, visit)
+    struct Change<'a, E>(&'a mut dyn FnMut(&mut Expr) -> Result<(), E>);
+
+    impl<E> VisitorMut for Change<'_, E> {
+        type Break = E;
+
+        fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<E> {
+            self.0(expr).map_or_else(ControlFlow::Break, ControlFlow::Continue)
         }
-        Statement::Explain(explain) => return change_expressions(&mut explain.statement, change),
-        _ => ControlFlow::Continue(()),
-    };
-    flow.break_value().map_or(Ok(()), Err)
+    }
+    visit(statement, &mut Change(change))
+}
+
+/// Makes `FROM t` mean `SELECT * FROM t`. DataFusion 55 accepts it, and selects no column.
+pub(crate) fn select_all_by_default(mut statement: Statement) -> Statement {
+    struct SelectAll;
+
+    impl VisitorMut for SelectAll {
+        type Break = Infallible;
+
+        fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
+            if select.flavor == SelectFlavor::FromFirstNoSelect {
+                select.flavor = SelectFlavor::Standard;
+                select.projection = vec![SelectItem::Wildcard(Default::default())];
+            }
+            ControlFlow::Continue(())
+        }
+    }
+    let Ok(()) = visit(&mut statement, &mut SelectAll);
+    statement
 }

@@ -108,6 +108,11 @@ impl ScanExec {
         Self { morsels: morsels::pack(pieces).into(), ..self.clone() }.by_morsel()
     }
 
+    /// The runs of rows that are read on their own.
+    pub fn blocks(&self) -> usize {
+        self.morsels.iter().map(Vec::len).sum()
+    }
+
     pub fn rows(&self) -> usize {
         self.morsels.iter().flatten().map(Piece::len).sum()
     }

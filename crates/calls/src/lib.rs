@@ -8,6 +8,7 @@ mod constants;
 mod ffi;
 mod groups;
 mod plan;
+mod references;
 mod stages;
 mod threads;
 
@@ -27,6 +28,8 @@ pub const MOST_NODES: usize = 256;
 pub enum Node {
     /// One of the expression's columns. If the result is an aggregate, it holds a list of rows for each group.
     Input(usize),
+    /// What stands for the rows of the one input while Polars gathers them for an aggregate. It is the only node.
+    References,
     Constant(Constant),
     /// An array of one row.
     Tensor(FieldRef, ArrayRef),

@@ -19,6 +19,8 @@ use crate::threads::run_all;
 
 enum Ending {
     Stage(usize),
+    /// Stage 0, which touches no element and so takes whole chunks.
+    References,
     Aggregate(Grouped),
 }
 
@@ -48,10 +50,14 @@ impl Plan {
                 let result = Field::new(name, grouped.bound.output.clone(), true);
                 (stages, Ending::Aggregate(grouped), result)
             }
-            _ => {
+            last => {
                 let stages = Stages::bind(nodes, inputs)?;
                 let result = stages.args(&[nodes.len() - 1])[0].field.as_ref().clone().with_name(name);
-                (stages, Ending::Stage(nodes.len() - 1), result)
+                (
+                    stages,
+                    if matches!(last, Node::References) { Ending::References } else { Ending::Stage(nodes.len() - 1) },
+                    result,
+                )
             }
         };
         let read = nodes.iter().filter_map(|node| if let Node::Input(index) = node { Some(*index) } else { None });
@@ -78,6 +84,9 @@ impl Plan {
         let runs = aligned(inputs)?;
         let last = match &self.ending {
             Ending::Stage(last) => *last,
+            Ending::References => {
+                return runs.iter().map(|(_, arrays)| Ok(self.stages.run(arrays, &[0])?.remove(0))).collect();
+            }
             Ending::Aggregate(grouped) => return grouped.run(&self.stages, &runs, &self.export),
         };
         let mut pieces = Vec::new();

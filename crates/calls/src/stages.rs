@@ -13,6 +13,7 @@ use tensql_core::{Result, fault};
 
 use crate::Node;
 use crate::constants::{repeated, to_array};
+use crate::references::{refer, resolve};
 
 /// The bytes that one task reads or writes at once, and the most rows.
 const PIECE_BYTES: usize = 4 << 20;
@@ -53,9 +54,13 @@ impl Stages {
             let (arg, source) = match node {
                 Node::Input(index) => {
                     let field = inputs.get(*index).ok_or_else(malformed)?;
-                    let tagged =
-                        import(field).map_err(|error| error.context(format_args!("column '{}'", field.name())))?;
+                    let tagged = resolve(field).map_or_else(|| import(field), Ok);
+                    let tagged = tagged.map_err(|error| error.context(format_args!("column '{}'", field.name())))?;
                     (Arg { field: tagged.field.clone(), constant: None }, Source::Input(*index, tagged))
+                }
+                Node::References => {
+                    let references = refer(inputs.first().ok_or_else(malformed)?)?;
+                    (Arg { field: references.field.clone(), constant: None }, Source::Input(0, references))
                 }
                 Node::Constant(value) => {
                     let array = to_array(&[value])?;
@@ -126,11 +131,14 @@ impl Stages {
     /// How many rows like those of `inputs` to compute at once.
     pub fn piece_rows(&self, inputs: &[ArrayRef]) -> usize {
         let read = inputs.iter().filter(|input| input.len() > 1).map(|input| referenced_bytes(input) / input.len());
-        let written = self.0.iter().filter(|stage| matches!(stage.source, Source::Call(..))).filter_map(|stage| {
-            let tensor = ColumnType::declared(&stage.arg.field).ok()??.tensor;
-            Some(tensor.dims().iter().filter_map(|dim| dim.size).product::<usize>() * tensor.dtype().width())
-        });
-        (PIECE_BYTES / written.fold(read.sum(), usize::max).max(1)).clamp(1, PIECE_ROWS)
+        let each =
+            self.0.iter().filter(|stage| matches!(stage.source, Source::Input(..) | Source::Call(..))).filter_map(
+                |stage| {
+                    let tensor = ColumnType::declared(&stage.arg.field).ok()??.tensor;
+                    Some(tensor.dims().iter().filter_map(|dim| dim.size).product::<usize>() * tensor.dtype().width())
+                },
+            );
+        (PIECE_BYTES / each.fold(read.sum(), usize::max).max(1)).clamp(1, PIECE_ROWS)
     }
 
     /// The values of the `wanted` stages. One that reads only constants has one row.

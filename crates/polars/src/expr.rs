@@ -31,7 +31,8 @@ impl Engine for Polars {
         let arguments = args.into_iter().map(|arg| all.add(arg)).collect();
         all.nodes.push(Node::Call(op, arguments));
         if op.is_aggregate() {
-            all.inputs = all.columns().into_iter().map(|input| input.implode(true)).collect();
+            let references = |input| Gathered { nodes: vec![Node::References], inputs: vec![input] }.into_expr();
+            all.inputs = all.columns().into_iter().map(|input| references(input).implode(true)).collect();
         }
         all.into_expr()
     }

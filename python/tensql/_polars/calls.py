@@ -45,11 +45,12 @@ def plugin(call: Call, is_aggregate: bool = False) -> tuple[pl.Expr, int]:
     place(call)
     # Polars needs an input, even for a constant.
     columns = inputs or [pl.lit(True)]
-    expr = register_plugin_function(
-        plugin_path=_LIBRARY,
-        function_name="tensql",
-        args=[column.implode() for column in columns] if is_aggregate else columns,
-        kwargs={"nodes": nodes},
-        is_elementwise=True,
+    if is_aggregate:
+        columns = [_function([("references",)], [column]).implode() for column in columns]
+    return _function(nodes, columns), len(nodes)
+
+
+def _function(nodes: list[Node], inputs: list[pl.Expr]) -> pl.Expr:
+    return register_plugin_function(
+        plugin_path=_LIBRARY, function_name="tensql", args=inputs, kwargs={"nodes": nodes}, is_elementwise=True
     )
-    return expr, len(nodes)

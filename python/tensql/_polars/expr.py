@@ -14,6 +14,21 @@ from tensql._polars.functions import Functions
 
 _REGISTRY = {function["name"]: function for function in _native.registry()}
 
+# NumPy's names for the functions that are ours too.
+_UFUNCS = {
+    **{name: name for name in ("add", "minimum", "maximum", "exp", "log", "sqrt", "tanh", "isnan")},
+    **{
+        "subtract": "sub",
+        "multiply": "mul",
+        "divide": "div",
+        "power": "pow",
+        "negative": "neg",
+        "absolute": "abs",
+    },
+    **{"less": "lt", "less_equal": "le", "greater": "gt", "greater_equal": "ge"},
+    **{"bitwise_and": "and", "bitwise_or": "or", "invert": "not"},
+}
+
 
 def _operand(value: Any) -> Call | pl.Expr:
     value = value._expr if isinstance(value, TensorNamespace) else value
@@ -36,8 +51,15 @@ def _operator(function: str, reflected: bool = False) -> Callable[..., TensorExp
 class _Operators:
     """Operators that broadcast by dimension name."""
 
-    # NumPy then leaves `array * expression` to the expression.
-    __array_ufunc__: Any = None
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        """NumPy calls this for `np.exp(expression)`, and also for `array * expression`."""
+        if ufunc.__name__ in _UFUNCS and method == "__call__" and not options:
+            return _operator(f"tensor_{_UFUNCS[ufunc.__name__]}")(*inputs)
+        return (
+            pl.Expr.__array_ufunc__(self, ufunc, method, *inputs, **options)
+            if isinstance(self, pl.Expr)
+            else NotImplemented
+        )
 
     __add__, __radd__ = _operator("tensor_add"), _operator("tensor_add", True)
     __sub__, __rsub__ = _operator("tensor_sub"), _operator("tensor_sub", True)

@@ -7,6 +7,7 @@ mod guarded_projections;
 mod keep_order;
 mod ordered_merge;
 mod unprinted;
+mod yielding;
 
 pub(crate) use batch_size::{SizeBatches, passes_rows_on};
 pub(crate) use flow::Flow;
@@ -14,3 +15,4 @@ pub(crate) use guarded_filters::GuardFilters;
 pub(crate) use guarded_projections::guarding_projections;
 pub(crate) use keep_order::{AdoptMemoryTables, KeepOrder, in_one_order};
 pub(crate) use unprinted::UnprintConstants;
+pub(crate) use yielding::YieldAfterJoins;

@@ -11,6 +11,7 @@ use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use tensql_core::types::{ColumnType, Constant};
 
 use crate::engine::constant_of;
+use crate::engine::opaque::{has_opaque, opaque, opaque_value};
 use crate::engine::udaf::TensorUdaf;
 use crate::engine::udf::TensorUdf;
 
@@ -70,15 +71,25 @@ pub(super) fn varies(expr: &Expr) -> Result<bool> {
 pub(super) fn evaluated(expr: &Expr, schema: &DFSchema) -> Result<Expr> {
     let simplifier = ExprSimplifier::new(SimplifyContext::default());
     // The casts that coercion adds get the same check as those of the whole plan.
-    simplifier.simplify(super::finish::check_casts(simplifier.coerce(expr.clone().unalias(), schema)?, schema)?)
+    let expr = super::finish::check_casts(simplifier.coerce(expr.clone().unalias(), schema)?, schema)?;
+    opaque_value(&expr)?.map_or_else(|| simplifier.simplify(expr), |value| Ok(Expr::Literal(value, None)))
 }
 
 /// Replaces each argument that is the same in every row, and is no tensor, by its value.
 fn fold(args: &mut [Expr], schema: &DFSchema) -> Result<Vec<Option<Constant>>> {
     let mut constants = Vec::new();
     for arg in args {
-        if !matches!(arg, Expr::Literal(..)) && !varies(arg)? && !ColumnType::occurs_in(&arg.to_field(schema)?.1) {
-            *arg = evaluated(arg, schema)?;
+        if !matches!(arg, Expr::Literal(..)) && !varies(arg)? {
+            if !ColumnType::occurs_in(&arg.to_field(schema)?.1) {
+                *arg = evaluated(arg, schema)?;
+            } else if is_ours(arg)
+                && has_opaque(arg)?
+                && let Expr::Literal(value, _) = evaluated(arg, schema)?
+            {
+                // Otherwise it would be computed for each batch.
+                let name = arg.schema_name().to_string();
+                *arg = opaque(name, value);
+            }
         }
         constants.push(arg.as_literal().and_then(constant_of));
     }
