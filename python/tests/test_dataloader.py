@@ -1,5 +1,6 @@
 """Batches and frames in the workers of torch's DataLoader."""
 
+import gc
 import signal
 
 import numpy as np
@@ -129,11 +130,17 @@ def test_a_frame_is_a_map_style_dataset(session, frame):
     assert found["total"] == [ROWS[number].sum() for number in found["id"]]
 
 
+def assert_fails(batches, *causes):
+    running = iter(loader_of(batches))
+    with refused(*causes):
+        list(running)
+    # The error's cycle must go before the iterator does, or torch waits five seconds for each worker.
+    gc.collect()
+
+
 def test_an_error_reaches_the_parent(session, frame):
-    with refused("column 'x'", "null"):
-        list(loader_of(session.sql("SELECT nullif(id, 50) AS x FROM t").batches(8, "torch")))
+    assert_fails(session.sql("SELECT nullif(id, 50) AS x FROM t").batches(8, "torch"), "column 'x'", "null")
 
 
 def test_a_device_is_refused_in_a_worker(frame):
-    with refused("device", "worker"):
-        list(loader_of(frame.batches(8, "torch", device="meta")))
+    assert_fails(frame.batches(8, "torch", device="meta"), "device", "worker")
