@@ -15,6 +15,9 @@ ODD_SHARE = 0.75
 
 IN_POLARS = "tensql in Polars"
 
+# Eager frames use the first, and lazy ones the second.
+POLARS_ENGINES = ("in-memory", "streaming")
+
 
 @dataclass
 class Setting:
@@ -37,7 +40,7 @@ class InPolars:
     `bound` is the most that it should take, as a multiple of SQL's time. `target` is against plain Polars.
     """
 
-    job: Job
+    by_engine: list[Job]
     bound: float | None = 1.5
     target: float | None = None
 
@@ -65,7 +68,7 @@ class Workload:
     def contenders(self) -> dict[tuple[str, int], Job]:
         forms = {
             "tensql": [self.ours],
-            IN_POLARS: [self.in_polars.job] if self.in_polars else [],
+            IN_POLARS: self.in_polars.by_engine if self.in_polars else [],
             **self.peers,
             **{f"tuned {who}": jobs for who, jobs in self.tuned.items()},
         }
@@ -126,9 +129,10 @@ def cells(
     limit = times["copy", 0] * workload.bytes_moved / (2 * COPY_BYTES)
     yield f"{ours / limit:.2f}"
     if workload.in_polars:
-        yield polars_cell(workload.in_polars, times[IN_POLARS, 0], ours, peers.get("Polars"), odd)
+        for form in range(len(POLARS_ENGINES)):
+            yield polars_cell(workload.in_polars, times[IN_POLARS, form], ours, peers.get("Polars"), odd)
     elif with_polars:
-        yield ""
+        yield from [""] * len(POLARS_ENGINES)
 
 
 def print_row(*texts: str) -> None:
@@ -159,7 +163,7 @@ def parser_of(description: str, names: Collection[str]) -> argparse.ArgumentPars
 
 
 def main(description: str, workloads: Mapping[str, Builder], with_polars: bool = False) -> None:
-    """`with_polars` adds the column for workloads that have a form `in_polars`."""
+    """`with_polars` adds the columns for workloads that have a form `in_polars`."""
     parser = parser_of(description, workloads)
     parser.add_argument("--odd", action="store_true", help="use prime sizes, and inner sizes of 3 or 5")
     parser.add_argument("--ours", action="store_true", help="check and time only tensql, without peers")
@@ -175,7 +179,7 @@ def main(description: str, workloads: Mapping[str, Builder], with_polars: bool =
             print_row(f"`{name}` {mode}".strip(), *texts)
 
     about_peers = [] if arguments.ours else ["Peers", "Fastest peer / tensql (target)", "Fastest hand-tuned"]
-    about_polars = [f"{IN_POLARS}; its time / SQL's (target)"] if with_polars else []
+    about_polars = [f"In Polars, {engine}; time / SQL's" for engine in POLARS_ENGINES] if with_polars else []
     print_header("Workload", "tensql", *about_peers, "Time / limit", *about_polars)
     for name in arguments.names or workloads:
         with tempfile.TemporaryDirectory() as folder:

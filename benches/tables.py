@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 import tensql
-from contest import InPolars, Workload
+from contest import POLARS_ENGINES, InPolars, Workload
 from timing import Job
 
 # JAX shares a NumPy buffer that is aligned to this many bytes, and copies any other.
@@ -91,10 +91,15 @@ def query(sql: str, tables: dict[str, Table]) -> Job:
     return lambda: session.sql(sql).to_arrow()
 
 
-def collected(table: Table, plan: Callable[[pl.LazyFrame], pl.LazyFrame]) -> Job:
-    """Shares the table with Polars now. The job builds the plan and collects it with the default engine."""
+def in_each_engine(plan: Callable[[], pl.LazyFrame]) -> list[Job]:
+    """Jobs that build the plan and collect it."""
+    return [lambda engine=engine: plan().collect(engine=engine) for engine in POLARS_ENGINES]
+
+
+def collected(table: Table, plan: Callable[[pl.LazyFrame], pl.LazyFrame]) -> list[Job]:
+    """Shares the table with Polars now."""
     frame = tensql.to_polars(as_batch(table)).lazy()
-    return lambda: plan(frame).collect()
+    return in_each_engine(lambda: plan(frame))
 
 
 def as_numpy(result: Any) -> Any:
@@ -102,7 +107,7 @@ def as_numpy(result: Any) -> Any:
     if isinstance(result, tuple):
         return tuple(map(as_numpy, result))
     if isinstance(result, pl.DataFrame):
-        return as_numpy(result.to_arrow())
+        return result.to_series().to_numpy() if result.dtypes == [pl.Array] else as_numpy(result.to_arrow())
     if isinstance(result, pa.Table):
         (column,) = result.columns
         return as_numpy(column.combine_chunks())

@@ -16,7 +16,7 @@ import tensql
 import torch
 import xarray as xr
 from contest import InPolars, Setting, Workload
-from tables import Column, collected, constant, floats, groups, in_memory, integers, matches
+from tables import Column, collected, constant, floats, groups, in_each_engine, in_memory, integers, matches
 from timing import Job
 
 Array = TypeVar("Array")
@@ -193,17 +193,10 @@ def group_mean(setting: Setting) -> Workload:
         counts = t_g.bincount()
         return torch.zeros(len(counts), width).index_add_(0, t_g, t).div_(counts[:, None])
 
-    def with_polars() -> pl.Series:
+    def with_polars() -> pl.LazyFrame:
         # Polars has no mean of arrays over rows, so each element becomes a column.
         columns = frame.select("g", *(pl.col("x").arr.get(i).alias(str(i)) for i in range(width)))
-        return (
-            columns.group_by("g")
-            .mean()
-            .sort("g")
-            .select(pl.concat_arr(pl.exclude("g")))
-            .collect()
-            .to_series()
-        )
+        return columns.group_by("g").mean().sort("g").select(pl.concat_arr(pl.exclude("g")))
 
     def plan(frame: pl.LazyFrame) -> pl.LazyFrame:
         return frame.group_by("g").agg(X.tensor.mean_agg()).sort("g").select("x")
@@ -213,9 +206,9 @@ def group_mean(setting: Setting) -> Workload:
         "SELECT tensor_mean_agg(x) FROM t GROUP BY g ORDER BY g",
         {"t": table},
         np.stack([x[g == group].mean(0) for group in np.unique(g)]),
-        {"torch": [with_torch], "Polars": [with_polars]},
+        {"torch": [with_torch], "Polars": in_each_engine(with_polars)},
         target=2,
-        # Polars copies each group's rows together before a plugin sees them, which SQL does not.
+        # Polars gathers each group's rows before a plugin sees them, which SQL does not.
         in_polars=InPolars(collected(table, plan), bound=None, target=4),
     )
 
@@ -229,9 +222,9 @@ def small(setting: Setting) -> Workload:
         total = np.einsum("rsd->rd", x)
         return np.divide(total, steps, out=total)
 
-    def with_polars() -> pl.Series:
+    def with_polars() -> pl.LazyFrame:
         slices = (pl.col("x").arr.slice(step * width, width, as_array=True) for step in range(steps))
-        return frame.select(functools.reduce(operator.add, slices) / steps).collect().to_series()
+        return frame.select(functools.reduce(operator.add, slices) / steps)
 
     table = {"x": Column(x, "step d")}
     return in_memory(
@@ -242,7 +235,7 @@ def small(setting: Setting) -> Workload:
             "NumPy": [with_einsum],
             "torch": [lambda: t.mean(1)],
             "JAX": [jitted(lambda x: x.mean(1), x)],
-            "Polars": [with_polars],
+            "Polars": in_each_engine(with_polars),
         },
         tuned={
             "NumPy": [lambda: mean_by_slices(x)],

@@ -8,9 +8,11 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream, replace_children_if_necessary};
 use datafusion::prelude::DataFrame;
 use fastrand::Rng;
+use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::engine::{Flow, in_one_order};
 use crate::store::ScanExec;
@@ -67,6 +69,8 @@ pub struct Selection {
     pub worker: Share,
     /// The rows in a batch.
     pub size: usize,
+    /// Whether ranks get exactly equal numbers of rows, for which the last few are left out.
+    pub is_even: bool,
     /// `None` keeps the frame's order.
     pub seed: Option<Seed>,
 }
@@ -119,16 +123,35 @@ impl Selection {
                  store them first with COPY, or use shuffle"
             );
         }
-        Ok((execute_stream(plan, state.task_ctx())?, left))
+        let rows = execute_stream(plan, state.task_ctx())?;
+        Ok((if left.is_even && left.rank != Share::ALL { in_whole_rounds(rows, left.rank.count) } else { rows }, left))
     }
 
     fn own_rows(&self, scan: &ScanExec) -> ScanExec {
-        let mut of_rank = scan.sliced(self.rank.of(scan.rows(), 1));
+        let rows = scan.rows() - if self.is_even { scan.rows() % self.rank.count } else { 0 };
+        let mut of_rank = scan.sliced(self.rank.of(rows, 1));
         if let Some(seed) = self.seed.filter(|seed| !seed.is_chosen) {
             of_rank = of_rank.shuffled(seed.value);
         }
         of_rank.sliced(self.worker.of(of_rank.rows(), self.size))
     }
+}
+
+/// The rows up to the last multiple of `ranks`.
+fn in_whole_rounds(rows: SendableRecordBatchStream, ranks: usize) -> SendableRecordBatchStream {
+    let (schema, mut waiting, mut open) = (rows.schema(), Vec::new(), 0);
+    let whole = rows.map_ok(move |batch| {
+        open = (open + batch.num_rows()) % ranks;
+        let complete = batch.num_rows().saturating_sub(open);
+        let mut ready = Vec::new();
+        if complete > 0 {
+            ready = std::mem::take(&mut waiting);
+            ready.push(batch.slice(0, complete));
+        }
+        waiting.extend((complete < batch.num_rows()).then(|| batch.slice(complete, batch.num_rows() - complete)));
+        stream::iter(ready).map(Ok)
+    });
+    Box::pin(RecordBatchStreamAdapter::new(schema, whole.try_flatten()))
 }
 
 /// A plan that works row by row, over another scan.

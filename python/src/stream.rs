@@ -42,11 +42,13 @@ impl Stream {
 
 /// Only text passes through an Arrow stream, so Ctrl-C is signalled again for the reader's caller to get.
 fn message(py: Python, error: PyErr) -> String {
+    // Making the text would itself take the signal.
+    let text = error.to_string();
     if error.is_instance_of::<PyKeyboardInterrupt>(py) {
         // SAFETY: it has no preconditions, and may be called from any thread.
         unsafe { pyo3::ffi::PyErr_SetInterrupt() };
     }
-    error.to_string()
+    text
 }
 
 #[pymethods]

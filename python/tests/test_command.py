@@ -82,6 +82,11 @@ def test_json_values(expression, expected):
     assert as_json("-c", f"SELECT {expression} AS v") == [{"v": expected}]
 
 
+def test_negation_and_a_query_without_select():
+    query = "FROM (SELECT -x AS minus, NOT (x > 1) AS small FROM (SELECT tensor([1, 2]) AS x))"
+    assert as_json("-c", query) == [{"minus": [-1, -2], "small": [True, False]}]
+
+
 def test_csv():
     assert as_csv(QUERY) == [["id", "x", "text", "nothing"], ["1", "[[1, 2], [3, 4]]", 'a,"b"', ""]]
 

@@ -265,7 +265,9 @@ def test_ranks_share_out_the_rows(machines, rng, query):
         ]
         found = [number for batches in ranks for batch in batches for number in batch]
         assert len(set(found)) == len(found) and set(found) <= set(expected), note
-        shares = [divmod(len(share), size) for share in np.array_split(expected, world)]
+        # With drop_last, all ranks take the same number of steps.
+        dealt = len(expected) - len(expected) % world * drop_last
+        shares = [divmod(len(share), size) for share in np.array_split(range(dealt), world)]
         sizes = [[size] * whole + [rest] * (rest > 0 and not drop_last) for whole, rest in shares]
         assert sorted([len(batch) for batch in batches] for batches in ranks) == sorted(sizes), note
 
@@ -277,6 +279,14 @@ def test_only_a_seed_moves_rows_between_ranks(session, frame, query):
 
     assert rows(shuffle=True) == rows(shuffle=True)
     assert rows(shuffle=True, seed=1) == rows(shuffle=True, seed=1) != rows(shuffle=True, seed=2)
+
+
+@pytest.mark.parametrize("query", ["FROM t", "SELECT * FROM t WHERE id >= 0", "SELECT DISTINCT id FROM t"])
+def test_drop_last_gives_every_rank_as_many_batches(session, query):
+    """Of 11 rows, two of three ranks could otherwise fill a second batch."""
+    session.register("t", pa.Table.from_batches(pa.table({"id": range(11)}).to_batches(max_chunksize=2)))
+    ranks = [list(session.sql(query).batches(2, shard=(rank, 3), drop_last=True)) for rank in range(3)]
+    assert [len(batches) for batches in ranks] == [1, 1, 1]
 
 
 def test_a_rank_of_a_table_reads_only_its_rows(session):

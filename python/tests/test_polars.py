@@ -411,3 +411,11 @@ def test_either_order_of_imports(imports):
 def test_importing_tensql_imports_no_extra():
     extras = "{'polars', 'torch', 'xarray', 'datasets'}"
     assert python(f"import sys, tensql; print(sorted({extras} & set(sys.modules)))") == "[]"
+
+
+def test_numpys_functions_are_ours_where_we_have_them():
+    x = np.array([[1.0, 4.0], [9.0, 16.0]])
+    roots = np.sqrt(tensql.col("x"))
+    found = pl.DataFrame({"x": x}).select(roots=roots.tensor.to_list(), sine=np.sin(roots.tensor.sum()))
+    assert found["roots"].to_list() == np.sqrt(x).tolist()
+    assert found["sine"].to_list() == pytest.approx(np.sin(np.sqrt(x).sum(1)))

@@ -187,6 +187,35 @@ def test_rows_against_their_group(rng):
     check(frame, lambda frame: frame.with_columns(result=X.tensor.max_agg()), [np.max(x, 0)] * COUNT)
 
 
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float64"])
+@pytest.mark.parametrize("place", [*PLACES, "with_columns"])
+def test_rows_wide_enough_to_go_by_reference(place, dtype, rng):
+    """They are stored transposed, sliced and in two chunks, and have null rows and null elements."""
+    stored = [None if id % 5 == 2 else random_array(rng, dtype, (8, 9)) for id in range(COUNT + 1)]
+    column = fixed_column(stored, dtype, (8, 9), ["c", "pos"], permutation=[1, 0])
+    values = column.storage.values
+    holes = pa.array(values.to_numpy(), mask=np.arange(len(values)) % 150 == 0)
+    storage = pa.FixedSizeListArray.from_arrays(holes, 72, mask=column.is_null())
+    whole = pl.DataFrame(pa.table({"x": pa.ExtensionArray.from_storage(column.type, storage)}))
+    frame = pl.concat([whole[1:9], whole[9:]], rechunk=False).with_row_index("id").with_columns(key=ID % 3)
+    frame = frame.cast({"id": pl.Int64})
+    filled = np.asarray(holes.fill_null(pa.scalar(np.dtype(dtype).type(101)))).reshape(-1, 8, 9)
+    rows = [None if row is None else full.T for row, full in zip(stored, filled, strict=True)][1:]
+    value, expected = X.tensor.fill_null(101).tensor.max_agg(), over_rows(lambda rows: np.max(rows, 0), rows)
+    if place == "with_columns":
+        check(
+            frame, lambda frame: frame.with_columns(result=value).drop("x"), [expected(range(COUNT))] * COUNT
+        )
+    else:
+        check_in(place, frame, value, expected)
+
+
+def test_the_streaming_engine_aggregates_before_it_repeats(rng):
+    x = random_array(rng, "float64", (3000, 16))
+    frame = pl.DataFrame({"x": x})
+    check(frame, lambda frame: frame.select(result=X.tensor - X.tensor.max_agg()), x - x.max(0))
+
+
 def test_a_filter_after_an_aggregate_does_not_change_it(rng):
     frame, x, _ = sample(rng)
     total = X.tensor.sum_agg().alias("result")

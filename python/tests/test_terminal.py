@@ -30,7 +30,8 @@ frame = session.sql(sys.argv[1])
 for read in sys.argv[2:]:
     try:
         print("started", flush=True)
-        eval(read)
+        # Python would exit by the signal after an eval of text that it interrupts.
+        eval(compile(read, "read", "eval"))
     except KeyboardInterrupt:
         print("interrupted", flush=True)
 print("total", session.sql("SELECT sum(id) AS n FROM read_tensors('t.arrow')")[0]["n"])

@@ -15,6 +15,9 @@ use crate::constants::repeated;
 use crate::stages::Stages;
 use crate::threads::{THREADS, run_all};
 
+/// The rows of several groups are copied together before they are added. In this many steps a piece stays in cache.
+const SCATTERED_PIECES: usize = 16;
+
 pub struct Grouped {
     name: &'static str,
     pub bound: BoundAggregate,
@@ -50,7 +53,8 @@ impl Groups {
 
     /// The inputs for the first of `rows` that can be read at once, and the row after them. `group` has the first.
     fn piece(&self, group: usize, rows: Range<usize>) -> (Vec<ArrayRef>, usize) {
-        let end = rows.end.min(rows.start + self.piece_rows);
+        let step = if self.starts.len() > 2 { self.piece_rows.div_ceil(SCATTERED_PIECES) } else { self.piece_rows };
+        let end = rows.end.min(rows.start + step);
         if let Some(flat) = &self.flat {
             return (sliced(flat, rows.start..end), end);
         }

@@ -30,11 +30,13 @@ impl Engine for Polars {
         let mut all = Gathered::default();
         let arguments = args.into_iter().map(|arg| all.add(arg)).collect();
         all.nodes.push(Node::Call(op, arguments));
-        if op.is_aggregate() {
-            let references = |input| Gathered { nodes: vec![Node::References], inputs: vec![input] }.into_expr();
-            all.inputs = all.columns().into_iter().map(|input| references(input).implode(true)).collect();
+        if !op.is_aggregate() {
+            return all.into_expr();
         }
-        all.into_expr()
+        let references = |input| Gathered { nodes: vec![Node::References], inputs: vec![input] }.into_expr();
+        all.inputs = all.columns().into_iter().map(|input| references(input).implode(true)).collect();
+        // Without `first`, the streaming engine would repeat the lists for each row before it aggregated them.
+        all.into_expr().first()
     }
 }
 
@@ -114,8 +116,7 @@ impl Calls {
             return None;
         };
         let Self(nodes) = (**fmt_str == NAME).then(|| function.as_any())?.downcast_ref()?;
-        let is_aggregate = matches!(nodes.last(), Some(Node::Call(op, _)) if op.is_aggregate());
-        (!is_aggregate && nodes.len() < MOST_NODES).then_some((nodes, input))
+        (nodes.len() < MOST_NODES).then_some((nodes, input))
     }
 
     fn plan(&self, fields: &[Field]) -> PolarsResult<Plan> {

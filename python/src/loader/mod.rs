@@ -75,7 +75,8 @@ impl Loader {
     fn start(&self, wrap: Bound<PyAny>, seed: Option<(u64, bool)>, worker: (usize, usize)) -> PyResult<Pass> {
         let (Options { size, drop_last, shard, .. }, share) = (&self.options, |(index, count)| Share { index, count });
         let seed = seed.map(|(value, is_chosen)| Seed { value, is_chosen });
-        let selection = Selection { rank: share(*shard), worker: share(worker), size: *size, seed };
+        let selection =
+            Selection { rank: share(*shard), worker: share(worker), size: *size, is_even: *drop_last, seed };
         let (rows, left) = self.runtime.wait_quietly(wrap.py(), selection.start(self.frame.clone()))?;
         // Only the running query's schema tells the order in which each tensor's axes are stored.
         let (format, lengths) = self.options.apply_to(&rows.schema()).map_err(raise_core)?;

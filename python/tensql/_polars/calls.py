@@ -12,6 +12,8 @@ from polars.plugins import register_plugin_function
 from tensql import _native
 from tensql._constants import Node
 
+REGISTRY = {function["name"]: function for function in _native.registry()}
+
 _LIBRARY = Path(_native.__file__)
 
 
@@ -23,7 +25,11 @@ class Call:
     arguments: Sequence[Call | pl.Expr] = ()
 
 
-def plugin(call: Call, is_aggregate: bool = False) -> tuple[pl.Expr, int]:
+def is_aggregate(call: Call) -> bool:
+    return call.node[0] == "call" and REGISTRY[call.node[1]]["aggregate"]
+
+
+def plugin(call: Call) -> tuple[pl.Expr, int]:
     """The expression of a call, and its number of nodes."""
     nodes: list[Node] = []
     inputs: list[pl.Expr] = []
@@ -45,12 +51,18 @@ def plugin(call: Call, is_aggregate: bool = False) -> tuple[pl.Expr, int]:
     place(call)
     # Polars needs an input, even for a constant.
     columns = inputs or [pl.lit(True)]
-    if is_aggregate:
-        columns = [_function([("references",)], [column]).implode() for column in columns]
-    return _function(nodes, columns), len(nodes)
+    if not is_aggregate(call):
+        return _function(nodes, columns), len(nodes)
+    groups = [_function([("references",)], [column]).implode() for column in columns]
+    # Without `first`, the streaming engine would repeat the lists for each row before it aggregated them.
+    return _function(nodes, groups).first(), len(nodes)
 
 
 def _function(nodes: list[Node], inputs: list[pl.Expr]) -> pl.Expr:
     return register_plugin_function(
-        plugin_path=_LIBRARY, function_name="tensql", args=inputs, kwargs={"nodes": nodes}, is_elementwise=True
+        plugin_path=_LIBRARY,
+        function_name="tensql",
+        args=inputs,
+        kwargs={"nodes": nodes},
+        is_elementwise=True,
     )

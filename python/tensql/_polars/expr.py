@@ -9,10 +9,8 @@ import polars as pl
 
 from tensql import _native
 from tensql._constants import constant, plain
-from tensql._polars.calls import Call, plugin
+from tensql._polars.calls import REGISTRY, Call, is_aggregate, plugin
 from tensql._polars.functions import Functions
-
-_REGISTRY = {function["name"]: function for function in _native.registry()}
 
 # NumPy's names for the functions that are ours too.
 _UFUNCS = {
@@ -91,9 +89,9 @@ class TensorExpr(_Operators, pl.Expr):
         return TensorExpr.calling(operand) if isinstance(operand, Call) else _adopted(operand, None)
 
     @staticmethod
-    def calling(call: Call, is_aggregate: bool = False) -> TensorExpr:
-        expr, nodes = plugin(call, is_aggregate)
-        return _adopted(expr, None if is_aggregate or nodes >= _native.MOST_NODES else call)
+    def calling(call: Call) -> TensorExpr:
+        expr, nodes = plugin(call)
+        return _adopted(expr, None if is_aggregate(call) or nodes >= _native.MOST_NODES else call)
 
 
 def _adopted(expr: pl.Expr, call: Call | None) -> TensorExpr:
@@ -127,7 +125,7 @@ class TensorNamespace(_Operators, Functions):
         """An optional argument that was left out is `...`, and is NULL if a later one is given."""
         while values and values[-1] is ...:
             values = values[:-1]
-        kinds = dict(enumerate(kind for _, kind, _ in _REGISTRY[name]["params"][1:]))
+        kinds = dict(enumerate(kind for _, kind, _ in REGISTRY[name]["params"][1:]))
 
         def argument(position: int, value: Any) -> Call | pl.Expr:
             if kinds.get(position) == "Constant" and not isinstance(value, pl.Expr):
@@ -142,7 +140,7 @@ class TensorNamespace(_Operators, Functions):
             raise _native.Error(f"{name}: {error}") from None
 
     def _chain(self, name: str, *values: Any) -> TensorExpr:
-        return TensorExpr.calling(self._arguments(name, values), _REGISTRY[name]["aggregate"])
+        return TensorExpr.calling(self._arguments(name, values))
 
     def _plain(self, name: str, *values: Any) -> pl.Expr:
         return plugin(self._arguments(name, values))[0]
