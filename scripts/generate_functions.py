@@ -42,7 +42,7 @@ class Array(Protocol):
 
 # `None` is SQL's NULL, and `...` an optional argument that is left out.
 Constant: TypeAlias = float | str | Sequence[Any] | Mapping[str, Any] | Array | EllipsisType | None
-Data: TypeAlias = pl.Expr | pl.Series | Constant
+Data: TypeAlias = pl.Expr | Constant
 
 
 class Functions(ABC):

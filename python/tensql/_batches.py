@@ -15,7 +15,13 @@ from tensql._formats import Format, array_maker
 from tensql._native import Error
 
 if TYPE_CHECKING:
+    from torch.utils.data import IterableDataset
+
     from tensql._frame import Frame
+
+    _Dataset = IterableDataset[dict[str, Any]]
+else:
+    _Dataset = object
 
 Batch = dict[str, Any]
 
@@ -52,7 +58,7 @@ class Options:
         )
 
 
-class Batches:
+class Batches(_Dataset):  # type: ignore[misc, valid-type]
     """A frame's rows as padded batches, which `Frame.batches` gives.
 
     Each `for` makes a new pass, unless `next` has begun one. It is also a torch `IterableDataset`: the

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tensql._extras import is_instance
@@ -60,7 +60,12 @@ def of_list(name: str, rows: Sequence[Any]) -> Column:
     arrays, axes = [as_numpy(row) for row in given], _axes(given[0])
     for row, array in zip(given, arrays, strict=True):
         if (array.dtype, _axes(row)) != (arrays[0].dtype, axes):
-            kinds = (f"{each.dtype} of shape {each.shape}" for each in (arrays[0], array))
+            kinds = (
+                f"{each.dtype} of shape {each.shape} with {its}"
+                if any(name for name, _ in its)
+                else f"{each.dtype} of shape {each.shape}"
+                for each, its in ((arrays[0], axes), (array, _axes(row)))
+            )
             raise Error(
                 "its rows must agree in dtype, rank, names and labels, but are {} and {}".format(*kinds)
             )
@@ -89,6 +94,19 @@ def _axes(array: Any) -> list[Axis]:
         return values if values and all(isinstance(value, str) for value in values) else None
 
     return [(str(dim), labels(dim)) for dim in array.dims]
+
+
+def check_coordinates(arrays: Mapping[str, Any], has_rows: bool) -> None:
+    """Coordinates that are not labels pair by position, so they must agree where xarray would align."""
+    seen: dict[Any, tuple[str, Any]] = {}
+    for name, array in arrays.items():
+        for position, (dim, (_, labels)) in enumerate(zip(array.dims, _axes(array), strict=True)):
+            if dim in array.indexes and (labels is None or (has_rows and position == 0)):
+                first, index = seen.setdefault(dim, (name, array.indexes[dim]))
+                if len(index) == len(array.indexes[dim]) and not index.equals(array.indexes[dim]):
+                    raise Error(
+                        f"{first} and {name} have other coordinates along '{dim}'; use xarray.align first"
+                    )
 
 
 def _elements(values: Any, is_tensor: bool) -> pa.Array:

@@ -35,6 +35,8 @@ def _stream(source: Any) -> Any:
         return _of_dataset(source)
     if is_instance(source, "xarray", "Dataset"):
         return _of_columns(_xarray_columns(source))
+    if _columns.is_array(source):
+        raise Error(f"one {type(source).__name__} is no table; name it, as in {{'x': array}}")
     if hasattr(source, "__arrow_c_stream__"):
         return source
     if isinstance(source, Mapping):
@@ -79,10 +81,9 @@ def _of_columns(source: Mapping[Any, Any]) -> pa.Table:
             raise Error(f"column '{name}': {error}") from None
     lengths = {field.name: len(array) for field, array in columns}
     _check_alike(lengths, "has {} rows")
-    named = {
-        name: values.dims[0] for name, values in source.items() if is_instance(values, "xarray", "DataArray")
-    }
-    _check_alike(named, "has its rows along '{}'")
+    arrays = {name: values for name, values in source.items() if is_instance(values, "xarray", "DataArray")}
+    _check_alike({name: array.dims[0] for name, array in arrays.items()}, "has its rows along '{}'")
+    _columns.check_coordinates({f"column '{name}'": array for name, array in arrays.items()}, has_rows=True)
     return pa.table([array for _, array in columns], pa.schema(field for field, _ in columns))
 
 

@@ -419,3 +419,20 @@ def test_numpys_functions_are_ours_where_we_have_them():
     found = pl.DataFrame({"x": x}).select(roots=roots.tensor.to_list(), sine=np.sin(roots.tensor.sum()))
     assert found["roots"].to_list() == np.sqrt(x).tolist()
     assert found["sine"].to_list() == pytest.approx(np.sin(np.sqrt(x).sum(1)))
+
+
+def test_the_matrix_operator_is_a_product_for_each_row():
+    """With as many rows as elements, a product with the column's storage would succeed and mix the rows."""
+    x, w = np.array([[1.0, 2.0], [3.0, 4.0]]), np.array([[0.0, 1.0], [5.0, 0.0]])
+    found = pl.DataFrame({"x": x}).select(
+        left=(w @ tensql.col("x")).tensor.to_list(), right=(tensql.col("x") @ w).tensor.to_list()
+    )
+    assert found["left"].to_list() == [(w @ row).tolist() for row in x]
+    assert found["right"].to_list() == (x @ w).tolist()
+
+
+def test_what_could_be_misread_is_refused():
+    with pytest.raises(tensql.Error, match="to_numpy"):
+        tensql.col("x") - pl.Series([1.0, 2.0])
+    with pytest.raises(TypeError, match=r"numpy\.argmax"):
+        np.argmax(tensql.col("x"))

@@ -262,3 +262,15 @@ def test_a_bad_column_is_named(session, bad):
 def test_a_dict_needs_named_columns(session, columns):
     with refused("column"):
         session.register("t", columns)
+
+
+@pytest.mark.parametrize("dim", ["time", "lat"])
+def test_coordinates_that_xarray_would_align_must_agree(session, dim):
+    grid = xr.DataArray(np.eye(2), coords={"time": ["a", "b"], "lat": [10.0, 20.0]})
+    with refused("'x'", "'y'", f"coordinates along '{dim}'"):
+        session.register("t", {"x": grid, "y": grid.sortby(dim, ascending=False)})
+
+
+def test_one_array_is_no_table(session):
+    with refused("{'x': array}"):
+        session.register("t", xr.DataArray(np.eye(2)))

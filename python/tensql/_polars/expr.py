@@ -24,7 +24,7 @@ _UFUNCS = {
         "absolute": "abs",
     },
     **{"less": "lt", "less_equal": "le", "greater": "gt", "greater_equal": "ge"},
-    **{"bitwise_and": "and", "bitwise_or": "or", "invert": "not"},
+    **{"bitwise_and": "and", "bitwise_or": "or", "invert": "not", "matmul": "dot"},
 }
 
 
@@ -33,7 +33,9 @@ def _operand(value: Any) -> Call | pl.Expr:
     if isinstance(value, TensorExpr):
         return value._call if value._call is not None else value
     if isinstance(value, pl.Series):
-        return pl.lit(value)
+        raise _native.Error(
+            "a Series could be one tensor or a value for each row; write series.to_numpy() or pl.lit(series)"
+        )
     return value if isinstance(value, pl.Expr) else Call(constant(value))
 
 
@@ -53,17 +55,21 @@ class _Operators:
         """NumPy calls this for `np.exp(expression)`, and also for `array * expression`."""
         if ufunc.__name__ in _UFUNCS and method == "__call__" and not options:
             return _operator(f"tensor_{_UFUNCS[ufunc.__name__]}")(*inputs)
-        return (
-            pl.Expr.__array_ufunc__(self, ufunc, method, *inputs, **options)
-            if isinstance(self, pl.Expr)
-            else NotImplemented
-        )
+        # One with a signature works along axes, and Polars would give it the flat storage of all the rows.
+        if isinstance(self, pl.Expr) and ufunc.signature is None:
+            return pl.Expr.__array_ufunc__(self, ufunc, method, *inputs, **options)
+        return NotImplemented
+
+    def __array_function__(self, function: Any, *_: Any) -> Any:
+        """NumPy would take the expression for one element, so that `np.argmax` gave 0."""
+        raise TypeError(f"numpy.{function.__name__} cannot take an expression; use the methods of .tensor")
 
     __add__, __radd__ = _operator("tensor_add"), _operator("tensor_add", True)
     __sub__, __rsub__ = _operator("tensor_sub"), _operator("tensor_sub", True)
     __mul__, __rmul__ = _operator("tensor_mul"), _operator("tensor_mul", True)
     __truediv__, __rtruediv__ = _operator("tensor_div"), _operator("tensor_div", True)
     __pow__, __rpow__ = _operator("tensor_pow"), _operator("tensor_pow", True)
+    __matmul__, __rmatmul__ = _operator("tensor_dot"), _operator("tensor_dot", True)
     __and__, __rand__ = _operator("tensor_and"), _operator("tensor_and", True)
     __or__, __ror__ = _operator("tensor_or"), _operator("tensor_or", True)
     __lt__, __le__ = _operator("tensor_lt"), _operator("tensor_le")
