@@ -60,6 +60,9 @@ pub(crate) fn alternative(operation: &str) -> &'static str {
 pub fn error_message(error: &DataFusionError) -> String {
     let message = match error.find_root() {
         DataFusionError::Plan(message) | DataFusionError::Execution(message) => message.clone(),
+        DataFusionError::ResourcesExhausted(cause) => {
+            format!("the query needs more than the memory limit allows: {cause}")
+        }
         other => other.to_string(),
     };
     explain_tags(message)

@@ -26,11 +26,13 @@ mod arrays;
 mod cli;
 mod engine;
 mod error;
+mod files;
 mod progress;
 mod render;
 mod rows;
 mod selection;
 mod session;
+mod sizes;
 mod statement;
 mod store;
 mod yaml;
@@ -60,7 +62,9 @@ pub mod internal {
     pub use crate::render::{Detail, render_column, render_table};
     pub use crate::rows::RowReader;
     pub use crate::selection::{Seed, Selection, Share};
-    pub use crate::session::{new_context, parse_bytes, runtime_builder};
+    pub use crate::session::{new_context, runtime_builder};
+    pub use crate::sizes::parse_bytes;
     pub use crate::statement::{execute_resolved, plan_text, start_plan, with_tagged_results};
+    pub use crate::store::read_bytes;
     pub use crate::yaml::load_yaml;
 }

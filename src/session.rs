@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::prelude::{SessionConfig, SessionContext};
@@ -12,13 +13,13 @@ use tensql_core::kernels::Isa;
 
 use crate::engine::{
     AdoptMemoryTables, FindTable, Finish, Guard, GuardFilters, KeepOrder, OpaqueVariable, Prepare, PruneUnbatch,
-    Relations, Settings, SizeBatches, TensorSyntax, UnprintConstants, YieldAfterJoins, aggregate_udf,
+    Relations, Settings, SizeBatches, SortLargeRows, TensorSyntax, UnprintConstants, YieldAfterJoins, aggregate_udf,
     guarding_projections, scalar_udf, shielded,
 };
 use crate::error::planning;
-use crate::store::{ReadTensors, StoredAsTensors};
+use crate::store::{CopyAtomically, ReadTensors, StoredAsTensors, format_names};
 
-/// Adds tensql's functions, `read_tensors`, `unbatch`, `STORED AS TENSORS`, its rules and its setting to a context.
+/// Adds tensql's functions, `read_tensors`, `unbatch`, `STORED AS TENSORS`, its writers, rules and its setting to a context.
 ///
 /// Tables and functions that the context has stay as they are. It turns `datafusion.execution.parquet.skip_metadata`
 /// off. Calling it again changes nothing.
@@ -42,6 +43,7 @@ pub fn register(context: &SessionContext) -> Result<()> {
             builder.scalar_functions().get_or_insert_default().push(Arc::new(scalar_udf(op)));
         }
     }
+    builder.file_formats().get_or_insert_default().extend(format_names());
     builder.expr_planners().get_or_insert_default().insert(0, Arc::new(TensorSyntax));
     builder.relation_planners().get_or_insert_default().push(Arc::new(Relations));
     builder.analyzer().get_or_insert_default().rules.insert(0, Arc::new(Prepare));
@@ -53,6 +55,7 @@ pub fn register(context: &SessionContext) -> Result<()> {
     let state = builder
         .with_optimizer_rule(Arc::new(PruneUnbatch))
         .with_optimizer_rule(Arc::new(Guard))
+        .with_optimizer_rule(Arc::new(CopyAtomically))
         .with_physical_optimizer_rule(Arc::new(GuardFilters))
         .with_physical_optimizer_rule(Arc::new(KeepOrder))
         .with_physical_optimizer_rule(Arc::new(SizeBatches))
@@ -72,12 +75,15 @@ pub fn new_context(threads: Option<usize>, memory_limit: Option<usize>) -> Resul
     if let Some(threads) = threads {
         config = config.with_target_partitions(threads);
     }
-    let runtime =
-        memory_limit.into_iter().fold(RuntimeEnvBuilder::new(), |runtime, bytes| runtime.with_memory_limit(bytes, 1.0));
+    let mut runtime = RuntimeEnvBuilder::new();
+    if let Some(bytes) = memory_limit {
+        runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(bytes)));
+    }
     let context = SessionContext::new_with_config_rt(config, runtime.build_arc()?);
     register(&context)?;
     context.register_variable(VarType::System, Arc::new(OpaqueVariable));
-    Ok(context)
+    let Some(bytes) = memory_limit else { return Ok(context) };
+    Ok(context.into_state_builder().with_physical_optimizer_rule(Arc::new(SortLargeRows(bytes))).build().into())
 }
 
 /// The threads that run queries.
@@ -88,17 +94,4 @@ pub fn runtime_builder(threads: Option<usize>) -> tokio::runtime::Builder {
     }
     builder.thread_name("tensql").enable_all();
     builder
-}
-
-/// A size such as `512MB`, `1.5G` or `2GiB`. Every unit is a power of 1,024.
-pub fn parse_bytes(text: &str) -> Result<usize, String> {
-    let lower = text.trim().to_ascii_lowercase();
-    let (number, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
-    let power = ["", "k", "m", "g", "t"]
-        .iter()
-        .position(|prefix| unit.strip_prefix(prefix).is_some_and(|rest| matches!(rest, "" | "b" | "ib")));
-    match (number.trim().parse::<f64>(), power) {
-        (Ok(number), Some(power)) if number > 0.0 => Ok((number * 1024f64.powi(power as i32)) as usize),
-        _ => Err(format!("'{text}' is not a size; write it as 512MB or 2GB")),
-    }
 }

@@ -7,7 +7,7 @@ use datafusion::physical_plan::execute_stream;
 use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion::sql::parser::Statement;
 
-use crate::engine::{Parameters, is_refused_negation, keep_tagged, rewrite_negations, select_all_by_default};
+use crate::engine::{Parameters, expand_shorthand, is_refused_negation, keep_tagged, rewrite_negations};
 
 /// Checks a frame now, and gives it the schema that its results will have.
 ///
@@ -22,7 +22,7 @@ pub fn resolve(frame: DataFrame) -> Result<DataFrame> {
 }
 
 /// Runs a statement as [`SessionContext::sql`] does, and [`resolve`]s the frame. Unlike that, it takes `-x` and `NOT x`
-/// of a tensor, and `FROM t` for `SELECT * FROM t`.
+/// of a tensor, `FROM t` for `SELECT * FROM t`, and `FROM 'path'` for `FROM read_tensors('path')`.
 pub async fn sql(context: &SessionContext, statement: &str) -> Result<DataFrame> {
     let (state, plan) = plan_text(context, statement, None).await?;
     start_plan(context, state, plan).await
@@ -50,7 +50,7 @@ pub(crate) async fn plan_statement(
     state: &SessionState,
     statement: impl Fn() -> Result<Statement>,
 ) -> Result<LogicalPlan> {
-    let statement = || statement().map(select_all_by_default);
+    let statement = || statement().map(expand_shorthand);
     match state.statement_to_plan(statement()?).await {
         Err(error) if is_refused_negation(&error) => state.statement_to_plan(rewrite_negations(statement()?)).await,
         plan => plan,

@@ -50,7 +50,9 @@ class Registered:
 
     def from_any_folder(self) -> Registered:
         return Registered(
-            os.path.abspath(self.data) if isinstance(self.data, str) else self.data,
+            os.path.abspath(self.data)
+            if isinstance(self.data, str) and "://" not in self.data
+            else self.data,
             os.path.abspath(self.col_cfg) if self.col_cfg and os.path.isfile(self.col_cfg) else self.col_cfg,
         )
 

@@ -36,7 +36,7 @@ class Session:
 
         `source` is one of:
 
-        - the path of a `datasets` folder, or of a file, folder or glob of Parquet or Arrow IPC;
+        - the path or URL of a `datasets` folder, or of a file, folder or glob of files;
         - an object with `__arrow_c_stream__`, a Polars frame, a `datasets.Dataset` or an xarray `Dataset`;
         - a dict of columns, such as NumPy, torch or xarray arrays whose first axis is the rows.
 

@@ -15,7 +15,8 @@ use datafusion::common::exec_datafusion_err;
 use datafusion::error::{DataFusionError, Result};
 
 use crate::render::printable;
-use crate::session::{new_context, parse_bytes, runtime_builder};
+use crate::session::{new_context, runtime_builder};
+use crate::sizes::parse_bytes;
 use crate::{ReadOptions, error_message};
 use output::Format;
 
@@ -64,7 +65,7 @@ enum Action {
 
 #[derive(clap::Args)]
 struct Store {
-    /// A datasets folder, or a file, folder or glob of Parquet or Arrow IPC
+    /// The path or URL of a datasets folder, or of a file, folder or glob of any format
     path: String,
 
     /// Settings by column: YAML, JSON or a path [default: the folder's col_cfg.yaml]

@@ -24,13 +24,13 @@ pub(crate) use negation::{is_refused_negation, rewrite_negations};
 pub(crate) use opaque::OpaqueVariable;
 pub use parameters::{Parameter, Parameters};
 pub(crate) use physical::{
-    AdoptMemoryTables, Flow, GuardFilters, KeepOrder, SizeBatches, UnprintConstants, YieldAfterJoins,
+    AdoptMemoryTables, Flow, GuardFilters, KeepOrder, SizeBatches, SortLargeRows, UnprintConstants, YieldAfterJoins,
     guarding_projections, in_one_order, passes_rows_on,
 };
 pub(crate) use planners::{Relations, TensorSyntax};
 pub(crate) use rules::{Finish, Guard, Prepare, keep_tagged, shielded};
 pub(crate) use settings::Settings;
-pub(crate) use syntax_tree::select_all_by_default;
+pub(crate) use syntax_tree::expand_shorthand;
 pub(crate) use udaf::aggregate_udf;
 pub(crate) use udf::scalar_udf;
 pub(crate) use unbatch::{FindTable, PruneUnbatch};

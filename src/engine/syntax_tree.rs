@@ -4,7 +4,10 @@ use std::convert::Infallible;
 use std::ops::ControlFlow;
 
 use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement};
-use datafusion::sql::sqlparser::ast::{Expr, Select, SelectFlavor, SelectItem, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{
+    Expr, FunctionArg, Ident, ObjectNamePart, Select, SelectFlavor, SelectItem, TableFactor, TableFunctionArgs, Value,
+    VisitMut, VisitorMut,
+};
 
 fn visit<V: VisitorMut>(statement: &mut Statement, visitor: &mut V) -> Result<(), V::Break> {
     let flow = match statement {
@@ -33,11 +36,11 @@ pub(super) fn change_expressions<E>(
     visit(statement, &mut Change(change))
 }
 
-/// Makes `FROM t` mean `SELECT * FROM t`. DataFusion 55 accepts it, and selects no column.
-pub(crate) fn select_all_by_default(mut statement: Statement) -> Statement {
-    struct SelectAll;
+/// Makes `FROM t` mean `SELECT * FROM t`, where DataFusion 55 would select no column, and `FROM 'path'` read a store.
+pub(crate) fn expand_shorthand(mut statement: Statement) -> Statement {
+    struct Expand;
 
-    impl VisitorMut for SelectAll {
+    impl VisitorMut for Expand {
         type Break = Infallible;
 
         fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
@@ -47,7 +50,18 @@ pub(crate) fn select_all_by_default(mut statement: Statement) -> Statement {
             }
             ControlFlow::Continue(())
         }
+
+        fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Infallible> {
+            if let TableFactor::Table { name, args: args @ None, .. } = table
+                && let [ObjectNamePart::Identifier(Ident { value: path, quote_style: Some('\''), .. })] = &name.0[..]
+            {
+                let path = FunctionArg::Unnamed(Expr::value(Value::SingleQuotedString(path.clone())).into());
+                (*name, *args) =
+                    (Ident::new("read_tensors").into(), Some(TableFunctionArgs { args: vec![path], settings: None }));
+            }
+            ControlFlow::Continue(())
+        }
     }
-    let Ok(()) = visit(&mut statement, &mut SelectAll);
+    let Ok(()) = visit(&mut statement, &mut Expand);
     statement
 }

@@ -7,3 +7,4 @@ pub use table::render_table;
 pub use value::{Detail, render_column};
 
 pub(crate) use table::printable;
+pub(crate) use value::render_values;

@@ -23,6 +23,8 @@ pub enum Detail {
     Preview,
     /// Everything, as JSON. A tensor is nested arrays. NaN and the infinities are strings.
     Json,
+    /// The same as Python writes it: floats exactly, and NaN and the infinities as bare words.
+    Python,
 }
 
 /// Writes a row of a column. The last argument is how many more items of lists may be written.
@@ -30,10 +32,14 @@ type Writer = Box<dyn Fn(&mut String, usize, &mut usize)>;
 
 /// The text of each row of a column.
 pub fn render_column(field: &Field, array: &ArrayRef, detail: Detail) -> Result<Vec<String>> {
-    let write = writer(field, array, detail).map_err(running)?;
+    render_values(field, array, detail).map_err(running)
+}
+
+pub(crate) fn render_values(field: &Field, array: &ArrayRef, detail: Detail) -> tensql_core::Result<Vec<String>> {
+    let write = writer(field, array, detail)?;
     let row = |row| {
         let mut text = String::new();
-        write(&mut text, row, &mut if detail == Detail::Json { usize::MAX } else { LIST_PREVIEW });
+        write(&mut text, row, &mut if detail != Detail::Preview { usize::MAX } else { LIST_PREVIEW });
         text
     };
     Ok((0..array.len()).map(row).collect())
@@ -65,7 +71,7 @@ fn writer(field: &Field, array: &ArrayRef, detail: Detail) -> tensql_core::Resul
             _ => scalar(array, detail)?,
         },
     };
-    let (nulls, null) = (array.logical_nulls(), if detail == Detail::Json { "null" } else { "NULL" });
+    let (nulls, null) = (array.logical_nulls(), if detail != Detail::Preview { "null" } else { "NULL" });
     Ok(Box::new(move |text, row, budget| {
         if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
             text.push_str(null)
@@ -76,19 +82,22 @@ fn writer(field: &Field, array: &ArrayRef, detail: Detail) -> tensql_core::Resul
 }
 
 fn key(name: &str, detail: Detail) -> String {
-    if detail == Detail::Json { serde_json::Value::from(name).to_string() } else { name.to_owned() }
+    if detail != Detail::Preview { serde_json::Value::from(name).to_string() } else { name.to_owned() }
 }
 
 fn scalar(array: &ArrayRef, detail: Detail) -> tensql_core::Result<Writer> {
     ArrayFormatter::try_new(array, &FormatOptions::default())?;
+    let is_widened = detail == Detail::Python && array.data_type().is_floating();
+    let array = &if is_widened { arrow::compute::cast(array, &DataType::Float64)? } else { array.clone() };
+    let quote = if detail == Detail::Python { "" } else { "\"" };
     let (array, bare) = (array.clone(), array.data_type().is_numeric() || *array.data_type() == DataType::Boolean);
     Ok(Box::new(move |text, row, _| {
         let value = arrow::util::display::array_value_to_string(&array, row).unwrap_or_else(|error| error.to_string());
         match value.as_str() {
             _ if detail == Detail::Preview => text.push_str(&value),
-            "NaN" if bare => text.push_str("\"NaN\""),
-            "inf" if bare => text.push_str("\"Infinity\""),
-            "-inf" if bare => text.push_str("\"-Infinity\""),
+            "NaN" if bare => text.extend([quote, "NaN", quote]),
+            "inf" if bare => text.extend([quote, "Infinity", quote]),
+            "-inf" if bare => text.extend([quote, "-Infinity", quote]),
             _ if bare => text.push_str(&value),
             _ => text.push_str(&key(&value, detail)),
         }

@@ -6,10 +6,11 @@ use serde_json::Value;
 use tensql_core::types::{Constant, DType, Labels};
 use tensql_core::{Result, bail, fault, suggestion};
 
+use crate::files::{File, Place};
 use crate::yaml::load_yaml;
 
 /// The largest `col_cfg`, in bytes.
-const MAX_BYTES: u64 = 64 << 20;
+const MAX_BYTES: usize = 64 << 20;
 
 const OUR_KEYS: [&str; 7] = ["dyn_dim", "non_tensor", "per_latent", "dims", "labels", "dtype", "pad_value"];
 
@@ -67,22 +68,21 @@ impl ColCfg {
     /// From the settings themselves, or the path of a file of them.
     pub fn load(text_or_path: &str) -> Result<Self> {
         let is_text = text_or_path.contains([':', '{', '\n']) || text_or_path.trim().is_empty();
-        if is_text && !Path::new(text_or_path).is_file() {
+        let is_url =
+            text_or_path.split_once("://").is_some_and(|(scheme, _)| scheme.chars().all(char::is_alphanumeric));
+        if is_text && !is_url && !Path::new(text_or_path).is_file() {
             Self::parse("col_cfg", text_or_path)
         } else {
-            Self::read(Path::new(text_or_path))
+            let file = Place::new(text_or_path).and_then(|place| place.file()?.ok_or_else(|| fault!("no such file")));
+            Self::read(text_or_path, &file.map_err(|error| error.context(text_or_path))?)
         }
     }
 
-    pub fn read(path: &Path) -> Result<Self> {
-        let source = path.display().to_string();
-        if path.metadata().is_ok_and(|metadata| metadata.len() > MAX_BYTES) {
-            bail!("{source}: a col_cfg may have at most {MAX_BYTES} bytes");
-        }
-        Self::parse(&source, &std::fs::read_to_string(path).map_err(|error| fault!("{source}: {error}"))?)
+    pub fn read(source: &str, file: &File) -> Result<Self> {
+        Self::parse(source, &file.text(MAX_BYTES).map_err(|error| error.context(source))?)
     }
 
-    fn parse(source: &str, text: &str) -> Result<Self> {
+    pub fn parse(source: &str, text: &str) -> Result<Self> {
         let entries = entries(text).map_err(|error| error.context(source))?;
         Ok(Self { source: source.to_owned(), entries })
     }

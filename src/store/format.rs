@@ -13,8 +13,8 @@ use tensql_core::{Result, bail, fault, suggestion};
 
 use super::col_cfg::{ColCfg, Settings};
 
-/// One rewrite for each column.
-pub(super) fn plan(schema: &Schema, cfg: &ColCfg) -> Result<Vec<Rewrite>> {
+/// Whether the file has all that there are settings for.
+pub(super) fn check_names(schema: &Schema, cfg: &ColCfg) -> Result<()> {
     let mut known = Vec::new();
     schema.fields().iter().for_each(|field| field_names(field, field.name(), &mut known));
     if let Some((name, _)) = cfg.entries.iter().find(|(name, settings)| !settings.optional && !known.contains(name)) {
@@ -24,6 +24,11 @@ pub(super) fn plan(schema: &Schema, cfg: &ColCfg) -> Result<Vec<Rewrite>> {
             suggestion(name, known.iter().map(String::as_str))
         );
     }
+    Ok(())
+}
+
+/// One rewrite for each column.
+pub(super) fn plan(schema: &Schema, cfg: &ColCfg) -> Result<Vec<Rewrite>> {
     let by_name = cfg.entries.iter().map(|(name, settings)| (name.as_str(), settings)).collect();
     let column = |field: &FieldRef| {
         let planner = Planner { by_name: &by_name, root: vec![field.name()] };

@@ -1,158 +1,162 @@
-//! Finds a store's files, in their order, and opens each by its format.
+//! Finds a store's files, in their order.
 
-use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tensql_core::{Result, bail, fault, suggestion};
 
-use super::ReadOptions;
-use super::ipc::{self, Ipc};
-use super::parquet::{self, Parquet};
-use super::shard::{Reader, guarded, map_file};
+use super::col_cfg::ColCfg;
+use crate::files::write::COL_CFG_FILE;
+use crate::files::{File, Format, Place};
 
-const COL_CFG_FILE: &str = "col_cfg.yaml";
+/// The largest of a `datasets` folder's own JSON files, in bytes.
+const MOST_INDEX_BYTES: usize = 64 << 20;
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Format {
-    Datasets,
-    Parquet,
-    Arrow,
+/// A file, with the settings of its folder unless others are given.
+pub(super) struct Found {
+    pub name: String,
+    pub file: File,
+    pub col_cfg: Arc<ColCfg>,
 }
 
-impl Format {
-    pub fn named(name: &str) -> Result<Self> {
-        match name.to_ascii_lowercase().as_str() {
-            "datasets" => Ok(Self::Datasets),
-            "parquet" => Ok(Self::Parquet),
-            "arrow" | "arrows" | "ipc" | "feather" => Ok(Self::Arrow),
-            _ => bail!("no format '{name}'; the formats are datasets, parquet and arrow"),
+pub(super) struct Search<'a> {
+    pub format: Option<Format>,
+    pub split: Option<&'a str>,
+    pub col_cfg: Option<Arc<ColCfg>>,
+}
+
+impl Search<'_> {
+    /// The files of a file, a folder or a glob. There is at least one.
+    pub fn run(&self, location: &str) -> Result<Vec<Found>> {
+        let root = Place::new(location).map_err(|error| error.context(location))?;
+        let within = |place: &Place| self.within(place).map_err(|error| error.context(place));
+        if let Some(found) = within(&root)? {
+            return Ok(found);
         }
+        let matches = root.matches().map_err(|error| error.context(&root))?;
+        let found: Vec<_> =
+            matches.iter().map(within).collect::<Result<Vec<_>>>()?.into_iter().flatten().flatten().collect();
+        if found.is_empty() {
+            bail!("{root}: no such file or folder");
+        }
+        Ok(found)
     }
-}
 
-pub(super) struct Location {
-    pub files: Vec<PathBuf>,
-    /// The store's own settings, if it has any.
-    pub col_cfg: Option<PathBuf>,
-}
-
-pub(super) fn locate(location: &str, format: Option<Format>, options: &ReadOptions) -> Result<Location> {
-    let root = Path::new(location.strip_prefix("file://").unwrap_or(location));
-    let folder = split_folder(root, options.split.as_deref())?;
-    let files = if folder.join("state.json").is_file() {
-        dataset_shards(&folder)?
-    } else if format == Some(Format::Datasets) {
-        bail!("this is not a datasets folder: it has no state.json");
-    } else if root.is_dir() {
-        data_files(root, format)?
-    } else if root.exists() {
-        vec![root.to_owned()]
-    } else if root.to_string_lossy().contains("://") {
-        bail!("only local files can be read, not URLs");
-    } else {
-        let matches = glob::glob(&root.to_string_lossy())
-            .into_iter()
-            .flatten()
-            .collect::<Result<Vec<_>, _>>()
-            .map_err(|error| fault!("{error}"))?;
-        Some(matches).filter(|matches| !matches.is_empty()).ok_or_else(|| fault!("no such file or folder"))?
-    };
-    let col_cfg = [&folder, root].into_iter().map(|folder| folder.join(COL_CFG_FILE)).find(|file| file.is_file());
-    Ok(Location { files, col_cfg })
-}
-
-fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    let name = path.file_name().unwrap_or_default().display();
-    let text = std::fs::read_to_string(path).map_err(|error| fault!("{name}: {error}"))?;
-    serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| fault!("{name}: {error}"))
-}
-
-/// A name from a store's own index, which must not lead out of its folder.
-fn inside(folder: &Path, name: &str) -> Result<PathBuf> {
-    if !Path::new(name).components().all(|part| matches!(part, Component::Normal(_))) {
-        bail!("the store lists '{name}', which is outside its folder");
-    }
-    Ok(folder.join(name))
-}
-
-/// The folder of one split if `root` is a saved `DatasetDict`, else `root`.
-fn split_folder(root: &Path, wanted: Option<&str>) -> Result<PathBuf> {
-    #[derive(Deserialize)]
-    struct DatasetDict {
-        splits: Vec<String>,
-    }
-    let index = root.join("dataset_dict.json");
-    if !index.is_file() {
-        return match wanted {
-            Some(split) if root.exists() => bail!("no split '{split}': this is not a datasets folder with splits"),
-            _ => Ok(root.to_owned()),
+    /// `None` if nothing is there.
+    fn within(&self, root: &Place) -> Result<Option<Vec<Found>>> {
+        // A web server may answer for a folder with a page, so only a file's own name lets it be tried first.
+        let is_named_like_file = Format::of_file(&root.name()).is_some();
+        if is_named_like_file && let Some(file) = root.file()? {
+            return self.single(root, file);
+        }
+        let folder = match read_json::<DatasetDict>(root, "dataset_dict.json")? {
+            Some(splits) => root.join(splits.choose(self.split)?)?,
+            None => root.clone(),
         };
-    }
-    let DatasetDict { splits } = read_json(&index)?;
-    match (wanted, &splits[..]) {
-        (None, [only]) => inside(root, only),
-        (None, _) => bail!(
-            "the store has the splits {}; choose one with the option 'split', or add it to the path",
-            splits.join(", ")
-        ),
-        (Some(split), _) if splits.iter().any(|known| known == split) => inside(root, split),
-        (Some(split), _) => bail!(
-            "no split '{split}' among {}{}",
-            splits.join(", "),
-            suggestion(split, splits.iter().map(String::as_str))
-        ),
-    }
-}
-
-fn dataset_shards(folder: &Path) -> Result<Vec<PathBuf>> {
-    #[derive(Deserialize)]
-    struct State {
-        #[serde(rename = "_data_files")]
-        files: Vec<DataFile>,
-    }
-    #[derive(Deserialize)]
-    struct DataFile {
-        filename: String,
-    }
-    let State { files } = read_json(&folder.join("state.json"))?;
-    if files.is_empty() {
-        bail!("state.json lists no shards, so the store has no columns to read");
-    }
-    files.iter().map(|file| inside(folder, &file.filename)).collect()
-}
-
-/// The files directly in a folder whose extensions name a format, in the order of their names.
-fn data_files(folder: &Path, format: Option<Format>) -> Result<Vec<PathBuf>> {
-    let entries =
-        folder.read_dir().and_then(Iterator::collect::<std::io::Result<Vec<_>>>).map_err(|error| fault!("{error}"))?;
-    let is_data = |path: &PathBuf| {
-        let found = path.extension().and_then(|extension| Format::named(extension.to_str()?).ok());
-        let hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-        !hidden && found.is_some_and(|found| format.is_none_or(|format| format == found))
-    };
-    let mut files: Vec<_> = entries.iter().map(|entry| entry.path()).filter(is_data).collect();
-    if files.is_empty() {
-        bail!("the folder has no state.json, and no Parquet or Arrow files");
-    }
-    files.sort();
-    Ok(files)
-}
-
-pub(super) fn open_file(path: &Path, format: Option<Format>) -> Result<Arc<dyn Reader>> {
-    if path.is_dir() {
-        bail!("expected a file, but this is a folder");
-    }
-    let bytes = map_file(path)?;
-    let is_arrow = bytes.starts_with(ipc::FILE_MAGIC) || bytes.starts_with(ipc::STREAM_MAGIC);
-    guarded(|| match format {
-        None | Some(Format::Parquet) if bytes.starts_with(parquet::MAGIC) => {
-            Ok(Arc::new(Parquet::open(bytes)?) as Arc<dyn Reader>)
+        let files = match read_json::<State>(&folder, "state.json")? {
+            Some(state) => state.shards(&folder)?,
+            None if !is_named_like_file && let Some(file) = root.file()? => return self.single(root, file),
+            None => match folder.entries()? {
+                None => return Ok(None),
+                Some(entries) => self.check_is_no_dataset().and_then(|()| self.data_files(entries))?,
+            },
+        };
+        if let Some(split) = self.split.filter(|_| folder.to_string() == root.to_string()) {
+            bail!("no split '{split}': this is not a datasets folder with splits");
         }
-        None | Some(Format::Arrow | Format::Datasets) if is_arrow => Ok(Arc::new(Ipc::open(bytes)?) as _),
-        None => bail!("this is neither a Parquet nor an Arrow IPC file"),
-        Some(Format::Parquet) => bail!("this is not a Parquet file"),
-        Some(_) => bail!("this is not an Arrow IPC file"),
-    })
+        let col_cfg = self.col_cfg(&[&folder, root])?;
+        let found = |place: Place| {
+            let file = place.file().and_then(|file| file.ok_or_else(|| fault!("no such file")));
+            Ok(Found {
+                file: file.map_err(|error| error.context(&place))?,
+                name: place.to_string(),
+                col_cfg: col_cfg.clone(),
+            })
+        };
+        files.into_iter().map(found).collect::<Result<_>>().map(Some)
+    }
+
+    fn check_is_no_dataset(&self) -> Result<()> {
+        match (self.split, self.format) {
+            (Some(split), _) => bail!("no split '{split}': this is not a datasets folder with splits"),
+            (_, Some(Format::Datasets)) => bail!("this is not a datasets folder: it has no state.json"),
+            _ => Ok(()),
+        }
+    }
+
+    fn single(&self, place: &Place, file: File) -> Result<Option<Vec<Found>>> {
+        self.check_is_no_dataset()?;
+        Ok(Some(vec![Found { name: place.to_string(), file, col_cfg: self.col_cfg(&[])? }]))
+    }
+
+    fn col_cfg(&self, folders: &[&Place]) -> Result<Arc<ColCfg>> {
+        for folder in folders.iter().filter(|_| self.col_cfg.is_none()) {
+            let place = folder.join(COL_CFG_FILE)?;
+            if let Some(file) = place.file()? {
+                return ColCfg::read(&place.to_string(), &file).map(Arc::new);
+            }
+        }
+        Ok(self.col_cfg.clone().unwrap_or_default())
+    }
+
+    /// Those whose extensions name a format.
+    fn data_files(&self, mut entries: Vec<Place>) -> Result<Vec<Place>> {
+        entries.retain(|entry| {
+            let is_wanted = |found: Format| self.format.is_none_or(|format| format.as_read() == found.as_read());
+            !entry.name().starts_with('.') && Format::of_file(&entry.name()).is_some_and(is_wanted)
+        });
+        if entries.is_empty() {
+            bail!("the folder has no state.json, and no Parquet, Arrow, npy, npz, safetensors or JSONL files");
+        }
+        Ok(entries)
+    }
+}
+
+fn read_json<T: DeserializeOwned>(folder: &Place, name: &str) -> Result<Option<T>> {
+    let parse = |file: File| {
+        let text = file.text(MOST_INDEX_BYTES)?;
+        serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| fault!("{error}"))
+    };
+    folder.join(name)?.file()?.map(parse).transpose().map_err(|error| error.context(name))
+}
+
+#[derive(Deserialize)]
+struct DatasetDict {
+    splits: Vec<String>,
+}
+
+impl DatasetDict {
+    fn choose(&self, wanted: Option<&str>) -> Result<&str> {
+        let (names, listed) = (|| self.splits.iter().map(String::as_str), self.splits.join(", "));
+        match (wanted, &self.splits[..]) {
+            (None, [only]) => Ok(only),
+            (None, _) => {
+                bail!("the store has the splits {listed}; choose one with the option 'split', or add it to the path")
+            }
+            (Some(split), _) => names()
+                .find(|known| *known == split)
+                .ok_or_else(|| fault!("no split '{split}' among {listed}{}", suggestion(split, names()))),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct State {
+    #[serde(rename = "_data_files")]
+    files: Vec<DataFile>,
+}
+
+#[derive(Deserialize)]
+struct DataFile {
+    filename: String,
+}
+
+impl State {
+    fn shards(&self, folder: &Place) -> Result<Vec<Place>> {
+        if self.files.is_empty() {
+            bail!("state.json lists no shards, so the store has no columns to read");
+        }
+        self.files.iter().map(|file| folder.join(&file.filename)).collect()
+    }
 }

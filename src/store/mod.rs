@@ -1,23 +1,29 @@
 //! Tables of tensors, from files or from memory.
 
 mod col_cfg;
+mod copy;
+mod filter;
 mod format;
-mod ipc;
 mod locate;
-mod memory;
 mod morsels;
+mod need;
 mod options;
-mod parquet;
+mod probe;
 mod random;
+mod reading;
 mod scan;
 mod shard;
 mod sql;
 mod table;
+mod unify;
 
 pub use options::ReadOptions;
+pub use probe::read_bytes;
 pub use table::TensorTable;
 
+pub(crate) use copy::{CopyAtomically, format_names};
 pub(crate) use morsels::rows_in_batch;
+pub(crate) use need::Need;
 pub(crate) use random::RandomAccess;
 pub(crate) use scan::ScanExec;
 pub(crate) use sql::{ReadTensors, StoredAsTensors};

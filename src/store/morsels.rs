@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow::array::RecordBatch;
+use arrow::array::{BooleanArray, BooleanBufferBuilder, RecordBatch};
 use tensql_core::{Result, fault};
 
-use super::shard::{Batches, Shard, guarded};
+use super::shard::Shard;
+use crate::files::read::{Batches, guarded};
 
 /// The size that batches and morsels aim for: large enough to hide the cost of each, small enough to stay in cache.
 pub(super) const BATCH_BYTES: usize = 4 << 20;
@@ -136,6 +137,19 @@ impl Piece {
         let rows = self.shard.reader.units()[self.unit].rows;
         let batch = guarded(|| self.shard.reader.read(self.unit, columns, rows)?.next().transpose())?;
         batch.filter(|batch| batch.num_rows() == rows).ok_or_else(cut_short)
+    }
+
+    /// Those of the piece's rows that `keep` marks.
+    pub fn read_kept(&self, columns: &[usize], batch_rows: usize, keep: &BooleanArray) -> Result<Batches> {
+        if keep.true_count() == 0 {
+            return Ok(Box::new(std::iter::empty()));
+        }
+        let mut of_unit = BooleanBufferBuilder::new(0);
+        of_unit.append_n(self.rows.start, false);
+        of_unit.append_buffer(keep.values());
+        of_unit.append_n(self.shard.reader.units()[self.unit].rows - self.rows.end, false);
+        let batches = guarded(|| self.shard.reader.read_kept(self.unit, columns, batch_rows, of_unit.finish().into()))?;
+        Ok(only(batches, 0..keep.true_count()))
     }
 
     /// The piece's rows as the file has them.

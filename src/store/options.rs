@@ -2,7 +2,7 @@
 
 use tensql_core::{Result, bail, suggestion};
 
-const KEYS: [&str; 4] = ["col_cfg", "format", "split", "row_index"];
+const KEYS: [&str; 5] = ["col_cfg", "format", "split", "row_index", "rows"];
 
 /// The options of [`TensorTable::open`](super::TensorTable::open).
 #[derive(Debug, Clone, Default)]
@@ -10,12 +10,14 @@ const KEYS: [&str; 4] = ["col_cfg", "format", "split", "row_index"];
 pub struct ReadOptions {
     /// Settings by column: YAML or JSON, or the path of a file of either. By default, the folder's `col_cfg.yaml`.
     pub col_cfg: Option<String>,
-    /// `datasets`, `parquet` or `arrow`. By default, what the files are.
+    /// `datasets`, `parquet`, `arrow`, `npy`, `npz`, `safetensors` or `jsonl`. By default, what the files are.
     pub format: Option<String>,
     /// The split to read, of a `datasets` folder that has several.
     pub split: Option<String>,
     /// The name of a column to add, which numbers the rows from 0.
     pub row_index: Option<String>,
+    /// `whole` reads npy, npz or safetensors as one row of whole arrays. By default, `first`, their first axis is the rows.
+    pub rows: Option<String>,
 }
 
 impl ReadOptions {
@@ -25,6 +27,7 @@ impl ReadOptions {
             "format" => &mut self.format,
             "split" => &mut self.split,
             "row_index" => &mut self.row_index,
+            "rows" => &mut self.rows,
             _ => bail!("no option '{key}'; the options are {}{}", KEYS.join(", "), suggestion(key, KEYS)),
         };
         *option = Some(value.to_owned());

@@ -41,15 +41,18 @@ impl RandomAccess {
             let stored =
                 self.unit(piece)?.slice(piece.rows.start + start, piece.len().min(rows.end - piece.table_row) - start);
             let (mut fields, mut columns) = (Vec::new(), Vec::new());
-            for (field, source) in self.scan.schema().fields().iter().zip(self.scan.sources.iter()) {
-                let column = self.scan.format_column(piece, &stored, start, *source).or_else(|error| {
-                    let source = source.filter(|_| uneven);
-                    source
-                        .and_then(|source| {
-                            uneven_lists(&stored.schema_ref().fields()[source], field, stored.column(source))
-                        })
-                        .ok_or(error)
-                })?;
+            for (index, field) in self.scan.schema().fields().iter().enumerate() {
+                let column = self
+                    .scan
+                    .format_column(piece, &stored, &self.scan.stored, index, &|row| start + row)
+                    .or_else(|error| {
+                        let source = self.scan.sources[index].filter(|_| uneven);
+                        source
+                            .and_then(|source| {
+                                uneven_lists(&stored.schema_ref().fields()[source], field, stored.column(source))
+                            })
+                            .ok_or(error)
+                    })?;
                 fields.push(field.as_ref().clone().with_data_type(column.data_type().clone()));
                 columns.push(column);
             }

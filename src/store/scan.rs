@@ -1,16 +1,17 @@
-//! The operator that reads morsels and formats their columns.
+//! The operator that reads morsels.
 
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, RecordBatch, RecordBatchOptions};
+use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::Statistics;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
+use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
@@ -19,13 +20,13 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
 };
 use indicatif::ProgressBar;
-use tensql_core::column::{Rewrite, referenced_bytes};
-use tensql_core::fault;
+use tensql_core::column::Rewrite;
 
-use super::memory::Memory;
-use super::morsels::{self, BATCH_BYTES, Morsel, Piece, rows_in_batch};
+use super::filter::RowFilter;
+use super::morsels::{self, Morsel, Piece};
+use super::reading::with_own_sizes;
 use super::shard::Shard;
-use crate::error::running;
+use crate::files::read::Memory;
 use crate::progress;
 
 /// Partition `p` of `n` reads the morsels `p`, `p + n`, and so on.
@@ -37,8 +38,9 @@ pub(crate) struct ScanExec {
     pub(super) stored: Arc<[usize]>,
     /// Where each column of the result stands in `stored`. `None` is the row index.
     pub(super) sources: Arc<[Option<usize>]>,
-    batch_rows: usize,
-    progress: Option<ProgressBar>,
+    pub(super) filter: Option<Arc<RowFilter>>,
+    pub(super) batch_rows: usize,
+    pub(super) progress: Option<ProgressBar>,
     properties: Arc<PlanProperties>,
 }
 
@@ -63,6 +65,7 @@ impl ScanExec {
             morsels: morsels.into(),
             sources: projection.iter().map(|column| stored.binary_search(column).ok()).collect(),
             stored,
+            filter: None,
             batch_rows: config.execution.batch_size.get(),
             properties: Arc::new(PlanProperties::new(
                 equivalences,
@@ -82,8 +85,12 @@ impl ScanExec {
         config: &ConfigOptions,
     ) -> Result<Self> {
         let columns = schema.fields().iter().map(Rewrite::unchanged).collect();
-        let shard =
-            Shard { name: "memory".to_owned(), reader: Arc::new(Memory::new(schema.clone(), batches)), columns };
+        let shard = Shard {
+            name: "memory".to_owned(),
+            col_cfg: Arc::default(),
+            reader: Arc::new(Memory::new(schema.clone(), batches)),
+            columns,
+        };
         Self::new("memory", &[Arc::new(shard)], &schema, projection, limit, config)
     }
 
@@ -134,65 +141,6 @@ impl ScanExec {
     fn pieces(&self, partition: usize) -> impl Iterator<Item = &Piece> {
         self.morsels.iter().skip(partition).step_by(self.properties.partitioning.partition_count()).flatten()
     }
-
-    fn read(self: Arc<Self>, piece: Piece) -> Box<dyn Iterator<Item = Result<RecordBatch>> + Send> {
-        let rows = rows_in_batch(piece.row_bytes, self.batch_rows);
-        let batches = piece.read(&self.stored, rows).unwrap_or_else(|error| Box::new(std::iter::once(Err(error))));
-        let mut done = 0;
-        let sized = batches.flat_map(move |batch| {
-            batch.map_or_else(|error| vec![Err(error)], |batch| cut(&batch, rows).into_iter().map(Ok).collect())
-        });
-        Box::new(sized.map(move |batch| {
-            let batch = batch.map_err(|error| running(error.context(&piece.shard.name)))?;
-            done += batch.num_rows();
-            self.progress.iter().for_each(|bar| bar.inc(batch.num_rows() as u64));
-            let columns =
-                self.sources.iter().map(|source| self.format_column(&piece, &batch, done - batch.num_rows(), *source));
-            let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-            Ok(RecordBatch::try_new_with_options(self.schema(), columns.collect::<Result<_>>()?, &options)?)
-        }))
-    }
-
-    /// `first` is the batch's first row within its piece.
-    pub(super) fn format_column(
-        &self,
-        piece: &Piece,
-        batch: &RecordBatch,
-        first: usize,
-        source: Option<usize>,
-    ) -> Result<ArrayRef> {
-        let Some(source) = source else {
-            return Ok(Arc::new(Int64Array::from_iter_values(
-                ((piece.table_row + first) as i64..).take(batch.num_rows()),
-            )));
-        };
-        let rewrite = &piece.shard.columns[self.stored[source]];
-        rewrite.apply(batch.column(source)).map_err(|error| {
-            let row = error.row().map_or_else(String::new, |row| describe_row(piece, first + row));
-            running(fault!("{}: column '{}'{row}: {error}", piece.shard.name, rewrite.field.name()))
-        })
-    }
-}
-
-fn describe_row(piece: &Piece, row: usize) -> String {
-    let (in_file, in_table) = (piece.file_row + row, piece.table_row + row);
-    if in_file == in_table {
-        format!(", row {in_file}")
-    } else {
-        format!(", row {in_file} (row {in_table} of the table)")
-    }
-}
-
-/// Slices of at most `rows` rows, halved again wherever the rows are much larger than their mean.
-fn cut(batch: &RecordBatch, rows: usize) -> Vec<RecordBatch> {
-    let slices =
-        (0..batch.num_rows()).step_by(rows).map(|start| batch.slice(start, rows.min(batch.num_rows() - start)));
-    let halved = |slice: RecordBatch| {
-        let too_large = slice.num_rows() > 1
-            && slice.columns().iter().map(|column| referenced_bytes(column)).sum::<usize>() > 2 * BATCH_BYTES;
-        if too_large { cut(&slice, slice.num_rows().div_ceil(2)) } else { vec![slice] }
-    };
-    slices.flat_map(halved).collect()
 }
 
 impl fmt::Debug for ScanExec {
@@ -207,7 +155,8 @@ impl fmt::Debug for ScanExec {
             self.name,
             columns.join(", "),
             self.morsels.len()
-        )
+        )?;
+        self.filter.iter().try_for_each(|filter| write!(f, ", filter={}", filter.condition))
     }
 }
 
@@ -249,14 +198,16 @@ impl ExecutionPlan for ScanExec {
         let rows = pieces.iter().map(|piece| piece.len()).sum();
         Ok(Arc::new(
             Statistics::new_unknown(&self.schema())
-                .with_num_rows(Precision::Exact(rows))
+                .with_num_rows(if self.filter.is_some() { Precision::Inexact(rows) } else { Precision::Exact(rows) })
                 .with_total_byte_size(Precision::Inexact(bytes)),
         ))
     }
 
-    fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let (scan, pieces) = (Arc::new(self.clone()), self.pieces(partition).cloned().collect::<Vec<_>>());
         let batches = pieces.into_iter().flat_map(move |piece| scan.clone().read(piece));
+        let is_counted = matches!(context.memory_pool().memory_limit(), MemoryLimit::Finite(_));
+        let batches = batches.map(move |batch| if is_counted { with_own_sizes(batch?) } else { batch });
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), futures::stream::iter(batches))))
     }
 }

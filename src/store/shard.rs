@@ -1,53 +1,50 @@
-//! What a scan needs of each file.
+//! One file of a table.
 
-use std::fs::File;
-use std::path::Path;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
-use bytes::Bytes;
+use arrow::datatypes::{DataType, FieldRef, Schema};
+use tensql_core::Result;
 use tensql_core::column::Rewrite;
-use tensql_core::{Result, fault};
+use tensql_core::ops::LatentPair;
+use tensql_core::types::ColumnType;
 
-pub(super) type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+use super::col_cfg::ColCfg;
+use super::{Need, format};
+use crate::files::read::{Reader, narrowed};
 
-/// What a format reads at once: a record batch or a row group.
-pub(super) struct Unit {
-    pub rows: usize,
-    /// The decoded size of each column.
-    pub bytes: Vec<usize>,
-    /// Whether it is read in place as one batch, so that threads can share out its rows.
-    pub in_place: bool,
-}
-
-pub(super) trait Reader: Send + Sync {
-    fn schema(&self) -> SchemaRef;
-    fn units(&self) -> &[Unit];
-
-    /// Some columns of a unit, in ascending order. `batch_rows` is a wish, for formats that decode row by row.
-    fn read(&self, unit: usize, columns: &[usize], batch_rows: usize) -> Result<Batches>;
-}
-
-/// One file, and how its columns become the table's.
+/// A file, and how its columns become the table's.
 pub(super) struct Shard {
     /// What messages call it.
     pub name: String,
     pub reader: Arc<dyn Reader>,
+    pub col_cfg: Arc<ColCfg>,
     pub columns: Vec<Rewrite>,
 }
 
-/// A file's contents, mapped into memory.
-pub(super) fn map_file(path: &Path) -> Result<Bytes> {
-    let file = File::open(path).map_err(|error| fault!("{error}"))?;
-    // SAFETY: the mapping is read-only. It would change under us only if another program wrote to the file in place
-    // while it is open, which the manual rules out, as those of pyarrow and `datasets` do.
-    let mapping = unsafe { memmap2::Mmap::map(&file) }.map_err(|error| fault!("{error}"))?;
-    Ok(Bytes::from_owner(mapping))
+impl Shard {
+    pub fn new(name: String, reader: Arc<dyn Reader>, col_cfg: Arc<ColCfg>) -> Result<Self> {
+        let plan =
+            || format::check_names(&reader.schema(), &col_cfg).and_then(|()| format::plan(&reader.schema(), &col_cfg));
+        Ok(Self { columns: plan().map_err(|error| error.context(&name))?, name, reader, col_cfg })
+    }
+
+    /// The same file, with only those fields of its structs that are needed.
+    pub fn narrowed(&self, needs: &[Need]) -> Result<Self> {
+        let fields: Vec<_> =
+            self.reader.schema().fields().iter().zip(needs).map(|(field, need)| narrow(field, need)).collect();
+        let reader = narrowed(&self.reader, Arc::new(Schema::new(fields)));
+        let columns = format::plan(&reader.schema(), &self.col_cfg)?;
+        Ok(Self { name: self.name.clone(), reader, col_cfg: self.col_cfg.clone(), columns })
+    }
 }
 
-/// Runs a decoder of untrusted bytes. Arrow's panic on some kinds of damage, which must reach the user as an error.
-pub(super) fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(decode))
-        .unwrap_or_else(|_| Err(fault!("the file is damaged")))
+/// Tensors and pairs of latents are stored as structs too, and are never taken apart, nor made by leaving fields out.
+fn narrow(field: &FieldRef, need: &Need) -> FieldRef {
+    let is_plain =
+        |field: &FieldRef| matches!((ColumnType::declared(field), LatentPair::of(field)), (Ok(None), Ok(None)));
+    let (DataType::Struct(fields), Need::Fields(needed)) = (field.data_type(), need) else { return field.clone() };
+    let kept: Vec<_> = fields.iter().filter_map(|child| Some(narrow(child, needed.get(child.name())?))).collect();
+    let is_complete = !kept.is_empty() && kept.len() == needed.len();
+    let narrower = Arc::new(field.as_ref().clone().with_data_type(DataType::Struct(kept.into())));
+    if is_complete && is_plain(field) && is_plain(&narrower) { narrower } else { field.clone() }
 }

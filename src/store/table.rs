@@ -8,17 +8,19 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, TableType};
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use tensql_core::bail;
-use tensql_core::types::describe;
 
 use super::col_cfg::ColCfg;
-use super::locate::{Format, locate, open_file};
-use super::memory::Memory;
-use super::shard::{Reader, Shard};
-use super::{ReadOptions, ScanExec, format};
+use super::filter::RowFilter;
+use super::locate::{Found, Search};
+use super::shard::Shard;
+use super::unify::unify;
+use super::{Need, ReadOptions, ScanExec};
 use crate::error::planning;
+use crate::files::Format;
+use crate::files::read::{self, Memory, Rows};
 
 /// A table in which every list of numbers is a tensor, formatted as its `col_cfg` says.
 ///
@@ -30,21 +32,23 @@ pub struct TensorTable {
 }
 
 impl TensorTable {
-    /// Opens a `datasets` folder, or a file, folder or glob of Parquet or Arrow IPC. Only metadata is read here.
+    /// Opens a `datasets` folder, or a file, folder or glob of Parquet, Arrow IPC, npy, npz, safetensors or JSONL, by its
+    /// path or URL. Only metadata is read here, but all of a JSONL file, whose types are not stated.
     pub fn open(path: &str, options: &ReadOptions) -> Result<Self> {
         let open = || {
             let format = options.format.as_deref().map(Format::named).transpose()?;
-            let location = locate(path, format, options).map_err(|error| error.context(path))?;
-            let col_cfg = match (&options.col_cfg, &location.col_cfg) {
-                (Some(given), _) => ColCfg::load(given)?,
-                (None, Some(file)) => ColCfg::read(file)?,
-                (None, None) => ColCfg::default(),
+            let rows = match options.rows.as_deref().map(str::to_ascii_lowercase).as_deref() {
+                None | Some("first") => Rows::First,
+                Some("whole") => Rows::Whole,
+                Some(other) => bail!("the option 'rows' is 'first' or 'whole', not '{other}'"),
             };
-            let shard = |file: &std::path::PathBuf| {
-                let reader = open_file(file, format).map_err(|error| error.context(file.display()))?;
-                shard(file.display().to_string(), reader, &col_cfg)
+            let col_cfg = options.col_cfg.as_deref().map(ColCfg::load).transpose()?.map(Arc::new);
+            let shard = |Found { name, file, col_cfg }| {
+                let reader = read::open(&name, file, format, rows).map_err(|error| error.context(&name))?;
+                Shard::new(name, reader, col_cfg)
             };
-            Self::new(path, location.files.iter().map(shard).collect::<Result<_, _>>()?, options)
+            let found = Search { format, split: options.split.as_deref(), col_cfg }.run(path)?;
+            Self::new(path, found.into_iter().map(shard).collect::<Result<_, _>>()?, options.row_index.as_deref())
         };
         open().map_err(planning)
     }
@@ -57,8 +61,8 @@ impl TensorTable {
         options: &ReadOptions,
     ) -> Result<Self> {
         let build = || {
-            if options.format.is_some() || options.split.is_some() {
-                bail!("{name}: the options 'format' and 'split' apply only to files");
+            if options.format.is_some() || options.split.is_some() || options.rows.is_some() {
+                bail!("{name}: the options 'format', 'split' and 'rows' apply only to files");
             }
             if batches.iter().any(|batch| {
                 !batch
@@ -70,54 +74,35 @@ impl TensorTable {
                 bail!("{name}: a batch does not have the table's columns");
             }
             let col_cfg = options.col_cfg.as_deref().map(ColCfg::load).transpose()?.unwrap_or_default();
-            Self::new(name, vec![shard(name.to_owned(), Arc::new(Memory::new(schema, batches)), &col_cfg)?], options)
+            let shard = Shard::new(name.to_owned(), Arc::new(Memory::new(schema, batches)), Arc::new(col_cfg))?;
+            Self::new(name, vec![shard], options.row_index.as_deref())
         };
         build().map_err(planning)
     }
 
-    fn new(name: &str, shards: Vec<Arc<Shard>>, options: &ReadOptions) -> tensql_core::Result<Self> {
+    /// The same table, with only those fields of its structs that are needed.
+    pub(crate) fn narrowed(&self, needs: &[Need]) -> Result<Self> {
+        let row_index = self.schema.fields().get(self.shards[0].columns.len()).map(|field| field.name().as_str());
+        let shards = self.shards.iter().map(|shard| shard.narrowed(needs)).collect::<Result<_, _>>();
+        shards.and_then(|shards| Self::new(&self.name, shards, row_index)).map_err(planning)
+    }
+
+    fn new(name: &str, mut shards: Vec<Shard>, row_index: Option<&str>) -> tensql_core::Result<Self> {
+        unify(&mut shards)?;
         let mut fields: Vec<_> =
             shards[0].columns.iter().map(|column| column.field.as_ref().clone().with_nullable(true)).collect();
-        for shard in &shards[1..] {
-            check_alike(&shards[0], shard)?;
-        }
-        if let Some(index) = &options.row_index {
+        if let Some(index) = row_index {
             if fields.iter().any(|field| field.name() == index) {
                 bail!("{name}: the row_index '{index}' is already the name of a column");
             }
             fields.push(Field::new(index, DataType::Int64, false));
         }
-        Ok(Self { name: name.to_owned(), schema: Arc::new(Schema::new(fields)), shards })
+        Ok(Self {
+            name: name.to_owned(),
+            schema: Arc::new(Schema::new(fields)),
+            shards: shards.into_iter().map(Arc::new).collect(),
+        })
     }
-}
-
-fn shard(name: String, reader: Arc<dyn Reader>, col_cfg: &ColCfg) -> tensql_core::Result<Arc<Shard>> {
-    let columns = format::plan(&reader.schema(), col_cfg).map_err(|error| error.context(&name))?;
-    Ok(Arc::new(Shard { name, reader, columns }))
-}
-
-fn check_alike(first: &Shard, other: &Shard) -> tensql_core::Result<()> {
-    let names =
-        |shard: &Shard| shard.columns.iter().map(|column| column.field.name().as_str()).collect::<Vec<_>>().join(", ");
-    if !first
-        .columns
-        .iter()
-        .map(|column| column.field.name())
-        .eq(other.columns.iter().map(|column| column.field.name()))
-    {
-        bail!("{} has the columns {}, but {} has {}", first.name, names(first), other.name, names(other));
-    }
-    for (ours, theirs) in first.columns.iter().zip(&other.columns).map(|(ours, theirs)| (&ours.field, &theirs.field)) {
-        if ours.data_type() != theirs.data_type() {
-            let [this, that] = if describe(ours) == describe(theirs) {
-                [ours, theirs].map(|field| field.data_type().to_string())
-            } else {
-                [describe(ours), describe(theirs)]
-            };
-            bail!("column '{}' is {this} in {}, but {that} in {}", ours.name(), first.name, other.name);
-        }
-    }
-    Ok(())
 }
 
 impl fmt::Debug for TensorTable {
@@ -136,13 +121,24 @@ impl TableProvider for TensorTable {
         TableType::Base
     }
 
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
+        use TableProviderFilterPushDown::{Inexact, Unsupported};
+        Ok(filters
+            .iter()
+            .map(|filter| if RowFilter::can_apply(filter, &self.schema) { Inexact } else { Unsupported })
+            .collect())
+    }
+
     async fn scan(
         &self,
         state: &dyn Session,
         projection: Option<&Vec<usize>>,
-        _: &[Expr],
+        filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(ScanExec::new(&self.name, &self.shards, &self.schema, projection, limit, state.config_options())?))
+        let mut scan =
+            ScanExec::new(&self.name, &self.shards, &self.schema, projection, limit, state.config_options())?;
+        scan.filter = RowFilter::new(filters, &scan.schema(), state)?.map(Arc::new);
+        Ok(Arc::new(scan))
     }
 }

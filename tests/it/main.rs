@@ -3,6 +3,7 @@
 mod arrays;
 mod dataframe;
 mod large_rows;
+mod parsers;
 mod reference;
 mod registry;
 mod sql_files;

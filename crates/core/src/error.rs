@@ -71,6 +71,12 @@ impl From<ArrowError> for Error {
     }
 }
 
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::new(error.to_string())
+    }
+}
+
 /// Builds an [`Error`] from a format string.
 #[macro_export]
 macro_rules! fault {

@@ -65,8 +65,7 @@ fn only_computes_fixed_shapes(plan: &Plan) -> bool {
 /// `given` is the batch size of the context that the node gets, and `limit` the one that its results can bear.
 fn resize(plan: Plan, given: usize, limit: usize, most: usize) -> Result<Plan> {
     let variable = largest_scanned_row(&plan)?;
-    let row_bytes =
-        |plan: &Plan| plan.schema().fields().iter().map(|field| field_bytes(field, variable)).sum::<usize>();
+    let row_bytes = |plan: &Plan| schema_bytes(plan, variable);
     let rows =
         rows_in_batch(plan.children().into_iter().chain([&plan]).map(row_bytes).max().unwrap_or(0), most).min(limit);
     if let Some(scan) = plan.downcast_ref::<ScanExec>() {
@@ -94,6 +93,15 @@ fn resize(plan: Plan, given: usize, limit: usize, most: usize) -> Result<Plan> {
 /// Whether an operator gives one batch for each that it gets, with the same rows.
 pub(crate) fn passes_rows_on(plan: &Plan) -> bool {
     plan.is::<ProjectionExec>() || plan.is::<CooperativeExec>() || plan.is::<OrderedMergeExec>()
+}
+
+/// The bytes of the tensors in one row of a plan's result, as far as they can be known.
+pub(super) fn row_bytes(plan: &Plan) -> Result<usize> {
+    Ok(schema_bytes(plan, largest_scanned_row(plan)?))
+}
+
+fn schema_bytes(plan: &Plan, variable: usize) -> usize {
+    plan.schema().fields().iter().map(|field| field_bytes(field, variable)).sum()
 }
 
 fn largest_scanned_row(plan: &Plan) -> Result<usize> {
@@ -129,6 +137,10 @@ fn field_bytes(field: &Field, variable: usize) -> usize {
                 .max(fields.iter().map(|field| field_bytes(field, 0)).sum())
         }
         (_, [item]) if ColumnType::occurs_in(item) => field_bytes(item, 0).max(variable),
+        // A group's totals, which are twice as wide as most elements.
+        _ if field.name().ends_with("[state]") && *field.data_type() == arrow::datatypes::DataType::LargeBinary => {
+            2 * variable
+        }
         _ => 0,
     }
 }

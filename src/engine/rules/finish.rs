@@ -12,6 +12,7 @@ use tensql_core::eval::export;
 use tensql_core::types::{ColumnType, describe};
 
 use super::insert::for_table;
+use super::narrow::narrow_structs;
 use super::unify::converted;
 use super::{concerns_tensors, map_columns, refusal, rewrite_expressions};
 use crate::engine::internal::Internal;
@@ -38,6 +39,7 @@ impl AnalyzerRule for Finish {
         if !concerns_tensors(&plan)? {
             return Ok(plan);
         }
+        let plan = narrow_structs(plan)?;
         let checked = |node| rewrite_expressions(node, check_cast)?.recompute_schema().map(Transformed::yes);
         match plan.transform_up_with_subqueries(checked)?.data {
             LogicalPlan::SubqueryAlias(alias) if alias.alias.table() == KEEP_TAGGED => {

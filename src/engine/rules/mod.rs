@@ -10,6 +10,7 @@ mod fuse;
 mod guard;
 mod hoist;
 mod insert;
+mod narrow;
 mod prepare;
 mod refuse;
 mod settle;

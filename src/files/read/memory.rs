@@ -5,9 +5,9 @@ use arrow::datatypes::SchemaRef;
 use tensql_core::Result;
 use tensql_core::column::referenced_bytes;
 
-use super::shard::{Batches, Reader, Unit};
+use super::{Batches, Reader, Unit, one_batch};
 
-pub(super) struct Memory {
+pub struct Memory {
     schema: SchemaRef,
     batches: Vec<RecordBatch>,
     units: Vec<Unit>,
@@ -34,6 +34,6 @@ impl Reader for Memory {
     }
 
     fn read(&self, unit: usize, columns: &[usize], _: usize) -> Result<Batches> {
-        Ok(Box::new(std::iter::once(Ok(self.batches[unit].project(columns)?))))
+        Ok(one_batch(self.batches[unit].project(columns)?))
     }
 }

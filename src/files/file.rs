@@ -1,0 +1,151 @@
+//! Bytes that can be read at any position.
+
+use std::io::{self, Read, Seek, SeekFrom};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use bytes::Bytes;
+use tensql_core::{Error, Result, bail, fault};
+
+use super::remote::Object;
+
+#[derive(Clone)]
+enum Source {
+    Memory(Bytes),
+    Remote(Arc<Object>),
+    /// Another file, of which this many bytes are fetched at once, and the last of them with their position.
+    Buffered(Arc<(File, usize, Mutex<(usize, Bytes)>)>),
+}
+
+/// A file, or a part of one.
+#[derive(Clone)]
+pub struct File {
+    source: Source,
+    start: usize,
+    len: usize,
+}
+
+pub fn damaged() -> Error {
+    fault!("the file is damaged or cut short")
+}
+
+impl From<Bytes> for File {
+    fn from(bytes: Bytes) -> Self {
+        Self { start: 0, len: bytes.len(), source: Source::Memory(bytes) }
+    }
+}
+
+impl File {
+    pub(super) fn map(file: &std::fs::File) -> Result<Self> {
+        // SAFETY: the mapping is read-only. It would change under us only if another program wrote to the file in
+        // place while it is open, which the manual rules out, as those of pyarrow and `datasets` do.
+        Ok(Bytes::from_owner(unsafe { memmap2::Mmap::map(file) }?).into())
+    }
+
+    pub(super) fn remote(object: Object, len: usize) -> Self {
+        Self { source: Source::Remote(Arc::new(object)), start: 0, len }
+    }
+
+    /// All that `reader` gives, kept on disk in a temporary file that has no name.
+    pub(super) fn spooled(mut reader: impl Read) -> Result<Self> {
+        let mut file = io::BufWriter::with_capacity(1 << 20, tempfile::tempfile()?);
+        io::copy(&mut reader, &mut file)?;
+        Self::map(&file.into_inner().map_err(io::IntoInnerError::into_error)?)
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether reading copies and fetches nothing.
+    pub(super) fn is_mapped(&self) -> bool {
+        matches!(self.source, Source::Memory(_))
+    }
+
+    pub(super) fn part(&self, start: impl TryInto<usize>, len: impl TryInto<usize>) -> Result<Self> {
+        match (start.try_into(), len.try_into()) {
+            (Ok(start), Ok(len)) if start.checked_add(len).is_some_and(|end| end <= self.len) => {
+                Ok(Self { source: self.source.clone(), start: self.start + start, len })
+            }
+            _ => Err(damaged()),
+        }
+    }
+
+    /// The same bytes, for many small reads in order.
+    pub(super) fn buffered(&self, bytes: usize) -> Self {
+        match self.source {
+            Source::Remote(_) => Self {
+                source: Source::Buffered(Arc::new((self.clone(), bytes, Mutex::default()))),
+                start: 0,
+                len: self.len,
+            },
+            _ => self.clone(),
+        }
+    }
+
+    pub fn bytes(&self) -> Result<Bytes> {
+        let (start, end) = (self.start, self.start + self.len);
+        match &self.source {
+            _ if self.len == 0 => Ok(Bytes::new()),
+            Source::Memory(bytes) => Ok(bytes.slice(start..end)),
+            Source::Remote(object) => object.fetch(start..end),
+            Source::Buffered(buffered) => {
+                let (file, ahead, last) = &**buffered;
+                let mut last = last.lock().unwrap_or_else(PoisonError::into_inner);
+                if start < last.0 || end > last.0 + last.1.len() {
+                    *last = (start, file.read(start, self.len.max(*ahead).min(file.len - start))?);
+                }
+                Ok(last.1.slice(start - last.0..end - last.0))
+            }
+        }
+    }
+
+    pub(super) fn read(&self, start: impl TryInto<usize>, len: impl TryInto<usize>) -> Result<Bytes> {
+        self.part(start, len)?.bytes()
+    }
+
+    /// All of a file of UTF-8, of up to `most` bytes.
+    pub fn text(&self, most: usize) -> Result<String> {
+        if self.len > most {
+            bail!("the file may have at most {most} bytes");
+        }
+        Ok(io::read_to_string(&*self.bytes()?)?)
+    }
+
+    pub(super) fn array<const N: usize>(&self, start: impl TryInto<usize>) -> Result<[u8; N]> {
+        self.read(start, N)?[..].try_into().map_err(|_| damaged())
+    }
+
+    pub(super) fn cursor(&self) -> Cursor {
+        Cursor { file: self.clone(), position: 0 }
+    }
+}
+
+/// A file as the standard library reads one.
+#[derive(Clone)]
+pub struct Cursor {
+    file: File,
+    position: usize,
+}
+
+impl Read for Cursor {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let start = self.position.min(self.file.len);
+        let bytes = self.file.read(start, buffer.len().min(self.file.len - start)).map_err(io::Error::other)?;
+        buffer[..bytes.len()].copy_from_slice(&bytes);
+        self.position += bytes.len();
+        Ok(bytes.len())
+    }
+}
+
+impl Seek for Cursor {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(position) => Some(position),
+            SeekFrom::End(offset) => (self.file.len as u64).checked_add_signed(offset),
+            SeekFrom::Current(offset) => (self.position as u64).checked_add_signed(offset),
+        };
+        self.position =
+            position.and_then(|position| position.try_into().ok()).ok_or_else(|| io::Error::other(damaged()))?;
+        Ok(self.position as u64)
+    }
+}

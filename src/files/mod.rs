@@ -1,0 +1,14 @@
+//! Files, here or behind a URL, and their formats. Nothing here plans or runs a query.
+
+mod file;
+mod format;
+mod place;
+pub mod read;
+mod remote;
+mod spool;
+pub mod write;
+
+pub use file::File;
+pub use format::Format;
+pub use place::Place;
+pub use spool::Spool;

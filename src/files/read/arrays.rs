@@ -1,0 +1,243 @@
+//! Named arrays as the columns of a table, for npy, npz and safetensors.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::compute::take;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use serde::Deserialize;
+use tensql_core::column::{Extents, Stored, nest, nested_type};
+use tensql_core::types::{ColumnType, Dim, MAX_RANK, TensorType};
+use tensql_core::{Result, bail, fault};
+
+use super::elements::Element;
+use super::{Batches, Reader, UNIT_BYTES, Unit, check_room, one_batch};
+use crate::files::File;
+
+/// The version of the names and labels that we store beside arrays.
+pub const METADATA_VERSION: u64 = 1;
+
+/// Rows without elements take no room, so nothing else bounds what a header may claim of them.
+const MOST_EMPTY_ROWS: usize = 1 << 32;
+const MOST_UNIT_ROWS: usize = 1 << 19;
+
+/// What the rows of a file of arrays are.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Rows {
+    /// The first axis, if its size is the same in all the arrays.
+    #[default]
+    First,
+    /// There is one, of whole arrays.
+    Whole,
+}
+
+/// An array's bytes.
+pub(super) enum Data {
+    Ready(File),
+    /// They must first be written to a temporary file, once.
+    Spooled(Box<dyn Fn() -> Result<File> + Send + Sync>, OnceLock<Result<File>>),
+}
+
+pub(super) struct Array {
+    pub name: String,
+    pub element: Element,
+    pub shape: Vec<usize>,
+    /// Whether the first axis is the one that varies fastest.
+    pub is_fortran: bool,
+    pub data: Data,
+}
+
+/// The bytes of an array, which `available` must hold.
+pub(super) fn checked_bytes(element: Element, shape: &[usize], available: usize) -> Result<usize> {
+    let bound = shape.iter().try_fold(element.width().max(1), |bytes, &size| bytes.checked_mul(size.max(1)));
+    let bound = bound.ok_or_else(|| fault!("the shape {shape:?} is too large"))?;
+    let needed = if shape.contains(&0) || element.width() == 0 { 0 } else { bound };
+    if needed > available {
+        bail!("the shape {shape:?} needs {needed} bytes, but the file has only {available} for it, and is cut short");
+    }
+    Ok(needed)
+}
+
+struct Column {
+    array: Array,
+    /// The shape of a row, as it is stored.
+    stored_shape: Vec<usize>,
+    row_bytes: usize,
+    /// `None` for text.
+    tensors: Option<ColumnType>,
+    /// Whether its first axis is the table's rows. Otherwise each row is all of it.
+    is_split: bool,
+}
+
+impl Column {
+    fn new(mut array: Array, is_split: bool, declared: Option<&serde_json::Value>) -> Result<Self> {
+        let mut shape = array.shape[usize::from(is_split)..].to_vec();
+        let dims = shape.iter().map(|&size| Dim::new(None, Some(size))).collect();
+        let mut tensors =
+            array.element.dtype().map(|dtype| TensorType::new(dtype, dims).map(ColumnType::from)).transpose()?;
+        array.is_fortran &= array.shape.len() > 1;
+        if let (Some(column), Some(declared), true) = (&mut tensors, declared, is_split && !shape.is_empty()) {
+            *column = with_names(column, declared)?;
+        }
+        match &mut tensors {
+            Some(column) if array.is_fortran => {
+                column.order.reverse();
+                shape.reverse();
+            }
+            None if array.is_fortran || shape.len() > MAX_RANK || array.element.width() == 0 && !shape.is_empty() => {
+                bail!("an array of text with this layout cannot be read")
+            }
+            _ => {}
+        }
+        // Each row would need the whole array.
+        if let (Data::Ready(file), true) = (&array.data, array.is_fortran && is_split)
+            && !file.is_mapped()
+        {
+            let file = file.buffered(UNIT_BYTES);
+            array.data = Data::Spooled(Box::new(move || File::spooled(file.cursor())), OnceLock::new());
+        }
+        let row_bytes = shape.iter().product::<usize>() * array.element.width();
+        Ok(Self { array, stored_shape: shape, row_bytes, tensors, is_split })
+    }
+
+    fn field(&self) -> Field {
+        let text = || nested_type(&DataType::Utf8, self.stored_shape.len());
+        Field::new(&self.array.name, self.tensors.as_ref().map_or_else(text, ColumnType::tagged), true)
+    }
+
+    fn is_in_place(&self) -> bool {
+        let Data::Ready(file) = &self.array.data else { return false };
+        let is_plain = file.is_mapped() && !(self.array.is_fortran && self.is_split);
+        self.stored_shape.is_empty()
+            || is_plain && file.bytes().is_ok_and(|bytes| self.array.element.suits_arrow(&bytes))
+    }
+
+    fn read(&self, rows: Range<usize>) -> Result<ArrayRef> {
+        let file = match &self.array.data {
+            Data::Ready(file) => file,
+            Data::Spooled(spool, file) => file.get_or_init(spool).as_ref().map_err(Clone::clone)?,
+        };
+        let own = if self.is_split { rows.clone() } else { 0..1 };
+        if !self.is_in_place() {
+            check_room(own.len() * self.row_bytes)?;
+        }
+        let bytes = if self.array.is_fortran && self.is_split {
+            transposed(&file.bytes()?, self.array.element.width(), self.array.shape[0], own.clone()).into()
+        } else {
+            file.read(own.start * self.row_bytes, own.len() * self.row_bytes)?
+        };
+        let values = self.array.element.decode(bytes, own.len() * self.stored_shape.iter().product::<usize>())?;
+        let stored =
+            Stored { values, len: own.len(), nulls: None, extents: Extents::Uniform(self.stored_shape.clone()) };
+        let array =
+            self.tensors.as_ref().map_or_else(|| nest(&stored), |column| stored.to_array(column, &column.tagged()))?;
+        Ok(if own.len() == rows.len() { array } else { take(&array, &UInt32Array::from_value(0, rows.len()), None)? })
+    }
+}
+
+/// Some rows of an array in which element `k` of row `r` is number `k * count + r`.
+fn transposed(bytes: &[u8], width: usize, count: usize, rows: Range<usize>) -> Vec<u8> {
+    let row_bytes = bytes.len() / count;
+    let mut result = vec![0; rows.len() * row_bytes];
+    for (k, lane) in bytes.chunks_exact(count * width).enumerate() {
+        for (row, element) in lane[rows.start * width..rows.end * width].chunks_exact(width).enumerate() {
+            result[row * row_bytes + k * width..][..width].copy_from_slice(element);
+        }
+    }
+    result
+}
+
+/// A column's type with the names, labels and fill that were stored for it, as Arrow's extension types have them.
+fn with_names(column: &ColumnType, declared: &serde_json::Value) -> Result<ColumnType> {
+    let mut field = column.canonical_field("");
+    field.metadata_mut().insert("ARROW:extension:metadata".to_owned(), declared.to_string());
+    let named = ColumnType::declared(&field)?
+        .filter(|named| named.is_row_major() && named.tensor.fixed_shape() == column.tensor.fixed_shape());
+    named.ok_or_else(|| fault!("the names that are stored for it are not those of {}", column.tensor))
+}
+
+/// What we store beside arrays.
+#[derive(Deserialize, Default)]
+struct Metadata {
+    version: u64,
+    #[serde(default)]
+    columns: serde_json::Map<String, serde_json::Value>,
+}
+
+pub(super) struct Arrays {
+    schema: SchemaRef,
+    columns: Vec<Column>,
+    unit_rows: usize,
+    units: Vec<Unit>,
+}
+
+impl Arrays {
+    /// `metadata` is what we stored beside them, if anything.
+    pub fn new(mut arrays: Vec<Array>, metadata: Option<&str>, rows: Rows) -> Result<Self> {
+        let declared =
+            match metadata.map(serde_json::from_str).transpose().map_err(|error| fault!("its names: {error}"))? {
+                Some(Metadata { version: METADATA_VERSION, columns }) => columns,
+                Some(Metadata { version, .. }) => {
+                    bail!("its names have format version {version}, and this tensql reads {METADATA_VERSION}")
+                }
+                None => Default::default(),
+            };
+        let places: HashMap<_, _> = declared.keys().zip(0..).collect();
+        arrays.sort_by_key(|array| places.get(&array.name).copied().unwrap_or(usize::MAX));
+        let mut names = HashSet::new();
+        if let Some(repeated) = arrays.iter().find(|array| !names.insert(&array.name)) {
+            bail!("two arrays are called '{}'", repeated.name);
+        }
+        if arrays.is_empty() {
+            bail!("the file has no arrays");
+        }
+        let firsts: HashSet<_> = arrays.iter().filter_map(|array| array.shape.first().copied()).collect();
+        let count = firsts.iter().next().copied().filter(|_| firsts.len() == 1 && rows == Rows::First);
+        let column = |array: Array| {
+            let (name, is_split) = (array.name.clone(), count.is_some() && !array.shape.is_empty());
+            Column::new(array, is_split, declared.get(&name))
+                .map_err(|error| error.context(format_args!("array '{name}'")))
+        };
+        let (columns, count) = (arrays.into_iter().map(column).collect::<Result<Vec<_>>>()?, count.unwrap_or(1));
+        if count > MOST_EMPTY_ROWS && columns.iter().all(|column| column.row_bytes == 0 || !column.is_split) {
+            bail!("the file states {count} rows without elements, and the limit is {MOST_EMPTY_ROWS}");
+        }
+        // A value that is repeated is left out, so that the units are no more than the file's size warrants.
+        let row_bytes: usize = columns.iter().filter(|column| column.is_split).map(|column| column.row_bytes).sum();
+        let (unit_rows, in_place) =
+            ((UNIT_BYTES / row_bytes.max(1)).clamp(1, MOST_UNIT_ROWS), columns.iter().all(Column::is_in_place));
+        let unit = |start| {
+            let rows = unit_rows.min(count - start);
+            Unit { rows, bytes: columns.iter().map(|column| rows.saturating_mul(column.row_bytes)).collect(), in_place }
+        };
+        let units = (0..count).step_by(unit_rows).map(unit).collect();
+        Ok(Self {
+            schema: Arc::new(Schema::new(columns.iter().map(Column::field).collect::<Vec<_>>())),
+            columns,
+            unit_rows,
+            units,
+        })
+    }
+}
+
+impl Reader for Arrays {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn units(&self) -> &[Unit] {
+        &self.units
+    }
+
+    fn read(&self, unit: usize, columns: &[usize], _: usize) -> Result<Batches> {
+        let rows = unit * self.unit_rows..unit * self.unit_rows + self.units[unit].rows;
+        let arrays = columns.iter().map(|&column| &self.columns[column]).map(|column| {
+            column.read(rows.clone()).map_err(|error| error.context(format_args!("array '{}'", column.array.name)))
+        });
+        let (schema, options) =
+            (Arc::new(self.schema.project(columns)?), RecordBatchOptions::new().with_row_count(Some(rows.len())));
+        Ok(one_batch(RecordBatch::try_new_with_options(schema, arrays.collect::<Result<_>>()?, &options)?))
+    }
+}

@@ -1,0 +1,238 @@
+//! Arrow IPC files and streams, read in place.
+//!
+//! Arrow's own stream reader can only go from start to end. Indexing the messages first lets threads share a shard.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::vec::IntoIter;
+
+use arrow::array::{ArrayRef, layout};
+use arrow::buffer::Buffer;
+use arrow::datatypes::{DataType, FieldRef, SchemaRef};
+use arrow::ipc::convert::fb_to_schema;
+use arrow::ipc::reader::{read_dictionary, read_record_batch};
+use arrow::ipc::{self, Message, root_as_footer, root_as_message};
+use tensql_core::{Result, bail};
+
+use super::{Batches, Reader, Unit, check_room, one_batch};
+use crate::files::File;
+use crate::files::file::damaged;
+
+pub(super) const FILE_MAGIC: &[u8] = b"ARROW1";
+pub(super) const STREAM_MAGIC: &[u8] = &[0xff; 4];
+
+/// How much of a remote file is fetched for a header. Most are smaller.
+const HEADER_BYTES: usize = 16 << 10;
+
+/// A message's header and body.
+struct Frame {
+    header: Buffer,
+    body: File,
+}
+
+impl Frame {
+    fn message(&self) -> Result<Message<'_>> {
+        root_as_message(&self.header).map_err(|_| damaged())
+    }
+}
+
+pub(super) struct Ipc {
+    schema: SchemaRef,
+    batches: Vec<Batch>,
+    units: Vec<Unit>,
+}
+
+struct Batch {
+    frame: Frame,
+    /// As they stood before it.
+    dictionaries: Arc<HashMap<i64, ArrayRef>>,
+    /// Which of its buffers each column has.
+    buffers: Vec<Range<usize>>,
+}
+
+/// The message at `start` and where the next one starts, or `None` at the end of a stream.
+fn frame_at(file: &File, start: i64) -> Result<Option<(Frame, i64)>> {
+    if start == file.len() as i64 {
+        return Ok(None);
+    }
+    let rest = file.part(start, (file.len() as i64).checked_sub(start).ok_or_else(damaged)?)?;
+    let head = rest.buffered(HEADER_BYTES);
+    let prefix = if head.array::<4>(0)? == STREAM_MAGIC { 8 } else { 4 };
+    let header_len = i64::from(i32::from_le_bytes(head.array(prefix - 4)?));
+    if header_len == 0 {
+        return Ok(None);
+    }
+    // A copy lets go of what was fetched beside it.
+    let header = Buffer::from_slice_ref(&*head.read(prefix, header_len)?);
+    let body_len = root_as_message(&header).map_err(|_| damaged())?.bodyLength();
+    let body = rest.part(prefix + header_len, body_len)?;
+    Ok(Some((Frame { header, body }, start + prefix + header_len + body_len)))
+}
+
+fn schema_of(schema: Option<ipc::Schema>) -> Result<SchemaRef> {
+    let schema = schema.ok_or_else(damaged)?;
+    if !schema.endianness().equals_to_target_endianness() {
+        bail!("the file has another byte order than this machine");
+    }
+    Ok(Arc::new(fb_to_schema(schema)))
+}
+
+fn stream_frames(file: &File) -> Result<(SchemaRef, Vec<Frame>)> {
+    let (first, mut next) = frame_at(file, 0)?.ok_or_else(damaged)?;
+    let mut frames = Vec::new();
+    while let Some((frame, after)) = frame_at(file, next)? {
+        frames.push(frame);
+        next = after;
+    }
+    Ok((schema_of(first.message()?.header_as_schema())?, frames))
+}
+
+fn file_frames(file: &File) -> Result<(SchemaRef, Vec<Frame>)> {
+    let footer_end = file.len() as i64 - 4 - FILE_MAGIC.len() as i64;
+    if file.read(footer_end + 4, FILE_MAGIC.len())? != FILE_MAGIC {
+        return Err(damaged());
+    }
+    let footer_len = i64::from(i32::from_le_bytes(file.array(footer_end)?));
+    let footer = file.read(footer_end - footer_len, footer_len)?;
+    let footer = root_as_footer(&footer).map_err(|_| damaged())?;
+    let blocks = footer.dictionaries().into_iter().chain(footer.recordBatches()).flatten();
+    let frames = blocks.map(|block| Ok(frame_at(file, block.offset())?.ok_or_else(damaged)?.0));
+    Ok((schema_of(footer.schema())?, frames.collect::<Result<_>>()?))
+}
+
+impl Ipc {
+    pub fn open(file: File) -> Result<Self> {
+        let is_stream = file.array::<4>(0)? == STREAM_MAGIC;
+        let (schema, frames) = if is_stream { stream_frames(&file) } else { file_frames(&file) }?;
+        let (mut batches, mut units, mut dictionaries) = (Vec::new(), Vec::new(), Arc::new(HashMap::new()));
+        for frame in frames {
+            let message = frame.message()?;
+            if let Some(dictionary) = message.header_as_dictionary_batch() {
+                let (body, data) = (frame.body.bytes()?, dictionary.data().ok_or_else(damaged)?);
+                check_room(decoded_sizes(data, &body.clone().into())?.into_iter().fold(0, usize::saturating_add))?;
+                read_dictionary(
+                    &body.into(),
+                    dictionary,
+                    &schema,
+                    Arc::make_mut(&mut dictionaries),
+                    &message.version(),
+                )?;
+                continue;
+            }
+            let (unit, buffers) = measure(&schema, message.header_as_record_batch().ok_or_else(damaged)?, &frame.body)?;
+            units.push(unit);
+            batches.push(Batch { frame, dictionaries: dictionaries.clone(), buffers });
+        }
+        Ok(Self { schema, batches, units })
+    }
+}
+
+/// The size of each buffer. Of a remote one that is compressed, it is a guess.
+fn decoded_sizes(batch: ipc::RecordBatch, body: &File) -> Result<Vec<usize>> {
+    let size = |buffer: &ipc::Buffer| match body.part(buffer.offset(), buffer.length())? {
+        data if batch.compression().is_none() || data.len() == 0 => Ok(data.len()),
+        data if !data.is_mapped() => Ok(8 * data.len()),
+        // A compressed buffer starts with its full size, or -1 if it was left as it is.
+        data => Ok(usize::try_from(i64::from_le_bytes(data.array(0)?)).unwrap_or(data.len() - 8)),
+    };
+    batch.buffers().into_iter().flatten().map(size).collect()
+}
+
+/// Finds each column's buffers and adds them up, and checks what Arrow's decoder would panic on or a scan would trust.
+fn measure(schema: &SchemaRef, batch: ipc::RecordBatch, body: &File) -> Result<(Unit, Vec<Range<usize>>)> {
+    let sizes = decoded_sizes(batch, body)?;
+    let (count, is_compressed) = (sizes.len(), batch.compression().is_some());
+    let mut contents = Contents {
+        are_exact: !is_compressed || body.is_mapped(),
+        sizes: sizes.into_iter(),
+        nodes: batch.nodes().into_iter().flatten().copied().collect::<Vec<_>>().into_iter(),
+        variadic: batch.variadicBufferCounts().into_iter().flatten().collect::<Vec<_>>().into_iter(),
+    };
+    let column = |field: &FieldRef| match contents.nodes.as_slice().first() {
+        Some(node) if node.length() == batch.length() => {
+            let first = count - contents.sizes.len();
+            Ok((contents.bytes(field.data_type())?, first..count - contents.sizes.len()))
+        }
+        _ => Err(damaged()),
+    };
+    let (bytes, buffers) = schema.fields().iter().map(column).collect::<Result<_>>()?;
+    let rows = batch.length().try_into().map_err(|_| damaged())?;
+    Ok((Unit { rows, bytes, in_place: !is_compressed && body.is_mapped() }, buffers))
+}
+
+/// What is left of a record batch's header, which lists its arrays depth first.
+struct Contents {
+    are_exact: bool,
+    sizes: IntoIter<usize>,
+    nodes: IntoIter<ipc::FieldNode>,
+    variadic: IntoIter<i64>,
+}
+
+impl Contents {
+    /// The bytes of the next array and its children.
+    fn bytes(&mut self, data_type: &DataType) -> Result<usize> {
+        let (own, node) = (layout(data_type), self.nodes.next().ok_or_else(damaged)?);
+        if own.can_contain_null_mask {
+            let mask = self.sizes.next().ok_or_else(damaged)?;
+            if self.are_exact && node.null_count() != 0 && (mask as u64) < (node.length() as u64).div_ceil(8) {
+                return Err(damaged());
+            }
+        }
+        let extra = if own.variadic { self.variadic.next().ok_or_else(damaged)? as usize } else { 0 };
+        let bytes = self.sizes.by_ref().take(own.buffers.len().saturating_add(extra)).fold(0, usize::saturating_add);
+        let inner: Vec<_> = match data_type {
+            DataType::ListView(item) | DataType::LargeListView(item) => vec![item],
+            DataType::RunEndEncoded(ends, values) => vec![ends, values],
+            DataType::Union(fields, _) => fields.iter().map(|(_, field)| field).collect(),
+            other => tensql_core::types::children(other).iter().collect(),
+        };
+        inner.into_iter().try_fold(bytes, |bytes, field| Ok(bytes.saturating_add(self.bytes(field.data_type())?)))
+    }
+}
+
+impl Reader for Ipc {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn units(&self) -> &[Unit] {
+        &self.units
+    }
+
+    fn read(&self, unit: usize, columns: &[usize], _: usize) -> Result<Batches> {
+        let Batch { frame, dictionaries, buffers } = &self.batches[unit];
+        let (message, wanted) = (frame.message()?, || columns.iter().map(|&column| buffers[column].clone()));
+        let header = message.header_as_record_batch().ok_or_else(damaged)?;
+        let body = if frame.body.is_mapped() { frame.body.bytes()? } else { fetch(header, &frame.body, wanted())? };
+        if header.compression().is_some() {
+            let sizes = decoded_sizes(header, &body.clone().into())?;
+            check_room(wanted().flatten().map(|buffer| sizes[buffer]).fold(0, usize::saturating_add))?;
+        }
+        let batch = read_record_batch(
+            &body.into(),
+            header,
+            self.schema.clone(),
+            dictionaries,
+            Some(columns),
+            &message.version(),
+        )?;
+        Ok(one_batch(batch))
+    }
+}
+
+/// A remote body, with zeros in place of all but some runs of its buffers.
+fn fetch(batch: ipc::RecordBatch, body: &File, runs: impl Iterator<Item = Range<usize>>) -> Result<bytes::Bytes> {
+    check_room(body.len())?;
+    let (buffers, mut sparse) = (batch.buffers().ok_or_else(damaged)?, vec![0; body.len()]);
+    for run in runs {
+        let spans = run
+            .map(|index| buffers.get(index))
+            .filter(|buffer| buffer.length() > 0)
+            .map(|buffer| (buffer.offset(), buffer.offset() + buffer.length()));
+        if let Some((start, end)) = spans.reduce(|(a, b), (c, d)| (a.min(c), b.max(d))) {
+            sparse[start as usize..end as usize].copy_from_slice(&body.read(start, end - start)?);
+        }
+    }
+    Ok(sparse.into())
+}

@@ -1,0 +1,125 @@
+//! One JSON object on each line. It is read twice: once when it is opened, for its types, and then for its values.
+
+use std::borrow::Cow;
+use std::io::{BufRead, BufReader, Read};
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
+use arrow::json::ReaderBuilder;
+use serde::de::DeserializeSeed;
+use tensql_core::{Result, bail, fault};
+
+use super::json_types::{Type, Widen};
+use super::{Batches, Reader, UNIT_BYTES, Unit, check_room, one_batch};
+use crate::files::File;
+use crate::files::file::damaged;
+
+const BOM: &[u8] = "\u{feff}".as_bytes();
+const MOST_LINE_BYTES: usize = 256 << 20;
+
+/// The most rows in a unit, times the keys. A key takes room also in the rows that lack it.
+const MOST_UNIT_CELLS: usize = 1 << 22;
+
+/// What Python writes for the floats that JSON lacks, and the text that Arrow's decoder takes for each.
+const NOT_FINITE: [(&[u8], &[u8]); 3] = [(b"NaN", b"\"NaN\""), (b"Infinity", b"\"inf\""), (b"-Infinity", b"\"-inf\"")];
+
+pub(super) struct Jsonl {
+    file: File,
+    schema: SchemaRef,
+    ranges: Vec<Range<usize>>,
+    units: Vec<Unit>,
+}
+
+/// `json` with what `spell` makes of each entry of [`NOT_FINITE`] that stands outside a string.
+fn respelt(json: &[u8], spell: impl Fn(&'static [u8]) -> &'static [u8]) -> Cow<'_, [u8]> {
+    let (mut result, mut copied, mut position, mut in_string) = (Vec::new(), 0, 0, false);
+    if !json.contains(&b'N') && !json.contains(&b'I') {
+        return json.into();
+    }
+    while let Some(&byte) = json.get(position) {
+        in_string ^= byte == b'"';
+        let word = || NOT_FINITE.into_iter().find(|(word, _)| json[position..].starts_with(word));
+        position += match byte {
+            b'\\' => 2,
+            b'N' | b'I' | b'-' if !in_string && let Some((word, text)) = word() => {
+                result.extend([&json[copied..position], spell(text)].into_iter().flatten());
+                copied = position + word.len();
+                word.len()
+            }
+            _ => 1,
+        };
+    }
+    result.extend(&json[copied..]);
+    result.into()
+}
+
+fn widen(known: &mut Type, keys: &mut usize, line: &[u8]) -> serde_json::Result<()> {
+    // Spaces keep the float from joining digits beside it into a number.
+    let line = respelt(line, |_| b" 0.5 ");
+    let mut parser = serde_json::Deserializer::from_slice(&line);
+    Widen::new(known, keys).deserialize(&mut parser)?;
+    parser.end()
+}
+
+impl Jsonl {
+    pub fn open(file: File) -> Result<Self> {
+        let skipped = if file.read(0, file.len().min(BOM.len()))? == BOM { BOM.len() } else { 0 };
+        let file = file.part(skipped, file.len() - skipped)?;
+        let (mut lines, mut line) = (BufReader::with_capacity(UNIT_BYTES.min(file.len()), file.cursor()), Vec::new());
+        let (mut known, mut keys, mut parts, mut end) = (Type::default(), 0, Vec::<(Range<usize>, usize)>::new(), 0);
+        for number in 1usize.. {
+            line.clear();
+            match lines.by_ref().take(MOST_LINE_BYTES as u64 + 1).read_until(b'\n', &mut line)? {
+                0 => break,
+                ..=MOST_LINE_BYTES => end += line.len(),
+                _ => bail!("line {number} has more than {MOST_LINE_BYTES} bytes"),
+            }
+            if line.iter().all(|byte| b" \t\r\n".contains(byte)) {
+                continue;
+            }
+            widen(&mut known, &mut keys, &line).map_err(|error| {
+                let text = error.to_string();
+                fault!("line {number}: {}", text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause))
+            })?;
+            match parts.last_mut() {
+                Some((range, rows)) if end - range.start <= UNIT_BYTES && *rows * keys < MOST_UNIT_CELLS => {
+                    (range.end, *rows) = (end, *rows + 1)
+                }
+                _ => parts.push((end - line.len()..end, 1)),
+            }
+        }
+        let DataType::Struct(fields) = known.to_arrow()? else { bail!("the file has no rows, and so no columns") };
+        let unit = |(range, rows): &(Range<usize>, usize)| {
+            let bytes = fields.iter().map(|field| if field.data_type().is_nested() { range.len() } else { 8 * rows });
+            Unit { rows: *rows, bytes: bytes.collect(), in_place: false }
+        };
+        let (units, ranges) = (parts.iter().map(unit).collect(), parts.into_iter().map(|(range, _)| range).collect());
+        Ok(Self { file, schema: Arc::new(Schema::new(fields)), ranges, units })
+    }
+}
+
+impl Reader for Jsonl {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn units(&self) -> &[Unit] {
+        &self.units
+    }
+
+    fn read(&self, unit: usize, columns: &[usize], _: usize) -> Result<Batches> {
+        let (schema, rows, range) =
+            (Arc::new(self.schema.project(columns)?), self.units[unit].rows, &self.ranges[unit]);
+        if columns.is_empty() {
+            let options = RecordBatchOptions::new().with_row_count(Some(rows));
+            return Ok(one_batch(RecordBatch::try_new_with_options(schema, Vec::new(), &options)?));
+        }
+        // A number of one digit takes two bytes here, and some forty while it is decoded.
+        check_room(20 * range.len())?;
+        let mut decoder = ReaderBuilder::new(schema).with_batch_size(rows).build_decoder()?;
+        decoder.decode(&respelt(&self.file.read(range.start, range.len())?, |text| text))?;
+        Ok(one_batch(decoder.flush()?.ok_or_else(damaged)?))
+    }
+}

@@ -1,0 +1,121 @@
+//! A reader for each format, which gives a file's rows in units that threads can share out.
+
+mod arrays;
+mod elements;
+mod ipc;
+mod json_types;
+mod jsonl;
+mod memory;
+mod narrowed;
+mod npy;
+mod npz;
+mod parquet;
+mod safetensors;
+
+use std::sync::Arc;
+
+use arrow::array::{BooleanArray, RecordBatch};
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::SchemaRef;
+use tensql_core::{Result, bail, fault};
+
+use super::{File, Format};
+use arrays::Arrays;
+pub use arrays::{METADATA_VERSION, Rows};
+pub use memory::Memory;
+pub use narrowed::narrowed;
+pub use npy::MAGIC as NPY_MAGIC;
+
+/// The size that a reader gives its units, if it can choose.
+const UNIT_BYTES: usize = 4 << 20;
+
+pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+
+/// What a format reads at once, such as a record batch or a row group.
+#[derive(Clone)]
+pub struct Unit {
+    pub rows: usize,
+    /// The decoded size of each column.
+    pub bytes: Vec<usize>,
+    /// Whether it is read in place as one batch, so that threads can share out its rows.
+    pub in_place: bool,
+}
+
+pub trait Reader: Send + Sync {
+    fn schema(&self) -> SchemaRef;
+    fn units(&self) -> &[Unit];
+
+    /// Some columns of a unit, in ascending order. `batch_rows` is a wish, for formats that decode row by row.
+    fn read(&self, unit: usize, columns: &[usize], batch_rows: usize) -> Result<Batches>;
+
+    /// As [`Self::read`], but only the rows that `keep` marks. It has no nulls, and an entry for each row.
+    fn read_kept(&self, unit: usize, columns: &[usize], batch_rows: usize, keep: BooleanArray) -> Result<Batches> {
+        let mut done = 0;
+        Ok(Box::new(self.read(unit, columns, batch_rows)?.map(move |batch| {
+            let batch = batch?;
+            done += batch.num_rows();
+            Ok(filter_record_batch(&batch, &keep.slice(done - batch.num_rows(), batch.num_rows()))?)
+        })))
+    }
+
+    /// A reader of this schema, which lacks some fields of structs, if the format can skip them.
+    fn with_fields(&self, _: &SchemaRef) -> Option<Arc<dyn Reader>> {
+        None
+    }
+}
+
+/// Opens a file as the format that is asked for, or else as the one that its first bytes or its name tell.
+pub fn open(name: &str, file: File, asked: Option<Format>, rows: Rows) -> Result<Arc<dyn Reader>> {
+    let magics: [(&[u8], _); 6] = [
+        (parquet::MAGIC, Format::Parquet),
+        (ipc::FILE_MAGIC, Format::ArrowFile),
+        (ipc::STREAM_MAGIC, Format::ArrowFile),
+        (npy::MAGIC, Format::Npy),
+        (npz::MAGIC, Format::Npz),
+        (npz::EMPTY_MAGIC, Format::Npz),
+    ];
+    let start = file.read(0, file.len().min(8))?;
+    let found = magics.into_iter().find(|(magic, _)| start.starts_with(magic)).map(|(_, format)| format);
+    let format = match (asked.map(Format::as_read), found, Format::of_file(name)) {
+        // These two start with no fixed bytes.
+        (Some(format @ (Format::Safetensors | Format::Jsonl)), ..)
+        | (None, None, Some(format @ (Format::Safetensors | Format::Jsonl))) => format,
+        (asked, Some(found), _) if asked.is_none_or(|asked| asked == found) => found,
+        (Some(format), ..) | (_, _, Some(format)) => bail!("this is not in the {} format", format.title()),
+        (None, _, None) => bail!(
+            "this is not a Parquet, Arrow IPC, npy or npz file; for safetensors or JSONL, give the option 'format'"
+        ),
+    };
+    if rows == Rows::Whole && !matches!(format, Format::Npy | Format::Npz | Format::Safetensors) {
+        bail!("the option 'rows' applies only to npy, npz and safetensors");
+    }
+    guarded(|| {
+        Ok(match format {
+            Format::Parquet => Arc::new(parquet::Parquet::open(file)?) as Arc<dyn Reader>,
+            Format::Datasets | Format::ArrowFile | Format::ArrowStream => Arc::new(ipc::Ipc::open(file)?),
+            Format::Npy => Arc::new(Arrays::new(vec![npy::open(&file)?], None, rows)?),
+            Format::Npz => Arc::new(npz::open(&file, rows)?),
+            Format::Safetensors => Arc::new(safetensors::open(&file, rows)?),
+            Format::Jsonl => Arc::new(jsonl::Jsonl::open(file)?),
+        })
+    })
+}
+
+/// Runs a decoder of untrusted bytes. Arrow's panic on some kinds of damage, which must reach the user as an error.
+pub fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(decode))
+        .unwrap_or_else(|_| Err(fault!("the file is damaged")))
+}
+
+/// Fails if memory of a size that a file claims cannot be had. A decoder that asked for it would end the process.
+fn check_room(bytes: usize) -> Result<()> {
+    const SURELY_THERE: usize = 64 << 20;
+    if bytes > SURELY_THERE && std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(bytes).is_err() {
+        bail!("the file states that one part of it has {bytes} bytes, and there is not that much memory");
+    }
+    Ok(())
+}
+
+fn one_batch(batch: RecordBatch) -> Batches {
+    Box::new(std::iter::once(Ok(batch)))
+}

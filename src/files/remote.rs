@@ -1,0 +1,165 @@
+//! S3 and HTTP, for readers that wait for their bytes.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::TryStreamExt;
+use object_store::aws::AmazonS3Builder;
+use object_store::http::HttpBuilder;
+use object_store::path::Path;
+use object_store::{ClientOptions, GetOptions, ObjectStore, ObjectStoreExt, RetryConfig};
+use tensql_core::{Result, bail, fault};
+use tokio::runtime::Runtime;
+
+use super::File;
+
+/// A file of up to this size is fetched whole.
+const SMALL_FILE: u64 = 1 << 20;
+
+/// Something that is made again in a forked process, which has none of its threads and must not share its connections.
+struct ByProcess<T>(Mutex<Option<(u32, T)>>);
+
+impl<T: Clone> ByProcess<T> {
+    fn get(&self, make: impl FnOnce() -> Result<T>) -> Result<T> {
+        let mut slot = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, known)) = slot.as_ref().filter(|(process, _)| *process == std::process::id()) {
+            return Ok(known.clone());
+        }
+        let made = make()?;
+        std::mem::forget(slot.replace((std::process::id(), made.clone())));
+        Ok(made)
+    }
+}
+
+/// Requests have threads of their own, so that those which wait for them cannot starve them.
+static REQUESTS: ByProcess<Arc<Runtime>> = ByProcess(Mutex::new(None));
+
+enum Settings {
+    S3(Box<AmazonS3Builder>),
+    Http(Box<HttpBuilder>),
+}
+
+/// A bucket or a web server.
+pub struct Server {
+    /// As in `s3://bucket`. It leaves out a query, which may hold a signature.
+    pub name: String,
+    settings: Settings,
+    client: ByProcess<Arc<dyn ObjectStore>>,
+}
+
+impl Server {
+    /// The server of a URL, and the key on it.
+    pub fn of(url: &str) -> Result<(Arc<Self>, Path)> {
+        let retries = RetryConfig { max_retries: 4, retry_timeout: Duration::from_secs(60), ..Default::default() };
+        let bad = |error: &dyn std::fmt::Display| fault!("this is not a valid URL: {error}");
+        let (scheme, rest) = url.split_once("://").unwrap_or_default();
+        let (name, settings, key) = match scheme.to_ascii_lowercase().as_str() {
+            "s3" => {
+                let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
+                let s3 = AmazonS3Builder::from_env().with_bucket_name(bucket).with_allow_http(true).with_retry(retries);
+                (format!("s3://{bucket}"), Settings::S3(Box::new(s3)), Path::parse(key))
+            }
+            "http" | "https" => {
+                let mut url = url::Url::parse(url).map_err(|error| bad(&error))?;
+                let key = Path::from_url_path(url.path());
+                url.set_path("");
+                let options = ClientOptions::new().with_allow_http(true);
+                let http = HttpBuilder::new().with_url(url.as_str()).with_client_options(options).with_retry(retries);
+                (url.origin().ascii_serialization(), Settings::Http(Box::new(http)), key)
+            }
+            _ => bail!("a URL must start with s3://, http://, https:// or file://"),
+        };
+        Ok((Arc::new(Self { name, settings, client: ByProcess(Mutex::new(None)) }), key.map_err(|error| bad(&error))?))
+    }
+
+    /// Runs a request, and gives `None` if there is nothing at its key.
+    fn ask<T: Send + 'static, F>(&self, request: impl FnOnce(Arc<dyn ObjectStore>) -> F) -> Result<Option<T>>
+    where
+        F: Future<Output = object_store::Result<T>> + Send + 'static,
+    {
+        let client = self.client.get(|| match &self.settings {
+            Settings::S3(s3) => Ok(Arc::new(s3.clone().build().map_err(explained)?) as _),
+            Settings::Http(http) => Ok(Arc::new(http.clone().build().map_err(explained)?) as _),
+        })?;
+        let runtime = REQUESTS.get(|| {
+            Ok(Arc::new(
+                tokio::runtime::Builder::new_multi_thread()
+                    .worker_threads(2)
+                    .thread_name("tensql-io")
+                    .enable_all()
+                    .build()?,
+            ))
+        })?;
+        let ((sender, answer), request) = (std::sync::mpsc::channel(), request(client));
+        runtime.spawn(async move { sender.send(request.await) });
+        match answer.recv().map_err(|_| fault!("the request was cut off"))? {
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            answer => answer.map(Some).map_err(explained),
+        }
+    }
+
+    pub fn file(self: &Arc<Self>, key: &Path) -> Result<Option<File>> {
+        let key = key.clone();
+        if key.as_ref().is_empty() {
+            return Ok(None);
+        }
+        let found = self.ask(|client| async move {
+            let about = client.head(&key).await?;
+            let whole = if about.size <= SMALL_FILE { Some(client.get(&key).await?.bytes().await?) } else { None };
+            Ok((key, about, whole))
+        })?;
+        Ok(found.map(|(key, about, whole)| {
+            // A weak tag never matches.
+            let version = about.e_tag.filter(|tag| !tag.starts_with("W/"));
+            whole.map_or_else(
+                || File::remote(Object { server: self.clone(), key, version }, about.size as usize),
+                File::from,
+            )
+        }))
+    }
+
+    /// The keys below a folder, at any depth or only in it. A web server lists none.
+    pub fn keys(&self, folder: &Path, any_depth: bool) -> Result<Vec<Path>> {
+        if matches!(self.settings, Settings::Http(_)) {
+            return Ok(Vec::new());
+        }
+        let folder = folder.clone();
+        let objects = self.ask(|client| async move {
+            if any_depth {
+                return client.list(Some(&folder)).try_collect().await;
+            }
+            Ok(client.list_with_delimiter(Some(&folder)).await?.objects)
+        })?;
+        Ok(objects.into_iter().flatten().map(|object| object.location).collect())
+    }
+}
+
+fn explained(error: object_store::Error) -> tensql_core::Error {
+    let cause = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
+    let (text, cause) = (error.to_string(), cause.map(ToString::to_string).unwrap_or_default());
+    match error {
+        object_store::Error::Precondition { .. } => fault!("the file has changed since it was opened"),
+        _ if text.contains(&cause) => fault!("{text}"),
+        _ => fault!("{text}: {cause}"),
+    }
+}
+
+/// A file on a server, as it was when it was opened.
+pub struct Object {
+    server: Arc<Server>,
+    key: Path,
+    version: Option<String>,
+}
+
+impl Object {
+    pub fn fetch(&self, range: Range<usize>) -> Result<Bytes> {
+        let (key, wanted) = (self.key.clone(), range.start as u64..range.end as u64);
+        let options = GetOptions { if_match: self.version.clone(), range: Some(wanted.into()), ..Default::default() };
+        let bytes = self.server.ask(|client| async move { client.get_opts(&key, options).await?.bytes().await })?;
+        bytes
+            .filter(|bytes| bytes.len() == range.len())
+            .ok_or_else(|| fault!("the file has gone or shrunk since it was opened"))
+    }
+}

@@ -1,0 +1,32 @@
+//! Keeps batches on disk, in a temporary file that has no name.
+
+use std::io::{BufWriter, IntoInnerError};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
+use arrow::ipc::writer::StreamWriter;
+use tensql_core::Result;
+
+use super::read::{Rows, open};
+use super::{File, Format};
+
+pub struct Spool(StreamWriter<BufWriter<std::fs::File>>);
+
+impl Spool {
+    pub fn new(schema: &Schema) -> Result<Self> {
+        Ok(Self(StreamWriter::try_new_buffered(tempfile::tempfile()?, schema)?))
+    }
+
+    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        Ok(self.0.write(batch)?)
+    }
+
+    /// The batches again, read in place.
+    pub fn finish(self) -> Result<Vec<RecordBatch>> {
+        let file = File::map(&self.0.into_inner()?.into_inner().map_err(IntoInnerError::into_error)?)?;
+        let reader = open("", file, Some(Format::ArrowStream), Rows::First)?;
+        let columns = Vec::from_iter(0..reader.schema().fields().len());
+        let units = (0..reader.units().len()).map(|unit| reader.read(unit, &columns, usize::MAX));
+        units.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect()
+    }
+}

@@ -1,0 +1,77 @@
+//! A writer for each format. None touches its target until all has been written.
+
+mod arrays;
+mod datasets;
+mod datasets_layout;
+mod jsonl;
+mod options;
+mod staging;
+mod tables;
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use tensql_core::{Result, bail};
+
+use super::Format;
+pub use datasets::COL_CFG_FILE;
+pub use datasets_layout::Layout;
+pub use options::WriteOptions;
+
+/// Takes batches of canonical tensors. If it is dropped before it finishes, it leaves nothing behind.
+pub trait Writer: Send {
+    fn write(&mut self, batch: &RecordBatch) -> Result<()>;
+
+    /// Puts what was written in the target's place, in one step.
+    fn finish(self: Box<Self>) -> Result<()>;
+}
+
+/// Where and how rows of a schema are to be written.
+#[derive(Debug)]
+pub struct Target {
+    pub path: PathBuf,
+    pub format: Format,
+    pub schema: SchemaRef,
+    pub options: WriteOptions,
+}
+
+impl Target {
+    /// Whether the format can hold the columns.
+    pub fn check(&self) -> Result<()> {
+        let mut names = HashSet::new();
+        if let Some(repeated) = self.schema.fields().iter().find(|field| !names.insert(field.name())) {
+            bail!("two columns are called '{}'; rename one with AS", repeated.name());
+        }
+        match self.format {
+            _ if self.schema.fields().is_empty() => bail!("there are no columns to write"),
+            Format::Parquet | Format::ArrowFile | Format::ArrowStream => Ok(()),
+            Format::Datasets => Layout::new(&self.schema).map(drop),
+            Format::Npy | Format::Npz | Format::Safetensors => arrays::check(self).map(drop),
+            Format::Jsonl => jsonl::check(&self.schema),
+        }
+    }
+
+    pub fn open(&self) -> Result<Box<dyn Writer>> {
+        Ok(match self.format {
+            Format::Parquet => Box::new(tables::Parquet::new(self)?),
+            Format::ArrowFile | Format::ArrowStream => Box::new(tables::Ipc::new(self)?),
+            Format::Datasets => Box::new(datasets::Datasets::new(self)?),
+            Format::Npy | Format::Npz | Format::Safetensors => Box::new(arrays::Arrays::new(self)?),
+            Format::Jsonl => Box::new(jsonl::Jsonl::new(self)?),
+        })
+    }
+}
+
+/// Slices of a batch of about `bytes` each, or of one row.
+fn slices(batch: &RecordBatch, bytes: usize) -> impl Iterator<Item = (RecordBatch, usize)> {
+    let size =
+        |batch: &RecordBatch| batch.columns().iter().map(|column| tensql_core::column::referenced_bytes(column)).sum();
+    let rows = (bytes / usize::div_ceil(size(batch), batch.num_rows().max(1)).max(1)).max(1);
+    (0..batch.num_rows()).step_by(rows).map(move |start| {
+        let slice = batch.slice(start, rows.min(batch.num_rows() - start));
+        let bytes = size(&slice);
+        (slice, bytes)
+    })
+}

@@ -1,0 +1,62 @@
+//! The options of `COPY`.
+
+use arrow::ipc::CompressionType;
+use datafusion::common::file_options::parquet_writer::parse_compression_string;
+use datafusion::parquet::basic::{Compression, ZstdLevel};
+use tensql_core::{Result, bail, fault, suggestion};
+
+use crate::files::Format;
+use crate::sizes::parse_bytes;
+
+#[derive(Debug)]
+pub struct WriteOptions {
+    pub(super) parquet_compression: Compression,
+    pub(super) ipc_compression: Option<CompressionType>,
+    pub(super) row_group_bytes: usize,
+    pub(super) shard_bytes: usize,
+}
+
+impl WriteOptions {
+    pub fn new<'a>(format: Format, given: impl Iterator<Item = (&'a str, &'a str)>) -> Result<Self> {
+        let mut options = Self {
+            parquet_compression: Compression::ZSTD(ZstdLevel::default()),
+            ipc_compression: None,
+            row_group_bytes: 64 << 20,
+            shard_bytes: 512 << 20,
+        };
+        for (key, value) in given {
+            options
+                .set(format, key, &value.to_ascii_lowercase())
+                .map_err(|error| error.context(format_args!("option '{key}'")))?;
+        }
+        Ok(options)
+    }
+
+    fn set(&mut self, format: Format, key: &str, value: &str) -> Result<()> {
+        let keys: &[_] = match format {
+            Format::Parquet => &["compression", "row_group_bytes"],
+            Format::ArrowFile | Format::ArrowStream => &["compression"],
+            Format::Datasets => &["shard_bytes"],
+            _ => bail!("{} has no options", format.title()),
+        };
+        if !keys.contains(&key) {
+            bail!("{} has only {}{}", format.title(), keys.join(" and "), suggestion(key, keys.iter().copied()));
+        }
+        let bytes = || parse_bytes(value).map_err(tensql_core::Error::new);
+        match (key, format, value) {
+            ("row_group_bytes", ..) => self.row_group_bytes = bytes()?,
+            ("shard_bytes", ..) => self.shard_bytes = bytes()?,
+            (_, Format::Parquet, "zstd") => {}
+            (_, Format::Parquet, "none") => self.parquet_compression = Compression::UNCOMPRESSED,
+            (_, Format::Parquet, _) => {
+                self.parquet_compression =
+                    parse_compression_string(value).map_err(|error| fault!("{}", error.strip_backtrace()))?
+            }
+            (.., "lz4") => self.ipc_compression = Some(CompressionType::LZ4_FRAME),
+            (.., "zstd") => self.ipc_compression = Some(CompressionType::ZSTD),
+            (.., "none" | "uncompressed") => {}
+            _ => bail!("expected 'lz4', 'zstd' or 'none', not '{value}'"),
+        }
+        Ok(())
+    }
+}

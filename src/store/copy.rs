@@ -1,0 +1,215 @@
+//! `COPY … TO`, through our own writers.
+//!
+//! DataFusion plans the statement, and an optimizer rule makes it an insert into an [`Output`]. That leaves DataFusion's
+//! own Parquet and Arrow formats as they are, for reading and for what only they do, such as partitions.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::datatypes::{Field, SchemaRef};
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{GetExt, plan_err};
+use datafusion::datasource::file_format::arrow::ArrowFormat;
+use datafusion::datasource::file_format::parquet::ParquetFormatFactory;
+use datafusion::datasource::file_format::{FileFormat, FileFormatFactory, file_type_to_format};
+use datafusion::datasource::provider_as_source;
+use datafusion::datasource::sink::{DataSink, DataSinkExec};
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::dml::{CopyTo, InsertOp};
+use datafusion::logical_expr::{DmlStatement, Expr, LogicalPlan, TableType, WriteOp};
+use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan};
+use futures::TryStreamExt;
+use tensql_core::bail;
+use tensql_core::types::{ColumnType, children, describe};
+
+use super::col_cfg::ColCfg;
+use super::format;
+use crate::error::{planning, running};
+use crate::files::Format;
+use crate::files::write::{Layout, Target, WriteOptions};
+
+/// Lets the planner accept the name of a format that DataFusion lacks.
+#[derive(Debug)]
+struct FormatName(&'static str);
+
+pub(crate) fn format_names() -> impl Iterator<Item = Arc<dyn FileFormatFactory>> {
+    Format::NAMES.into_iter().filter(|(name, _)| !is_datafusions(name)).map(|(name, _)| Arc::new(FormatName(name)) as _)
+}
+
+fn is_datafusions(name: &str) -> bool {
+    matches!(name, "parquet" | "arrow")
+}
+
+impl GetExt for FormatName {
+    fn get_ext(&self) -> String {
+        self.0.to_owned()
+    }
+}
+
+impl FileFormatFactory for FormatName {
+    fn create(&self, _: &dyn Session, _: &HashMap<String, String>) -> Result<Arc<dyn FileFormat>> {
+        plan_err!("read {} with read_tensors or STORED AS TENSORS", self.0)
+    }
+
+    fn default(&self) -> Arc<dyn FileFormat> {
+        Arc::new(ArrowFormat)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct CopyAtomically;
+
+impl OptimizerRule for CopyAtomically {
+    fn name(&self) -> &str {
+        "copy_atomically"
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        Some(ApplyOrder::TopDown)
+    }
+
+    fn rewrite(&self, plan: LogicalPlan, _: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+        let LogicalPlan::Copy(copy) = &plan else { return Ok(Transformed::no(plan)) };
+        let Some(target) = target(copy).map_err(|error| planning(error.context(&copy.output_url)))? else {
+            return Ok(Transformed::no(plan));
+        };
+        let (name, output) = (
+            datafusion::common::TableReference::bare(&*copy.output_url),
+            provider_as_source(Arc::new(Output(Arc::new(target)))),
+        );
+        Ok(Transformed::yes(LogicalPlan::Dml(DmlStatement::new(
+            name,
+            output,
+            WriteOp::Insert(InsertOp::Append),
+            copy.input.clone(),
+        ))))
+    }
+}
+
+/// `None` leaves the statement to DataFusion.
+fn target(copy: &CopyTo) -> tensql_core::Result<Option<Target>> {
+    let (name, schema) = (copy.file_type.get_ext(), copy.input.schema().inner().clone());
+    let has_tensors = ColumnType::occurs_among(schema.fields());
+    // DataFusion's JSON would hold a tensor's storage, without its shape.
+    let Ok(format) = Format::named(if name == "json" && has_tensors { "jsonl" } else { &name }) else {
+        return Ok(None);
+    };
+    let path = copy.output_url.strip_prefix("file://").unwrap_or(&copy.output_url);
+    let given = copy.options.iter().map(|(key, value)| (key.strip_prefix("format.").unwrap_or(key), value.as_str()));
+    let options = WriteOptions::new(format, given);
+    let is_plain_file = !path.contains("://") && copy.partition_by.is_empty();
+    if is_datafusions(&name) {
+        let is_folder = path.ends_with('/') || Path::new(path).extension().is_none();
+        if !is_plain_file || is_folder || has_options_from_rust(copy) || options.is_err() && !has_tensors {
+            return Ok(None);
+        }
+    } else if !is_plain_file {
+        bail!("{} is written only to a local path, and without PARTITIONED BY", format.title());
+    }
+    let target = Target { path: path.into(), format, schema, options: options? };
+    target.check()?;
+    if format == Format::Datasets {
+        check_reads_back(&target.schema)?;
+    }
+    Ok(Some(target))
+}
+
+/// Whether this is `DataFrame::write_parquet` with settings.
+fn has_options_from_rust(copy: &CopyTo) -> bool {
+    let factory = file_type_to_format(&copy.file_type);
+    copy.options.keys().any(|key| !key.contains('.'))
+        || factory.is_ok_and(|factory| {
+            factory.downcast_ref::<ParquetFormatFactory>().is_some_and(|parquet| parquet.options.is_some())
+        })
+}
+
+/// Plans to read a `datasets` folder before it is written. Names with dots, for one, could give a field another's settings.
+fn check_reads_back(schema: &SchemaRef) -> tensql_core::Result<()> {
+    fn is_alike(written: &Field, read: &Field) -> bool {
+        let tensors = |field| {
+            ColumnType::declared(field)
+                .ok()
+                .flatten()
+                .map(|column| (column.tensor, column.fill.map(|fill| fill.to_string())))
+        };
+        let (ours, theirs) = (children(written.data_type()), children(read.data_type()));
+        match (tensors(written), tensors(read)) {
+            (None, None) => {
+                ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(ours, theirs)| is_alike(ours, theirs))
+            }
+            (written, read) => written == read,
+        }
+    }
+    let layout = Layout::new(schema)?;
+    let columns = format::plan(&layout.schema, &ColCfg::parse("its col_cfg", &layout.col_cfg)?)?;
+    match schema.fields().iter().zip(columns).find(|(written, read)| !is_alike(written, &read.field)) {
+        Some((written, read)) => {
+            let (name, [was, becomes]) = (written.name(), [written, &read.field].map(|field| describe(field)));
+            bail!("datasets cannot hold column '{name}': it is {was}, and would be read as {becomes}")
+        }
+        None => Ok(()),
+    }
+}
+
+#[derive(Debug)]
+struct Output(Arc<Target>);
+
+#[async_trait]
+impl TableProvider for Output {
+    fn schema(&self) -> SchemaRef {
+        self.0.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Temporary
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        _: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        plan_err!("an output cannot be read")
+    }
+
+    async fn insert_into(
+        &self,
+        _: &dyn Session,
+        input: Arc<dyn ExecutionPlan>,
+        _: InsertOp,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(Arc::new(DataSinkExec::new(input, Arc::new(Self(self.0.clone())), None)))
+    }
+}
+
+impl DisplayAs for Output {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} ({})", self.0.path.display(), self.0.format.title())
+    }
+}
+
+#[async_trait]
+impl DataSink for Output {
+    fn schema(&self) -> &SchemaRef {
+        &self.0.schema
+    }
+
+    async fn write_all(&self, mut batches: SendableRecordBatchStream, _: &Arc<TaskContext>) -> Result<u64> {
+        let failed = |error: tensql_core::Error| running(error.context(self.0.path.display()));
+        let (mut writer, mut rows) = (self.0.open().map_err(failed)?, 0);
+        while let Some(batch) = batches.try_next().await? {
+            writer.write(&batch).map_err(failed)?;
+            rows += batch.num_rows() as u64;
+        }
+        writer.finish().map_err(failed)?;
+        Ok(rows)
+    }
+}

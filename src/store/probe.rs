@@ -1,0 +1,28 @@
+//! Reads a file from memory, without a query, for the fuzzer.
+
+use std::sync::Arc;
+
+use tensql_core::Result;
+
+use super::col_cfg::ColCfg;
+use super::shard::Shard;
+use crate::files::read::{self, Rows, guarded};
+
+/// Opens `bytes` as a file called `name`, and formats the first rows of each column.
+pub fn read_bytes(name: &str, bytes: &[u8], col_cfg: &str) -> Result<()> {
+    let col_cfg = Arc::new(ColCfg::parse("col_cfg", col_cfg)?);
+    let reader = read::open(name, bytes::Bytes::copy_from_slice(bytes).into(), None, Rows::First)?;
+    let shard = Shard::new(name.to_owned(), reader, col_cfg)?;
+    let columns = Vec::from_iter(0..shard.columns.len());
+    for unit in 0..shard.reader.units().len().min(2) {
+        if let Some(batch) = guarded(|| shard.reader.read(unit, &columns, 16)?.next().transpose())? {
+            let first = batch.slice(0, batch.num_rows().min(16));
+            shard
+                .columns
+                .iter()
+                .zip(first.columns())
+                .try_for_each(|(rewrite, column)| rewrite.apply(column).map(drop))?;
+        }
+    }
+    Ok(())
+}
