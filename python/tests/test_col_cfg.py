@@ -296,7 +296,7 @@ def test_mistakes_name_the_file_and_the_cause(session, store, col_cfg, causes):
 
 
 def test_a_missing_file(session, store):
-    with refused("absent.yaml", "No such file"):
+    with refused("absent.yaml", "no such file"):
         session.register("t", store, store / "absent.yaml")
 
 

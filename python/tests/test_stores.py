@@ -123,7 +123,7 @@ def test_row_index_counts_across_shards(session, shards):
         ("{row_index: 'id'}", "row_index 'id' is already the name of a column"),
         ("{row_indx: 'n'}", "did you mean 'row_index'"),
         ("{format: 'xls'}", "no format 'xls'"),
-        ("{format: 'parquet'}", "not a Parquet file"),
+        ("{format: 'parquet'}", "not in the Parquet format"),
         ("{split: 'train'}", "not a datasets folder with splits"),
         ("'train'", "the options are a struct"),
     ],
@@ -317,7 +317,7 @@ def test_shards_of_the_same_columns_from_different_writers(session, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("absent", "no such file"), ("*.arrow", "no such file"), ("", "no Parquet or Arrow files")],
+    [("absent", "no such file"), ("*.arrow", "no such file"), ("", "no Parquet, Arrow, npy")],
 )
 def test_nothing_to_read(session, tmp_path, name, cause):
     with refused(tmp_path / name, cause):
@@ -326,7 +326,7 @@ def test_nothing_to_read(session, tmp_path, name, cause):
 
 def test_a_missing_shard(session, shards):
     (shards / "data-00002-of-00004.arrow").unlink()
-    with refused("data-00002-of-00004.arrow", "No such file"):
+    with refused("data-00002-of-00004.arrow", "no such file"):
         session.register("t", shards)
 
 
@@ -347,7 +347,7 @@ def test_a_bad_state_json(session, tmp_path, state, cause):
 @pytest.mark.parametrize("content", [b"", b"id,x\n1,2\n", bytes(range(256))], ids=["empty", "csv", "binary"])
 def test_a_file_of_another_kind(session, tmp_path, content):
     (tmp_path / "t.arrow").write_bytes(content)
-    with refused("t.arrow", "neither a Parquet nor an Arrow IPC file"):
+    with refused("t.arrow", "not in the Arrow IPC format"):
         session.register("t", tmp_path / "t.arrow")
 
 

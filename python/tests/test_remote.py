@@ -1,0 +1,269 @@
+"""Stores behind HTTP and S3 URLs, from servers on the loopback address that the tests start."""
+
+import json
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
+
+import datasets
+import numpy as np
+import pyarrow as pa
+import pytest
+from support import ROOT, assert_rows, assert_same, column, dim_names, output, refused, write
+from test_array_files import save
+from torch.utils.data import DataLoader
+
+NAMES = ["t.npy", "t.npz", "deflated.npz", "t.safetensors", "t.jsonl", "t.parquet", "t.arrow", "t.arrows"]
+KEY, SECRET = "tensql-tests", "not-a-secret"
+SMALL = np.arange(60).reshape(10, 2, 3)
+# Over 1 MiB in every format, so that it is fetched by ranges.
+LARGE = np.random.default_rng(0).integers(0, 2**62, (200, 32, 32))
+
+
+@pytest.fixture(scope="module")
+def bucket(tmp_path_factory):
+    """The folder that both servers serve."""
+    bucket = tmp_path_factory.mktemp("served") / "bucket"
+    for folder in ["small", "large", "parts/deeper", "parts-old"]:
+        (bucket / folder).mkdir(parents=True)
+    for name in NAMES:
+        save(bucket / "small" / name, data=SMALL)
+        save(bucket / "large" / name, data=LARGE)
+    for name, part in [("b1", SMALL[7:]), ("a1", SMALL[:4]), ("a2", SMALL[4:7])]:
+        save(bucket / f"parts/{name}.npy", data=part)
+    for name in ["parts/deeper/a1.npy", "parts/.hidden.npy", "parts-old/a1.npy", "it's é.npy"]:
+        save(bucket / name, data=-SMALL)
+    (bucket / "parts/README.md").write_text("not a shard")
+    dataset = datasets.Dataset.from_dict({"data": SMALL.tolist()})
+    dataset.save_to_disk(bucket / "dataset", num_shards=3)
+    (bucket / "dataset/col_cfg.yaml").write_text("data: {dyn_dim: 1, dims: [prompt, pos]}")
+    datasets.DatasetDict(train=dataset, test=dataset.select([8, 9])).save_to_disk(bucket / "splits")
+    return bucket
+
+
+@pytest.fixture(autouse=True)
+def no_outside_settings(monkeypatch):
+    """Keeps the user's own accounts and proxies out of the tests."""
+    for name in [name for name in os.environ if re.match(r"(?i)aws_|.*_proxy$", name)]:
+        monkeypatch.delenv(name)
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        server, path = self.server, self.server.folder / unquote(self.path).lstrip("/")
+        if not path.is_file():
+            return self.send_error(404)
+        size = path.stat().st_size
+        wanted = server.ranges and re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
+        span = range(size)[int(wanted[1]) : int(wanted[2] or size) + 1] if wanted else range(size)
+        self.send_response(206 if wanted else 200)
+        self.send_header("Content-Length", len(span))
+        if wanted:
+            self.send_header("Content-Range", f"bytes {span.start}-{span.stop - 1}/{size}")
+        self.end_headers()
+        if self.command == "GET":
+            with path.open("rb") as file:
+                file.seek(span.start)
+                body = file.read(len(span) // 2 if server.dying else len(span))
+            server.sent.append(len(body))
+            self.wfile.write(body)
+
+    do_HEAD = do_GET
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(bucket):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.folder, server.url = bucket, f"http://127.0.0.1:{server.server_port}"
+        server.ranges, server.dying, server.sent = True, False, []
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def http(server):
+    return server.url
+
+
+UPLOAD = """
+import sys, pyarrow.fs as fs
+folder, endpoint, key, secret = sys.argv[1:]
+s3 = fs.S3FileSystem(
+    access_key=key, secret_key=secret, region="us-east-1", endpoint_override=endpoint,
+    allow_bucket_creation=True,
+)
+s3.create_dir("bucket")
+for file in fs.LocalFileSystem().get_file_info(fs.FileSelector(folder, recursive=True)):
+    if file.is_file:
+        fs.copy_files(file.path, "bucket" + file.path.removeprefix(folder), destination_filesystem=s3)
+"""
+
+
+@pytest.fixture(scope="module")
+def s3_endpoint(bucket, tmp_path_factory):
+    minio = shutil.which("minio") or shutil.which(ROOT / ".venv/s3/bin/minio")
+    if not minio:
+        pytest.skip("minio, the S3 server, is missing; scripts/test installs it with micromamba")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    home = tmp_path_factory.mktemp("minio")
+    # Neither the server nor the upload may look for updates or accounts elsewhere.
+    settings = {
+        "HOME": home,
+        "MINIO_UPDATE": "off",
+        "MINIO_BROWSER": "off",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+    settings |= {"MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": SECRET}
+    with (home / "log").open("w") as log:
+        process = subprocess.Popen(
+            [minio, "server", "--address", address, home / "data"], env=settings, stdout=log, stderr=log
+        )
+    try:
+        deadline = time.monotonic() + 30
+        while f"API: http://{address}" not in (log := (home / "log").read_text()):
+            assert process.poll() is None and time.monotonic() < deadline, log
+            time.sleep(0.05)
+        upload = [sys.executable, "-c", UPLOAD, bucket, f"http://{address}", KEY, SECRET]
+        subprocess.run(upload, env=settings, check=True, timeout=60)
+        yield f"http://{address}"
+    finally:
+        process.kill()
+        process.wait()
+
+
+@pytest.fixture
+def s3(no_outside_settings, s3_endpoint, monkeypatch):
+    """Without credentials the client would ask a cloud's metadata address, so every S3 test needs this."""
+    settings = {"ACCESS_KEY_ID": KEY, "SECRET_ACCESS_KEY": SECRET, "REGION": "us-east-1"}
+    for name, value in (settings | {"ENDPOINT_URL": s3_endpoint, "METADATA_ENDPOINT": s3_endpoint}).items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    return "s3://bucket"
+
+
+@pytest.fixture(params=["http", "s3"])
+def url(request):
+    return request.getfixturevalue(request.param)
+
+
+def data(session, url):
+    return column(session, f"SELECT data FROM read_tensors('{url}')")
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_files_of_every_format(session, url, name):
+    assert_rows(data(session, f"{url}/small/{name}"), SMALL)
+    session.register("t", f"{url}/large/{name}")
+    assert_rows(column(session, "SELECT data FROM t"), LARGE)
+    assert_same(session.table("t")[[199, 3]]["data"], LARGE[[199, 3]])
+
+
+@pytest.mark.parametrize("ending", ["", "/"])
+def test_a_datasets_folder_with_its_col_cfg(session, url, ending):
+    found = data(session, f"{url}/dataset{ending}")
+    assert_rows(found, SMALL.swapaxes(1, 2))
+    assert dim_names(found.type) == ["prompt", "pos"]
+
+
+def test_a_split(session, url):
+    assert_rows(
+        column(session, f"SELECT * FROM read_tensors('{url}/splits', NULL, {{split: 'test'}})"), SMALL[8:]
+    )
+
+
+def test_an_unusual_name(session, url):
+    session.register("t", f"{url}/it's é.npy")
+    assert_rows(column(session, "SELECT data FROM t"), -SMALL)
+
+
+def test_the_command(url):
+    found = output("--format", "json", "-c", f"SELECT * FROM '{url}/small/t.npz'")
+    assert json.loads(found) == [{"data": row} for row in SMALL.tolist()]
+    assert "int64[32, 32]" in output("inspect", f"{url}/large/t.parquet")
+
+
+def test_a_missing_file(session, url):
+    with refused(f"{url}/absent.npy", "no such file"):
+        data(session, f"{url}/absent.npy")
+
+
+@pytest.mark.parametrize(
+    ("path", "rows"),
+    [
+        ("parts", range(10)),
+        ("parts/", range(10)),
+        ("parts/a*", range(7)),
+        ("parts/?1.npy", [0, 1, 2, 3, 7, 8, 9]),
+    ],
+)
+def test_s3_folders_and_globs(session, s3, path, rows):
+    assert_rows(data(session, f"{s3}/{path}"), SMALL[list(rows)])
+
+
+def test_wrong_s3_credentials(session, s3, monkeypatch):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "mistaken")
+    with refused(f"{s3}/small/t.npy", "403"):
+        data(session, f"{s3}/small/t.npy")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
+    assert_rows(data(session, f"{s3}/small/t.npy"), SMALL)
+
+
+@pytest.mark.filterwarnings("ignore:This DataLoader will create")
+@pytest.mark.parametrize("name", ["t.npy", "t.parquet"])
+def test_forked_workers_fetch_for_themselves(session, s3, name):
+    frame = session.sql(f"SELECT n, data FROM read_tensors('{s3}/large/{name}', NULL, {{row_index: 'n'}})")
+    assert_same(frame[0]["data"], LARGE[0])
+    options = {"num_workers": 2, "multiprocessing_context": "fork", "timeout": 60}
+    batches = list(DataLoader(frame.batches(32, "torch"), batch_size=None, **options))
+    numbers = np.concatenate([batch["n"] for batch in batches])
+    assert sorted(numbers) == list(range(len(LARGE)))
+    assert_same(np.concatenate([batch["data"] for batch in batches]), LARGE[numbers])
+    assert_same(frame[-1]["data"], LARGE[-1])
+
+
+@pytest.mark.parametrize("suffix", ["npz", "safetensors", "parquet", "arrow", "arrows"])
+def test_only_the_needed_parts_are_fetched(session, server, tmp_path, rng, suffix):
+    x, path = rng.random((2000, 2000)), tmp_path / f"t.{suffix}"
+    if suffix in ("npz", "safetensors"):
+        save(path, id=np.arange(2000), x=x)
+    else:
+        write(pa.table({"id": range(2000), "x": pa.FixedShapeTensorArray.from_numpy_ndarray(x)}), path, 200)
+    server.folder = tmp_path
+
+    def fetched(query, expected):
+        server.sent.clear()
+        assert_rows(column(session, query.replace("FROM t", f"FROM '{server.url}/{path.name}'")), expected)
+        return sum(server.sent) / path.stat().st_size
+
+    assert fetched("SELECT count(*) FROM t", [np.array(2000)]) < 0.05
+    assert fetched("SELECT sum(id) FROM t", [np.arange(2000).sum()]) < 0.05
+    assert fetched("SELECT x FROM t WHERE id = 1234", x[1234:1235]) < 0.2
+    assert 0.99 < fetched("SELECT x FROM t", x) < 1.1
+
+
+def test_a_server_without_ranges_serves_only_small_files(session, server):
+    server.ranges = False
+    assert_rows(data(session, f"{server.url}/small/t.npy"), SMALL)
+    with refused(f"{server.url}/large/t.npy", "Range"):
+        data(session, f"{server.url}/large/t.npy")
+
+
+@pytest.mark.parametrize("name", ["t.npy", "t.parquet"])
+def test_a_server_that_dies_halfway_through_its_answers(session, server, name):
+    session.register("t", f"{server.url}/large/{name}")
+    server.dying = True
+    with refused(f"{server.url}/large/{name}"):
+        column(session, "SELECT data FROM t")
+    server.dying = False
+    assert_rows(column(session, "SELECT data FROM t"), LARGE)
