@@ -279,7 +279,10 @@ def test_plain_lists_stay_plain(session, tmp_path, format):
     path = tmp_path / f"out.{format}"
     session.register("t", pa.Table.from_pylist(NESTED), NESTED_SETTINGS)
     copy(session, "SELECT plain FROM t", path)
-    assert column(session, f"SELECT plain FROM '{path}'").to_pylist() == [row["plain"] for row in NESTED]
+    # Only a datasets folder has a col_cfg of its own.
+    settings = "NULL" if format == "datasets" else "'plain: {non_tensor: true}'"
+    found = column(session, f"SELECT plain FROM read_tensors('{path}', {settings})")
+    assert found.to_pylist() == [row["plain"] for row in NESTED]
 
 
 def test_structs_and_plain_lists_as_json_lines(session, tmp_path):

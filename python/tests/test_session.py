@@ -194,3 +194,13 @@ def test_mistakes_fail_when_the_query_is_planned(session, query, causes):
 def test_an_unknown_table(session):
     with refused("No table named 'absent'"):
         session.table("absent")
+
+
+def test_the_fields_of_a_null_struct_are_null(session):
+    """pyarrow leaves zeros and empty lists under it."""
+    whole = {"n": 1, "names": ["a"], "inner": {"m": 2.0}}
+    session.register("t", pa.Table.from_pylist([{"s": whole, "l": [whole, None]}, {"s": None, "l": []}]))
+    query = "SELECT s['n'] AS n, s['names'] AS names, s['inner']['m'] AS m FROM "
+    expected = [{"n": 1, "names": ["a"], "m": 2.0}, {"n": None, "names": None, "m": None}]
+    for source in "t", "(SELECT unnest(l) AS s FROM t)":
+        assert session.sql(query + source).to_arrow().to_pylist() == expected

@@ -32,9 +32,25 @@ pub(super) fn plan(schema: &Schema, cfg: &ColCfg) -> Result<Vec<Rewrite>> {
     let by_name = cfg.entries.iter().map(|(name, settings)| (name.as_str(), settings)).collect();
     let column = |field: &FieldRef| {
         let planner = Planner { by_name: &by_name, root: vec![field.name()] };
-        planner.plan(field).map_err(|error| error.context(format_args!("column '{}'", field.name())))
+        let formatted = planner
+            .plan(field)
+            .and_then(|formatted| with_null_fields(&formatted.field).map(|nulls| formatted.then(nulls)));
+        formatted.map_err(|error| error.context(format_args!("column '{}'", field.name())))
     };
     schema.fields().iter().map(column).collect()
+}
+
+/// Makes the fields of a null struct null. A writer may leave anything there, and DataFusion's `s['a']` would give it.
+fn with_null_fields(field: &FieldRef) -> Result<Rewrite> {
+    Rewrite::plan(field, &mut |field, path| {
+        let is_leaf = !field.data_type().is_nested() || ColumnType::is_tagged(field.data_type());
+        // A struct passes its nulls to each field that is rewritten.
+        Ok(match (is_leaf, path) {
+            (true, [_, ..]) => Some(Rewrite::new(field.as_ref().clone(), |array| Ok(array.clone()))),
+            (true, []) => Some(Rewrite::unchanged(field)),
+            _ => None,
+        })
+    })
 }
 
 /// Every name under which settings may be given: a column's or struct field's own, and its dotted path.

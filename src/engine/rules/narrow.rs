@@ -28,8 +28,12 @@ pub(super) fn narrow_structs(plan: LogicalPlan) -> Result<LogicalPlan> {
     if !has_structs || is_correlated {
         return Ok(plan);
     }
+    Ok(narrow_whole(plan)?.data)
+}
+
+fn narrow_whole(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let needs = everything(&plan);
-    Ok(narrow(plan, needs)?.data)
+    narrow(plan, needs)
 }
 
 fn everything(plan: &LogicalPlan) -> Vec<Need> {
@@ -43,6 +47,7 @@ fn narrow(plan: LogicalPlan, needs: Vec<Need>) -> Result<Transformed<LogicalPlan
     }
     let mut below = input_needs(&plan, needs)?.into_iter();
     let narrowed = plan.map_children(|input| narrow(input, below.next().unwrap_or_default()))?;
+    let narrowed = narrowed.transform_data(|plan| plan.map_subqueries(narrow_whole))?;
     if narrowed.transformed { narrowed.map_data(LogicalPlan::recompute_schema) } else { Ok(narrowed) }
 }
 

@@ -3,6 +3,7 @@
 //! Arrow's own stream reader can only go from start to end. Indexing the messages first lets threads share a shard.
 
 use std::collections::HashMap;
+use std::io::{self, Read};
 use std::ops::Range;
 use std::sync::Arc;
 use std::vec::IntoIter;
@@ -13,6 +14,7 @@ use arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use arrow::ipc::convert::fb_to_schema;
 use arrow::ipc::reader::{read_dictionary, read_record_batch};
 use arrow::ipc::{self, Message, root_as_footer, root_as_message};
+use bytes::Bytes;
 use tensql_core::{Result, bail};
 
 use super::{Batches, Reader, Unit, check_room, one_batch};
@@ -110,7 +112,7 @@ impl Ipc {
             let message = frame.message()?;
             if let Some(dictionary) = message.header_as_dictionary_batch() {
                 let (body, data) = (frame.body.bytes()?, dictionary.data().ok_or_else(damaged)?);
-                check_room(decoded_sizes(data, &body.clone().into())?.into_iter().fold(0, usize::saturating_add))?;
+                check_expansion(data, &body, 0..data.buffers().map_or(0, |buffers| buffers.len()))?;
                 read_dictionary(
                     &body.into(),
                     dictionary,
@@ -137,6 +139,26 @@ fn decoded_sizes(batch: ipc::RecordBatch, body: &File) -> Result<Vec<usize>> {
         data => Ok(usize::try_from(i64::from_le_bytes(data.array(0)?)).unwrap_or(data.len() - 8)),
     };
     batch.buffers().into_iter().flatten().map(size).collect()
+}
+
+/// Fails if some compressed buffers would take more memory than there is.
+fn check_expansion(batch: ipc::RecordBatch, body: &Bytes, wanted: impl Iterator<Item = usize> + Clone) -> Result<()> {
+    /// The most that LZ4 can expand.
+    const LZ4_RATIO: usize = 255;
+    let Some((compression, buffers)) = batch.compression().zip(batch.buffers()) else { return Ok(()) };
+    let (body, sizes) = (File::from(body.clone()), decoded_sizes(batch, &body.clone().into())?);
+    check_room(wanted.clone().map(|index| sizes[index]).fold(0, usize::saturating_add))?;
+    // Arrow expands LZ4 to its end, whatever size is stated.
+    for index in wanted.filter(|_| compression.codec() == ipc::CompressionType::LZ4_FRAME) {
+        let data = body.read(buffers.get(index).offset(), buffers.get(index).length())?;
+        if data.len() > 8 && data[..8] != [0xff; 8] && check_room(LZ4_RATIO * data.len()).is_err() {
+            let mut expanded = lz4_flex::frame::FrameDecoder::new(&data[8..]).take(sizes[index] as u64 + 1);
+            if io::copy(&mut expanded, &mut io::sink())? != sizes[index] as u64 {
+                bail!("a buffer does not expand to the {} bytes that it states; the file is damaged", sizes[index]);
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Finds each column's buffers and adds them up, and checks what Arrow's decoder would panic on or a scan would trust.
@@ -205,10 +227,7 @@ impl Reader for Ipc {
         let (message, wanted) = (frame.message()?, || columns.iter().map(|&column| buffers[column].clone()));
         let header = message.header_as_record_batch().ok_or_else(damaged)?;
         let body = if frame.body.is_mapped() { frame.body.bytes()? } else { fetch(header, &frame.body, wanted())? };
-        if header.compression().is_some() {
-            let sizes = decoded_sizes(header, &body.clone().into())?;
-            check_room(wanted().flatten().map(|buffer| sizes[buffer]).fold(0, usize::saturating_add))?;
-        }
+        check_expansion(header, &body, wanted().flatten())?;
         let batch = read_record_batch(
             &body.into(),
             header,
@@ -222,7 +241,7 @@ impl Reader for Ipc {
 }
 
 /// A remote body, with zeros in place of all but some runs of its buffers.
-fn fetch(batch: ipc::RecordBatch, body: &File, runs: impl Iterator<Item = Range<usize>>) -> Result<bytes::Bytes> {
+fn fetch(batch: ipc::RecordBatch, body: &File, runs: impl Iterator<Item = Range<usize>>) -> Result<Bytes> {
     check_room(body.len())?;
     let (buffers, mut sparse) = (batch.buffers().ok_or_else(damaged)?, vec![0; body.len()]);
     for run in runs {

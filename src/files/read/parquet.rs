@@ -1,22 +1,22 @@
 //! Parquet files, decoded a few rows at a time.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::BooleanArray;
 use arrow::datatypes::{DataType, Field, Fields, SchemaRef};
 use bytes::Bytes;
 use datafusion::parquet::arrow::ProjectionMask;
 use datafusion::parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ParquetRecordBatchReaderBuilder, RowSelection, RowSelectionPolicy,
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection, RowSelectionPolicy,
 };
 use datafusion::parquet::basic::Type;
 use datafusion::parquet::errors::ParquetError;
-use datafusion::parquet::file::metadata::ColumnChunkMetaData;
+use datafusion::parquet::file::metadata::{ColumnChunkMetaData, PageIndexPolicy};
 use datafusion::parquet::file::reader::{ChunkReader, Length};
 use tensql_core::types::children;
-use tensql_core::{Result, fault};
+use tensql_core::{Result, bail, fault};
 
-use super::{Batches, Reader, Unit};
+use super::{Batches, Reader, Unit, check_room};
 use crate::files::File;
 use crate::files::file::{Cursor, damaged};
 
@@ -28,26 +28,52 @@ const FETCH_BYTES: usize = 8 << 20;
 pub(super) struct Parquet {
     file: File,
     metadata: ArrowReaderMetadata,
+    /// The same with the places of its pages, which are read when rows are first skipped.
+    indexed: OnceLock<Option<ArrowReaderMetadata>>,
     schema: SchemaRef,
     /// For each column, the leaves that are read.
     leaves: Vec<Vec<usize>>,
     units: Vec<Unit>,
 }
 
-/// The parts of a file that a decoder reads, each with its position.
-struct Parts(Vec<(u64, File)>);
+/// The parts of a file that a decoder reads.
+struct Parts {
+    /// Each with its position.
+    parts: Vec<(u64, File)>,
+    largest_page: usize,
+    /// Whether the decoder knows where pages are, and so asks for each with its header.
+    is_indexed: bool,
+}
+
+/// The size that a page states for its contents, which the decoder would allocate unchecked. A header starts with two
+/// integers in Thrift's compact form: the kind of page, in one byte, and this size.
+fn stated_size(header: &[u8]) -> Option<usize> {
+    let [0x15, _, 0x15, digits @ ..] = header else { return None };
+    let digits = &digits[..=digits.iter().position(|digit| digit & 0x80 == 0)?];
+    Some(digits.iter().rev().fold(0, |size, digit| size << 7 | usize::from(digit & 0x7f)) >> 1)
+}
 
 impl Parts {
-    fn from(&self, start: u64) -> Result<File> {
+    fn of_metadata(file: &File) -> Self {
+        Self { parts: vec![(0, file.buffered(8))], largest_page: usize::MAX, is_indexed: false }
+    }
+
+    fn from(&self, start: u64, is_page: bool) -> Result<File> {
         let (first, part) =
-            self.0[..self.0.partition_point(|(first, _)| *first <= start)].last().ok_or_else(damaged)?;
-        part.part(start - first, (first + part.len() as u64).checked_sub(start).ok_or_else(damaged)?)
+            self.parts[..self.parts.partition_point(|(first, _)| *first <= start)].last().ok_or_else(damaged)?;
+        let rest = part.part(start - first, (first + part.len() as u64).checked_sub(start).ok_or_else(damaged)?)?;
+        match if is_page { stated_size(&rest.read(0, rest.len().min(8))?) } else { None } {
+            Some(size) if size > self.largest_page => {
+                bail!("a page states {size} bytes, more than its column has; the file is damaged")
+            }
+            size => check_room(size.unwrap_or(0)).map(|()| rest),
+        }
     }
 }
 
 impl Length for Parts {
     fn len(&self) -> u64 {
-        self.0.last().map_or(0, |(first, part)| first + part.len() as u64)
+        self.parts.last().map_or(0, |(first, part)| first + part.len() as u64)
     }
 }
 
@@ -55,17 +81,18 @@ impl ChunkReader for Parts {
     type T = Cursor;
 
     fn get_read(&self, start: u64) -> Result<Cursor, ParquetError> {
-        self.from(start).map(|rest| rest.cursor()).map_err(|error| ParquetError::General(error.to_string()))
+        self.from(start, true).map(|rest| rest.cursor()).map_err(|error| ParquetError::General(error.to_string()))
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
-        self.from(start).and_then(|rest| rest.read(0, length)).map_err(|error| ParquetError::General(error.to_string()))
+        let bytes = self.from(start, self.is_indexed).and_then(|rest| rest.read(0, length));
+        bytes.map_err(|error| ParquetError::General(error.to_string()))
     }
 }
 
 impl Parquet {
     pub fn open(file: File) -> Result<Self> {
-        let metadata = ArrowReaderMetadata::load(&Parts(vec![(0, file.buffered(8))]), Default::default());
+        let metadata = ArrowReaderMetadata::load(&Parts::of_metadata(&file), Default::default());
         let metadata = metadata.map_err(|error| fault!("{error}"))?;
         Self::of_fields(file, metadata.schema().clone(), metadata)
     }
@@ -88,20 +115,30 @@ impl Parquet {
             let rows = rows.and_then(|rows| rows.try_into().ok()).ok_or_else(damaged)?;
             units.push(Unit { rows, bytes: leaves.iter().map(bytes).collect(), in_place: false });
         }
-        Ok(Self { file, metadata, schema, leaves, units })
+        Ok(Self { file, metadata, indexed: OnceLock::new(), schema, leaves, units })
+    }
+
+    fn indexed(&self) -> Option<&ArrowReaderMetadata> {
+        let options = ArrowReaderOptions::new().with_offset_index_policy(PageIndexPolicy::Required);
+        self.indexed.get_or_init(|| ArrowReaderMetadata::load(&Parts::of_metadata(&self.file), options).ok()).as_ref()
     }
 
     fn decode(&self, unit: usize, columns: &[usize], batch_rows: usize, keep: Option<BooleanArray>) -> Result<Batches> {
         let leaves = || columns.iter().flat_map(|&column| self.leaves[column].iter().copied());
+        let chunks = || leaves().map(|leaf| self.metadata.metadata().row_group(unit).column(leaf));
+        // Some writers understate a column's size, so small pages pass whatever it is.
+        let largest_page =
+            chunks().filter_map(|chunk| chunk.uncompressed_size().try_into().ok()).fold(FETCH_BYTES, usize::max);
         let mut parts = vec![(0, self.file.clone())];
         if !self.file.is_mapped() {
-            for (start, len) in leaves().map(|leaf| self.metadata.metadata().row_group(unit).column(leaf).byte_range())
-            {
+            for (start, len) in chunks().map(ColumnChunkMetaData::byte_range) {
                 parts.push((start, self.file.part(start, len)?.buffered(FETCH_BYTES)));
             }
             parts.sort_by_key(|(start, _)| *start);
         }
-        let mut reader = ParquetRecordBatchReaderBuilder::new_with_metadata(Parts(parts), self.metadata.clone())
+        let metadata = keep.as_ref().and_then(|_| self.indexed()).unwrap_or(&self.metadata).clone();
+        let parts = Parts { parts, largest_page, is_indexed: metadata.metadata().offset_index().is_some() };
+        let mut reader = ParquetRecordBatchReaderBuilder::new_with_metadata(parts, metadata)
             .with_projection(ProjectionMask::leaves(self.metadata.parquet_schema(), leaves()))
             .with_row_groups(vec![unit])
             .with_batch_size(batch_rows);
