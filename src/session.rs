@@ -77,6 +77,9 @@ pub fn new_context(threads: Option<usize>, memory_limit: Option<usize>) -> Resul
     }
     let mut runtime = RuntimeEnvBuilder::new();
     if let Some(bytes) = memory_limit {
+        // Each partition of a sort sets this much aside, which by default a small limit does not have.
+        let reserved = &mut config.options_mut().execution.sort_spill_reservation_bytes;
+        *reserved = (bytes / 32).min(*reserved);
         runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(bytes)));
     }
     let context = SessionContext::new_with_config_rt(config, runtime.build_arc()?);

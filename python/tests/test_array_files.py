@@ -265,3 +265,13 @@ def test_float8_is_named(session, tmp_path):
 def test_a_bad_value_of_rows(session, tmp_path):
     with refused("'all'", "whole"):
         read(session, save(tmp_path / "t.npy", data=np.zeros(2)), "{rows: 'all'}")
+
+
+def test_a_changed_bit_in_an_npz_is_noticed(session, tmp_path):
+    path = tmp_path / "t.npz"
+    np.savez(path, a=np.arange(100))
+    data = bytearray(path.read_bytes())
+    data[300] ^= 1
+    path.write_bytes(data)
+    with refused("t.npz", "array 'a'", "checksum"):
+        session.sql(f"SELECT sum(a) FROM '{path}'").to_arrow()

@@ -175,3 +175,20 @@ def test_what_is_not_replaced(session, saved, obstacle):
     with refused(path.name):
         session.sql(copy(numbered(5), path))
     assert contents(path.parent) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("t.csv", 'n,s\n1,"a,b"\n'), ("t.json", '{"n":1,"s":"a,b"}\n')]
+)
+def test_a_failed_copy_to_text_keeps_the_old_file(session, tmp_path, name, expected):
+    path = tmp_path / name
+    session.sql(f"COPY (SELECT 1 AS n, 'a,b' AS s) TO '{path}'")
+    with refused("Cannot cast"):
+        session.sql(f"COPY (SELECT CAST(v AS INT) FROM (VALUES ('1'), ('x')) t(v)) TO '{path}'")
+    assert path.read_text() == expected
+
+
+def test_csv_refuses_a_tensor_before_it_writes(session, tmp_path):
+    with refused("CSV cannot hold column 'x'"):
+        session.sql(f"COPY (SELECT tensor([1, 2]) AS x) TO '{tmp_path / 't.csv'}' OPTIONS (delimiter ';')")
+    assert not list(tmp_path.iterdir())

@@ -88,3 +88,9 @@ def test_what_cannot_spill_names_the_limit(store):
         session.sql("SELECT tensor_stack_agg(x, 'row') FROM t").to_arrow()
     query, groups = QUERIES["few groups"]
     assert_sums(session.sql(query).to_arrow().to_batches(), groups)
+
+
+def test_a_small_sort_fits_a_small_limit():
+    session = tensql.Session(memory_limit="8MB", threads=2)
+    session.register("t", {"x": np.array([[5, 6], [1, 2]])})
+    assert session.sql("SELECT x FROM t ORDER BY tensor_sum(x)").to_numpy("x").tolist() == [[1, 2], [5, 6]]

@@ -12,8 +12,15 @@ use super::remote::Object;
 enum Source {
     Memory(Bytes),
     Remote(Arc<Object>),
-    /// Another file, of which this many bytes are fetched at once, and the last of them with their position.
-    Buffered(Arc<(File, usize, Mutex<(usize, Bytes)>)>),
+    Buffered(Arc<Buffered>),
+}
+
+struct Buffered {
+    file: File,
+    /// The bytes that are fetched at once.
+    ahead: usize,
+    /// The last that were, with their position.
+    last: Mutex<(usize, Bytes)>,
 }
 
 /// A file, or a part of one.
@@ -74,7 +81,11 @@ impl File {
     pub(super) fn buffered(&self, bytes: usize) -> Self {
         match self.source {
             Source::Remote(_) => Self {
-                source: Source::Buffered(Arc::new((self.clone(), bytes, Mutex::default()))),
+                source: Source::Buffered(Arc::new(Buffered {
+                    file: self.clone(),
+                    ahead: bytes,
+                    last: Mutex::default(),
+                })),
                 start: 0,
                 len: self.len,
             },
@@ -89,7 +100,7 @@ impl File {
             Source::Memory(bytes) => Ok(bytes.slice(start..end)),
             Source::Remote(object) => object.fetch(start..end),
             Source::Buffered(buffered) => {
-                let (file, ahead, last) = &**buffered;
+                let Buffered { file, ahead, last } = &**buffered;
                 let mut last = last.lock().unwrap_or_else(PoisonError::into_inner);
                 if start < last.0 || end > last.0 + last.1.len() {
                     *last = (start, file.read(start, self.len.max(*ahead).min(file.len - start))?);

@@ -12,6 +12,9 @@ pub enum Format {
     Npz,
     Safetensors,
     Jsonl,
+    /// These two are DataFusion's own, for results without tensors, and are only written.
+    Csv,
+    Json,
 }
 
 impl Format {
@@ -57,6 +60,8 @@ impl Format {
             Self::Npz => "npz",
             Self::Safetensors => "safetensors",
             Self::Jsonl => "JSONL",
+            Self::Csv => "CSV",
+            Self::Json => "JSON",
         }
     }
 }

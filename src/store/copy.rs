@@ -14,6 +14,8 @@ use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{GetExt, plan_err};
 use datafusion::datasource::file_format::arrow::ArrowFormat;
+use datafusion::datasource::file_format::csv::CsvFormatFactory;
+use datafusion::datasource::file_format::json::JsonFormatFactory;
 use datafusion::datasource::file_format::parquet::ParquetFormatFactory;
 use datafusion::datasource::file_format::{FileFormat, FileFormatFactory, file_type_to_format};
 use datafusion::datasource::provider_as_source;
@@ -32,7 +34,7 @@ use super::col_cfg::ColCfg;
 use super::format;
 use crate::error::{planning, running};
 use crate::files::Format;
-use crate::files::write::{Layout, Target, WriteOptions};
+use crate::files::write::{Layout, Target, WriteOptions, check_csv};
 
 /// Lets the planner accept the name of a format that DataFusion lacks.
 #[derive(Debug)]
@@ -96,15 +98,19 @@ impl OptimizerRule for CopyAtomically {
 fn target(copy: &CopyTo) -> tensql_core::Result<Option<Target>> {
     let (name, schema) = (copy.file_type.get_ext(), copy.input.schema().inner().clone());
     let has_tensors = ColumnType::occurs_among(schema.fields());
-    // DataFusion's JSON would hold a tensor's storage, without its shape.
-    let Ok(format) = Format::named(if name == "json" && has_tensors { "jsonl" } else { &name }) else {
-        return Ok(None);
+    let format = match name.as_str() {
+        // DataFusion's JSON would hold a tensor's storage, without its shape.
+        "json" if has_tensors => Format::Jsonl,
+        "json" => Format::Json,
+        "csv" => check_csv(&schema).map(|()| Format::Csv)?,
+        other if let Ok(format) = Format::named(other) => format,
+        _ => return Ok(None),
     };
     let path = copy.output_url.strip_prefix("file://").unwrap_or(&copy.output_url);
     let given = copy.options.iter().map(|(key, value)| (key.strip_prefix("format.").unwrap_or(key), value.as_str()));
     let options = WriteOptions::new(format, given);
     let is_plain_file = !path.contains("://") && copy.partition_by.is_empty();
-    if is_datafusions(&name) {
+    if is_datafusions(&name) || matches!(format, Format::Csv | Format::Json) {
         let is_folder = path.ends_with('/') || Path::new(path).extension().is_none();
         if !is_plain_file || is_folder || has_options_from_rust(copy) || options.is_err() && !has_tensors {
             return Ok(None);
@@ -120,13 +126,14 @@ fn target(copy: &CopyTo) -> tensql_core::Result<Option<Target>> {
     Ok(Some(target))
 }
 
-/// Whether this is `DataFrame::write_parquet` with settings.
+/// Whether this is a method such as `DataFrame::write_parquet`, with settings.
 fn has_options_from_rust(copy: &CopyTo) -> bool {
-    let factory = file_type_to_format(&copy.file_type);
-    copy.options.keys().any(|key| !key.contains('.'))
-        || factory.is_ok_and(|factory| {
-            factory.downcast_ref::<ParquetFormatFactory>().is_some_and(|parquet| parquet.options.is_some())
-        })
+    let has_settings = |factory: Arc<dyn FileFormatFactory>| {
+        factory.downcast_ref::<ParquetFormatFactory>().is_some_and(|parquet| parquet.options.is_some())
+            || factory.downcast_ref::<CsvFormatFactory>().is_some_and(|csv| csv.options.is_some())
+            || factory.downcast_ref::<JsonFormatFactory>().is_some_and(|json| json.options.is_some())
+    };
+    copy.options.keys().any(|key| !key.contains('.')) || file_type_to_format(&copy.file_type).is_ok_and(has_settings)
 }
 
 /// Plans to read a `datasets` folder before it is written. Names with dots, for one, could give a field another's settings.

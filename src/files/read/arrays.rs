@@ -47,6 +47,8 @@ pub(super) struct Array {
     /// Whether the first axis is the one that varies fastest.
     pub is_fortran: bool,
     pub data: Data,
+    /// Bytes that hold the array, and the CRC-32 that they must have.
+    pub checksum: Option<(File, u32)>,
 }
 
 /// The bytes of an array, which `available` must hold.
@@ -69,6 +71,8 @@ struct Column {
     tensors: Option<ColumnType>,
     /// Whether its first axis is the table's rows. Otherwise each row is all of it.
     is_split: bool,
+    /// Found when it is first read.
+    is_intact: OnceLock<bool>,
 }
 
 impl Column {
@@ -99,7 +103,7 @@ impl Column {
             array.data = Data::Spooled(Box::new(move || File::spooled(file.cursor())), OnceLock::new());
         }
         let row_bytes = shape.iter().product::<usize>() * array.element.width();
-        Ok(Self { array, stored_shape: shape, row_bytes, tensors, is_split })
+        Ok(Self { array, stored_shape: shape, row_bytes, tensors, is_split, is_intact: OnceLock::new() })
     }
 
     fn field(&self) -> Field {
@@ -119,6 +123,10 @@ impl Column {
             Data::Ready(file) => file,
             Data::Spooled(spool, file) => file.get_or_init(spool).as_ref().map_err(Clone::clone)?,
         };
+        let agrees = |(bytes, sum): &(File, u32)| bytes.bytes().is_ok_and(|bytes| crc32fast::hash(&bytes) == *sum);
+        if !self.is_intact.get_or_init(|| self.array.checksum.as_ref().is_none_or(agrees)) {
+            bail!("its checksum is wrong, so the file is damaged");
+        }
         let own = if self.is_split { rows.clone() } else { 0..1 };
         if !self.is_in_place() {
             check_room(own.len() * self.row_bytes)?;

@@ -83,7 +83,10 @@ impl<'a> Widen<'a> {
             _ if self.depth > MAX_NESTING => {
                 Err(E::custom(format!("the value is nested more than {MAX_NESTING} deep")))
             }
-            Type::Null => Ok(*self.known = found),
+            Type::Null => {
+                *self.known = found;
+                Ok(())
+            }
             known if std::mem::discriminant(known) == std::mem::discriminant(&found) => Ok(()),
             known => {
                 Err(E::custom(format!("'{}' has {} where it had {} before", self.key, found.noun(), known.noun())))

@@ -73,7 +73,7 @@ impl Jsonl {
             line.clear();
             match lines.by_ref().take(MOST_LINE_BYTES as u64 + 1).read_until(b'\n', &mut line)? {
                 0 => break,
-                ..=MOST_LINE_BYTES => end += line.len(),
+                1..=MOST_LINE_BYTES => end += line.len(),
                 _ => bail!("line {number} has more than {MOST_LINE_BYTES} bytes"),
             }
             if line.iter().all(|byte| b" \t\r\n".contains(byte)) {

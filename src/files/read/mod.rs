@@ -96,7 +96,8 @@ pub fn open(name: &str, file: File, asked: Option<Format>, rows: Rows) -> Result
             Format::Npy => Arc::new(Arrays::new(vec![npy::open(&file)?], None, rows)?),
             Format::Npz => Arc::new(npz::open(&file, rows)?),
             Format::Safetensors => Arc::new(safetensors::open(&file, rows)?),
-            Format::Jsonl => Arc::new(jsonl::Jsonl::open(file)?),
+            Format::Jsonl | Format::Json => Arc::new(jsonl::Jsonl::open(file)?),
+            Format::Csv => bail!("CSV is not read"),
         })
     })
 }

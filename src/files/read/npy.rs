@@ -57,7 +57,14 @@ impl Header {
     }
 
     pub fn into_array(self, name: &str, data: Data) -> Array {
-        Array { name: name.to_owned(), element: self.element, shape: self.shape, is_fortran: self.is_fortran, data }
+        Array {
+            name: name.to_owned(),
+            element: self.element,
+            shape: self.shape,
+            is_fortran: self.is_fortran,
+            data,
+            checksum: None,
+        }
     }
 }
 

@@ -71,5 +71,5 @@ fn array(name: String, Entry { dtype, shape, data_offsets: (start, end) }: Entry
     if end.checked_sub(start) != Some(len) {
         bail!("the shape {shape:?} needs {len} bytes, but the header gives it those from {start} to {end}");
     }
-    Ok(Array { name, element, shape, is_fortran: false, data: Data::Ready(data.part(start, len)?) })
+    Ok(Array { name, element, shape, is_fortran: false, data: Data::Ready(data.part(start, len)?), checksum: None })
 }

@@ -7,6 +7,7 @@ mod jsonl;
 mod options;
 mod staging;
 mod tables;
+mod text;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -19,6 +20,7 @@ use super::Format;
 pub use datasets::COL_CFG_FILE;
 pub use datasets_layout::Layout;
 pub use options::WriteOptions;
+pub use text::check_csv;
 
 /// Takes batches of canonical tensors. If it is dropped before it finishes, it leaves nothing behind.
 pub trait Writer: Send {
@@ -46,7 +48,8 @@ impl Target {
         }
         match self.format {
             _ if self.schema.fields().is_empty() => bail!("there are no columns to write"),
-            Format::Parquet | Format::ArrowFile | Format::ArrowStream => Ok(()),
+            Format::Parquet | Format::ArrowFile | Format::ArrowStream | Format::Json => Ok(()),
+            Format::Csv => check_csv(&self.schema),
             Format::Datasets => Layout::new(&self.schema).map(drop),
             Format::Npy | Format::Npz | Format::Safetensors => arrays::check(self).map(drop),
             Format::Jsonl => jsonl::check(&self.schema),
@@ -59,6 +62,9 @@ impl Target {
             Format::ArrowFile | Format::ArrowStream => Box::new(tables::Ipc::new(self)?),
             Format::Datasets => Box::new(datasets::Datasets::new(self)?),
             Format::Npy | Format::Npz | Format::Safetensors => Box::new(arrays::Arrays::new(self)?),
+            Format::Csv | Format::Json => {
+                Box::new(text::Text::new(&self.path, &self.schema, self.format == Format::Csv)?)
+            }
             Format::Jsonl => Box::new(jsonl::Jsonl::new(self)?),
         })
     }
