@@ -26,7 +26,7 @@ pub static TARGETS: [Target; 8] = [
     Target {
         name: "notation",
         check: notation,
-        seeds: &["float32[time=6, pos=?, features={u, v, 'a b'}]", "bool[]", "int8[3, {x}]"],
+        seeds: &[r#"float32[time=6, pos=?, features={u, v, "a b"}]"#, "bool[]", "int8[3, {x}]"],
     },
     Target {
         name: "spec",
