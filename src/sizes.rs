@@ -1,4 +1,12 @@
-//! Sizes as people write them.
+//! Sizes in bytes: of batches, and as users write them.
+
+use arrow::array::RecordBatch;
+use tensql_core::column::referenced_bytes;
+
+/// The bytes of a batch's own rows, not of the buffers that it is a slice of.
+pub(crate) fn batch_bytes(batch: &RecordBatch) -> usize {
+    batch.columns().iter().map(|column| referenced_bytes(column)).sum()
+}
 
 /// A size such as `512MB`, `1.5G` or `2GiB`. Every unit is a power of 1,024.
 pub fn parse_bytes(text: &str) -> Result<usize, String> {

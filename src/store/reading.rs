@@ -9,13 +9,13 @@ use arrow::compute::filter_record_batch;
 use bytes::Bytes;
 use datafusion::error::Result;
 use datafusion::physical_plan::ExecutionPlan;
-use tensql_core::column::referenced_bytes;
 use tensql_core::fault;
 
 use super::ScanExec;
 use super::filter::RowFilter;
 use super::morsels::{BATCH_BYTES, Piece, rows_in_batch};
 use crate::error::running;
+use crate::sizes::batch_bytes;
 
 /// The rows of plain columns that a filter is given at once.
 const FILTER_ROWS: usize = 1 << 16;
@@ -140,8 +140,7 @@ fn cut(batch: &RecordBatch, rows: usize) -> Vec<RecordBatch> {
     let slices =
         (0..batch.num_rows()).step_by(rows).map(|start| batch.slice(start, rows.min(batch.num_rows() - start)));
     let halved = |slice: RecordBatch| {
-        let too_large = slice.num_rows() > 1
-            && slice.columns().iter().map(|column| referenced_bytes(column)).sum::<usize>() > 2 * BATCH_BYTES;
+        let too_large = slice.num_rows() > 1 && batch_bytes(&slice) > 2 * BATCH_BYTES;
         if too_large { cut(&slice, slice.num_rows().div_ceil(2)) } else { vec![slice] }
     };
     slices.flat_map(halved).collect()

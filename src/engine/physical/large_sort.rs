@@ -21,11 +21,11 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::{TryStreamExt, stream};
-use tensql_core::column::referenced_bytes;
 
 use super::batch_size::row_bytes;
 use crate::error::running;
 use crate::files::Spool;
+use crate::sizes::batch_bytes;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -74,10 +74,6 @@ struct LargeSortExec {
 /// A batch, and a row of it.
 type Row = (usize, usize);
 
-fn bytes(batch: &RecordBatch) -> usize {
-    batch.columns().iter().map(|column| referenced_bytes(column)).sum()
-}
-
 fn gather(schema: &SchemaRef, batches: &[RecordBatch], rows: &[Row]) -> Result<RecordBatch> {
     Ok(concat_batches(schema, &Vec::from_iter(rows.iter().map(|&(batch, row)| batches[batch].slice(row, 1))))?)
 }
@@ -111,7 +107,7 @@ impl LargeSortExec {
         let on_disk = |error: tensql_core::Error| running(error.context("a sort cannot use the temporary folder"));
         let (mut held, mut size, mut spool) = (Vec::new(), 0, None);
         while let Some(batch) = input.try_next().await? {
-            size += bytes(&batch);
+            size += batch_bytes(&batch);
             held.push(batch);
             if size <= self.room && memory.try_resize(size).is_ok() {
                 continue;
@@ -119,7 +115,7 @@ impl LargeSortExec {
             memory.free();
             if self.fetch.is_some_and(|fetch| fetch < held.iter().map(RecordBatch::num_rows).sum::<usize>() / 2) {
                 held = vec![gather(&self.schema(), &held, &self.sorted(&held, memory)?)?];
-                size = bytes(&held[0]);
+                size = batch_bytes(&held[0]);
                 continue;
             }
             let spool = match &mut spool {

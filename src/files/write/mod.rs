@@ -17,6 +17,7 @@ use arrow::datatypes::SchemaRef;
 use tensql_core::{Result, bail};
 
 use super::Format;
+use crate::sizes::batch_bytes;
 pub use datasets::COL_CFG_FILE;
 pub use datasets_layout::Layout;
 pub use options::WriteOptions;
@@ -72,12 +73,10 @@ impl Target {
 
 /// Slices of a batch of about `bytes` each, or of one row.
 fn slices(batch: &RecordBatch, bytes: usize) -> impl Iterator<Item = (RecordBatch, usize)> {
-    let size =
-        |batch: &RecordBatch| batch.columns().iter().map(|column| tensql_core::column::referenced_bytes(column)).sum();
-    let rows = (bytes / usize::div_ceil(size(batch), batch.num_rows().max(1)).max(1)).max(1);
+    let rows = (bytes / batch_bytes(batch).div_ceil(batch.num_rows().max(1)).max(1)).max(1);
     (0..batch.num_rows()).step_by(rows).map(move |start| {
         let slice = batch.slice(start, rows.min(batch.num_rows() - start));
-        let bytes = size(&slice);
+        let bytes = batch_bytes(&slice);
         (slice, bytes)
     })
 }
