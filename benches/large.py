@@ -7,16 +7,15 @@ with four times the largest size free. See docs/benchmarks.md.
 import argparse
 import math
 import os
-import re
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from memory import watch
 
 SHAPE = (512, 512)
 ROWS_IN_BATCH = 16
@@ -59,15 +58,11 @@ def write(store: Path, keys: np.ndarray) -> None:
 def measure(store: Path, limit: str, query: str, output: Path) -> str:
     """The cells for the time and the largest `RssAnon`, which is sampled every 2 ms."""
     command = [sys.executable, "-c", CHILD, store, limit, query, output]
-    kibibytes = 0
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
-        while child.poll() is None:
-            sample = re.search(r"RssAnon:\s+(\d+) kB", Path(f"/proc/{child.pid}/status").read_text())
-            kibibytes = max(kibibytes, int(sample[1]) if sample else 0)
-            time.sleep(0.002)
+        megabytes = watch(child, 0.002)
         if child.returncode:
             raise SystemExit(f"{query}: failed")
-        return f"{float(child.communicate()[0]):.1f} s | {kibibytes * 1024 / 1e6:,.0f} MB"
+        return f"{float(child.communicate()[0]):.1f} s | {megabytes:,.0f} MB"
 
 
 def read(path: Path) -> Iterator[tuple]:

@@ -89,15 +89,21 @@ def repeated(path: Path, copies: int) -> Path:
     return folder
 
 
-def peak(path: Path, query: str, expected_scales: list[float], shuffle: bool = False) -> float:
-    """The largest `RssAnon` in megabytes, sampled every millisecond."""
-    sums = path.with_suffix(".npy")
-    child = subprocess.Popen([sys.executable, "-c", CHILD, path, query, sums, str(shuffle)])
+def watch(child: subprocess.Popen, interval: float) -> float:
+    """Waits for a process, and gives its largest `RssAnon` in megabytes, sampled every `interval` seconds."""
     kibibytes = 0
     while child.poll() is None:
         sample = re.search(r"RssAnon:\s+(\d+) kB", Path(f"/proc/{child.pid}/status").read_text())
         kibibytes = max(kibibytes, int(sample[1]) if sample else 0)
-        time.sleep(0.001)
+        time.sleep(interval)
+    return kibibytes * 1024 / 1e6
+
+
+def peak(path: Path, query: str, expected_scales: list[float], shuffle: bool = False) -> float:
+    """The largest `RssAnon` in megabytes, sampled every millisecond."""
+    sums = path.with_suffix(".npy")
+    child = subprocess.Popen([sys.executable, "-c", CHILD, path, query, sums, str(shuffle)])
+    megabytes = watch(child, 0.001)
     if child.returncode:
         raise SystemExit(f"{query}: failed")
     got, expected = np.load(sums), np.multiply(expected_scales, PATTERN.sum(dtype=float), dtype=float)
@@ -105,7 +111,7 @@ def peak(path: Path, query: str, expected_scales: list[float], shuffle: bool = F
         got, expected = np.sort(got), np.sort(expected)
     if not np.array_equal(got, expected):
         raise SystemExit(f"{query}: disagrees with NumPy")
-    return kibibytes * 1024 / 1e6
+    return megabytes
 
 
 def peaks(kind: str, rows: int) -> dict[str, Peak]:
