@@ -24,6 +24,8 @@
 
 mod arrays;
 mod cli;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod engine;
 mod error;
 mod files;
@@ -53,10 +55,20 @@ pub fn tensor_type(field: &arrow::datatypes::Field) -> datafusion::error::Result
     Ok(tensql_core::types::ColumnType::declared(field).map_err(error::planning)?.map(|column| column.tensor))
 }
 
+/// A context with tensql in it that sends its queries to the scheduler at `url`, such as `df://localhost:50050`.
+///
+/// It fails at once if no scheduler of this version answers there. It needs the feature `cluster`.
+#[cfg(feature = "cluster")]
+pub async fn connect(url: &str) -> datafusion::error::Result<datafusion::prelude::SessionContext> {
+    cluster::attach(session::new_context(None, None)?, url, cluster::Reach::Stores).await
+}
+
 /// For tensql's own command, Python package and tests. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::cli::run;
+    #[cfg(feature = "cluster")]
+    pub use crate::cluster::{Reach, attach};
     pub use crate::engine::{Parameter, Parameters};
     pub use crate::progress::with_progress;
     pub use crate::render::{Detail, render_column, render_table};

@@ -1,7 +1,6 @@
 //! A frame's rows by number.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
@@ -10,7 +9,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{ExecutionPlan, collect};
 use datafusion::prelude::DataFrame;
 
-use crate::engine::passes_rows_on;
+use crate::engine::{Settings, passes_rows_on};
 use crate::statement::with_tagged_results;
 use crate::store::{RandomAccess, ScanExec};
 
@@ -26,8 +25,8 @@ pub struct RowReader {
 impl RowReader {
     /// Plans the frame, and runs it if its rows cannot be found otherwise.
     pub async fn new(frame: DataFrame) -> Result<Self> {
-        let frame = with_tagged_results(frame)?;
-        let (plan, context) = (frame.create_physical_plan().await?, Arc::new(frame.task_ctx()));
+        let (state, logical) = with_tagged_results(frame)?.into_parts();
+        let plan = Settings::local(&state).create_physical_plan(&logical).await?;
         let (schema, mut projections, mut node) = (plan.schema(), Vec::new(), &plan);
         while passes_rows_on(node) {
             projections.extend(node.downcast_ref::<ProjectionExec>().cloned());
@@ -41,8 +40,8 @@ impl RowReader {
         if let Some(scan) = node.downcast_ref::<ScanExec>().filter(|_| !volatile) {
             return Ok(Self { schema, rows: RandomAccess::new(scan), projections });
         }
-        let options = context.session_config().options().clone();
-        let scan = ScanExec::of_batches(schema.clone(), collect(plan, context).await?, None, None, &options)?;
+        let batches = collect(state.create_physical_plan(&logical).await?, state.task_ctx()).await?;
+        let scan = ScanExec::of_batches(schema.clone(), batches, None, None, state.config_options())?;
         Ok(Self { schema, rows: RandomAccess::new(&scan), projections: Vec::new() })
     }
 

@@ -14,7 +14,7 @@ use datafusion::prelude::DataFrame;
 use fastrand::Rng;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::engine::{Flow, in_one_order};
+use crate::engine::{Flow, Settings, in_one_order};
 use crate::store::ScanExec;
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -93,10 +93,13 @@ impl Selection {
 
     /// Starts the frame, and gives with its rows the selection that is still to be made from them.
     pub async fn start(self, frame: DataFrame) -> Result<(SendableRecordBatchStream, Self)> {
-        let (mut state, logical) = frame.into_parts();
+        let (given, logical) = frame.into_parts();
+        // A cluster could neither give a scan other rows, nor keep one order.
+        let selects = !self.keeps_all() || self.seed.is_some();
+        let mut state = if selects { Settings::local(&given) } else { given.clone() };
         let mut plan = state.create_physical_plan(&logical).await?;
         let mut left = self;
-        if !self.keeps_all() || self.seed.is_some() {
+        if selects {
             match Flow::from_scan(&plan) {
                 Some((scan, flow)) => {
                     let mut scan = self.seed.map_or_else(|| scan.clone(), |seed| scan.shuffled(seed.common()));
@@ -114,7 +117,7 @@ impl Selection {
                     plan = state.create_physical_plan(&logical).await?;
                     plan = in_one_order(plan)?;
                 }
-                None => {}
+                None => plan = given.create_physical_plan(&logical).await?,
             }
         }
         if !left.keeps_all() && picks_rows_at_random(&logical)? {

@@ -9,7 +9,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionContext;
 use pyo3::prelude::*;
-use tensql::internal::{new_context, parse_bytes, plan_text, start_plan};
+use tensql::internal::{Reach, attach, new_context, parse_bytes, plan_text, start_plan};
 use tensql::{ReadOptions, TensorTable};
 
 use crate::effect::{Effect, full_name};
@@ -27,12 +27,13 @@ pub struct Session {
 #[pymethods]
 impl Session {
     #[new]
-    fn new(memory_limit: Option<&str>, threads: Option<usize>) -> PyResult<Self> {
+    fn new(py: Python, memory_limit: Option<&str>, threads: Option<usize>, cluster: Option<&str>) -> PyResult<Self> {
         let memory_limit = memory_limit.map(parse_bytes).transpose().map_err(Error::new_err)?;
-        Ok(Self {
-            context: new_context(threads, memory_limit).map_err(raise)?,
-            runtime: Arc::new(Runtime::new(threads)),
-        })
+        let (mut context, runtime) = (new_context(threads, memory_limit).map_err(raise)?, Runtime::new(threads));
+        if let Some(url) = cluster {
+            context = runtime.wait_quietly(py, attach(context, url, Reach::Stores))?;
+        }
+        Ok(Self { context, runtime: Arc::new(runtime) })
     }
 
     fn full_name(&self, name: &str) -> String {

@@ -28,12 +28,13 @@ class Setup:
     memory_limit: str | None
     threads: int | None
     statements: tuple[str, ...] = ()
+    cluster: str | None = None
 
     def followed_by(self, statement: str) -> Setup:
         return dataclasses.replace(self, statements=(*self.statements, statement))
 
     def start(self, tables: dict[str, Table] | None = None) -> _native.Session:
-        session = _native.Session(self.memory_limit, self.threads)
+        session = _native.Session(self.memory_limit, self.threads, self.cluster)
         for statement in self.statements:
             session.sql(statement, None)
         for name, table in (tables or {}).items():

@@ -20,13 +20,17 @@ class Session:
     """Tables by name, and SQL over them.
 
     `memory_limit` bounds sorts, joins and aggregates; it is bytes, or a size such as `"2GB"`.
-    `threads` is by default one for each core.
+    `threads` is by default one for each core. With `cluster`, a scheduler's address such as
+    `"df://localhost:50050"`, queries that read files run there.
     """
 
-    def __init__(self, memory_limit: int | str | None = None, threads: int | None = None) -> None:
+    def __init__(
+        self, memory_limit: int | str | None = None, threads: int | None = None, cluster: str | None = None
+    ) -> None:
         self._setup = _recipes.Setup(
             None if memory_limit is None else str(memory_limit),
             None if threads is None else whole_number("threads", threads, 1, _MOST_THREADS),
+            cluster=cluster,
         )
         self._session = self._setup.start()
         self._tables: dict[str, _recipes.Table] = {}

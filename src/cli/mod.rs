@@ -14,6 +14,8 @@ use clap::{Parser, Subcommand};
 use datafusion::common::exec_datafusion_err;
 use datafusion::error::{DataFusionError, Result};
 
+#[cfg(feature = "cluster")]
+use crate::cluster;
 use crate::render::printable;
 use crate::session::{new_context, runtime_builder};
 use crate::sizes::parse_bytes;
@@ -44,6 +46,11 @@ struct Arguments {
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
     threads: Option<u16>,
 
+    /// Send queries to the scheduler at this address, such as df://localhost:50050
+    #[cfg(feature = "cluster")]
+    #[arg(long, global = true, value_name = "URL")]
+    cluster: Option<String>,
+
     #[command(subcommand)]
     action: Option<Action>,
 }
@@ -61,6 +68,14 @@ enum Action {
         /// The columns' shapes, such as '{x: float32[n, 3], y: [n]}', or the path of a file of them
         spec: String,
     },
+
+    /// Start the scheduler of a cluster
+    #[cfg(feature = "cluster")]
+    Scheduler(cluster::scheduler::Flags),
+
+    /// Start an executor, which works for a scheduler
+    #[cfg(feature = "cluster")]
+    Executor(cluster::executor::Flags),
 }
 
 #[derive(clap::Args)]
@@ -103,6 +118,11 @@ fn report(error: &DataFusionError) {
 fn execute(arguments: Arguments) -> Result<()> {
     let threads = arguments.threads.map(usize::from);
     let (runtime, context) = (runtime_builder(threads).build()?, new_context(threads, arguments.memory_limit)?);
+    #[cfg(feature = "cluster")]
+    let context = match &arguments.cluster {
+        Some(url) => runtime.block_on(cluster::attach(context, url, cluster::Reach::Stores))?,
+        None => context,
+    };
     let run = |text: &str, file: Option<&PathBuf>| {
         runtime.block_on(script::run(&context, text, file.map(PathBuf::as_path), arguments.format))
     };
@@ -119,6 +139,12 @@ fn execute(arguments: Arguments) -> Result<()> {
         }
         Some(Action::Check { store, spec }) => {
             runtime.block_on(check::run(&context, &store.path, store.options(), &spec, arguments.format))
+        }
+        #[cfg(feature = "cluster")]
+        Some(Action::Scheduler(flags)) => runtime.block_on(cluster::scheduler::run(flags)),
+        #[cfg(feature = "cluster")]
+        Some(Action::Executor(flags)) => {
+            runtime.block_on(cluster::executor::run(flags, threads, arguments.memory_limit))
         }
         None if !arguments.file.is_empty() || !arguments.command.is_empty() => Ok(()),
         None if std::io::stdin().is_terminal() => shell::run(&runtime, &context, arguments.format),

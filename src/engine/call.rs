@@ -25,7 +25,7 @@ pub(super) fn signature(op: &Op) -> Signature {
 pub(super) struct Call<B> {
     /// Set by the analyzer. From then on the call's type cannot change, even if the optimizer finds that one more
     /// argument is constant.
-    constants: Option<Vec<Option<Constant>>>,
+    pub constants: Option<Vec<Option<Constant>>>,
     bound: Mutex<Option<(Vec<FieldRef>, Arc<B>)>>,
 }
 

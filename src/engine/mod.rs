@@ -10,6 +10,8 @@ mod opaque;
 mod parameters;
 mod physical;
 mod planners;
+#[cfg(feature = "cluster")]
+pub(crate) mod portable;
 mod rules;
 mod settings;
 mod sliding;
@@ -27,6 +29,8 @@ pub(crate) use physical::{
     AdoptMemoryTables, Flow, GuardFilters, KeepOrder, SizeBatches, SortLargeRows, UnprintConstants, YieldAfterJoins,
     guarding_projections, in_one_order, passes_rows_on,
 };
+#[cfg(feature = "cluster")]
+pub(crate) use physical::{BatchSizeExec, LargeSortExec, OrderedMergeExec};
 pub(crate) use planners::{Relations, TensorSyntax};
 pub(crate) use rules::{Finish, Guard, Prepare, keep_tagged, shielded};
 pub(crate) use settings::Settings;

@@ -67,7 +67,7 @@ pub(super) fn opaque_value(expr: &Expr) -> Result<Option<ScalarValue>> {
 }
 
 #[derive(PartialEq, Eq)]
-struct ConstantFunction {
+pub(super) struct ConstantFunction {
     name: String,
     value: ScalarValue,
     signature: Signature,

@@ -2,11 +2,14 @@
 
 use datafusion::common::config::{ConfigExtension, ConfigOptions};
 use datafusion::common::extensions_options;
+use datafusion::execution::SessionState;
 
 extensions_options! {
     pub(crate) struct Settings {
         /// Whether nested tensor functions run as one pass.
         pub fuse: bool, default = true
+        /// Whether a session that has a cluster sends its queries there.
+        pub distribute: bool, default = true
     }
 }
 
@@ -17,5 +20,12 @@ impl ConfigExtension for Settings {
 impl Settings {
     pub fn of(config: &ConfigOptions) -> Self {
         config.extensions.get::<Self>().cloned().unwrap_or_default()
+    }
+
+    /// The same state, whose plans run in this process even if it has a cluster.
+    pub fn local(state: &SessionState) -> SessionState {
+        let (mut state, settings) = (state.clone(), Self::of(state.config_options()));
+        state.config_mut().options_mut().extensions.insert(Self { distribute: false, ..settings });
+        state
     }
 }

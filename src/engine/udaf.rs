@@ -28,11 +28,11 @@ pub(super) struct TensorUdaf {
 /// An aggregate with the calls in its argument.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct FusedAggregate {
-    calls: Fused,
+    pub calls: Fused,
     /// The name under which plans show it.
     name: String,
     /// For each input, its value if it is a literal. Those are no arguments, which DataFusion would copy for each row.
-    literals: Vec<Option<ScalarValue>>,
+    pub literals: Vec<Option<ScalarValue>>,
 }
 
 impl FusedAggregate {
@@ -44,12 +44,16 @@ impl FusedAggregate {
 }
 
 pub(crate) fn aggregate_udf(op: &'static Op) -> AggregateUDF {
-    TensorUdaf { op, fused: None, call: Call::new(None), signature: signature(op) }.into()
+    TensorUdaf::of_op(op, None)
 }
 
 impl TensorUdaf {
     pub fn of(udaf: &AggregateUDF) -> Option<&Self> {
         udaf.inner().downcast_ref()
+    }
+
+    pub fn of_op(op: &'static Op, constants: Option<Vec<Option<Constant>>>) -> AggregateUDF {
+        Self { op, fused: None, call: Call::new(constants), signature: signature(op) }.into()
     }
 
     pub fn with_constants(&self, constants: Vec<Option<Constant>>) -> AggregateUDF {

@@ -34,16 +34,19 @@ pub(super) struct TensorUdf {
 }
 
 pub(crate) fn scalar_udf(op: &'static Op) -> ScalarUDF {
-    TensorUdf { function: Function::Op(op), call: Call::new(None), signature: signature(op) }.into()
+    TensorUdf::of_op(op, None)
 }
 
 impl Internal {
     pub(super) fn call(self, args: Vec<Expr>) -> Expr {
+        Expr::ScalarFunction(ScalarFunction::new_udf(Arc::new(self.udf()), args))
+    }
+
+    pub(super) fn udf(self) -> ScalarUDF {
         // An export must not be folded into a constant, which would lose the metadata of the tensors in its lists.
         let signature =
             Signature::user_defined(if self == Self::Export { Volatility::Volatile } else { Volatility::Immutable });
-        let udf = TensorUdf { function: Function::Internal(self), call: Call::new(Some(Vec::new())), signature };
-        Expr::ScalarFunction(ScalarFunction::new_udf(Arc::new(udf.into()), args))
+        TensorUdf { function: Function::Internal(self), call: Call::new(Some(Vec::new())), signature }.into()
     }
 
     /// The internal function that `expr` calls, if it calls one, and its arguments.
@@ -59,6 +62,10 @@ impl Internal {
 impl TensorUdf {
     pub fn of(udf: &ScalarUDF) -> Option<&Self> {
         udf.inner().downcast_ref()
+    }
+
+    pub fn of_op(op: &'static Op, constants: Option<Vec<Option<Constant>>>) -> ScalarUDF {
+        Self { function: Function::Op(op), call: Call::new(constants), signature: signature(op) }.into()
     }
 
     pub fn with_constants(&self, constants: Vec<Option<Constant>>) -> ScalarUDF {

@@ -63,6 +63,22 @@ impl File {
         self.len
     }
 
+    /// What tells it from another file of its name: its length, and its server's tag or a few samples of its bytes.
+    pub fn fingerprint(&self) -> Result<(usize, u32)> {
+        const SAMPLES: usize = 4;
+        const SAMPLE_BYTES: usize = 4 << 10;
+        let mut sum = crc32fast::Hasher::new();
+        if let Source::Remote(object) = &self.source {
+            sum.update(object.version.as_deref().unwrap_or_default().as_bytes());
+        } else {
+            let len = self.len.min(SAMPLE_BYTES);
+            for sample in 0..SAMPLES {
+                sum.update(&self.read((self.len - len) * sample / (SAMPLES - 1), len)?);
+            }
+        }
+        Ok((self.len, sum.finalize()))
+    }
+
     /// Whether reading copies and fetches nothing.
     pub(super) fn is_mapped(&self) -> bool {
         matches!(self.source, Source::Memory(_))

@@ -1,8 +1,9 @@
 //! The formats, by their names and extensions.
 
+use serde::{Deserialize, Serialize};
 use tensql_core::{Result, fault};
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Format {
     Datasets,
     Parquet,

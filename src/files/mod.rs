@@ -10,5 +10,5 @@ pub mod write;
 
 pub use file::File;
 pub use format::Format;
-pub use place::Place;
+pub use place::{Address, Place};
 pub use spool::Spool;

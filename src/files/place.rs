@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use glob::{MatchOptions, Pattern};
 use object_store::path::Path as Key;
+use serde::{Deserialize, Serialize};
 use tensql_core::{Result, bail, fault};
 
 use super::File;
@@ -22,12 +23,36 @@ pub enum Place {
     Remote(Arc<Server>, Key),
 }
 
+/// A place as another process can find it, whatever its working folder.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Address {
+    Path(PathBuf),
+    Key { server: String, key: String },
+}
+
 impl Place {
     pub fn new(text: &str) -> Result<Self> {
         match text.strip_prefix("file://") {
             None if text.contains("://") => Server::of(text).map(|(server, key)| Self::Remote(server, key)),
             path => Ok(Self::Local(path.unwrap_or(text).into())),
         }
+    }
+
+    pub fn address(&self) -> Result<Address> {
+        Ok(match self {
+            Self::Local(path) => Address::Path(std::path::absolute(path)?),
+            Self::Remote(server, key) => Address::Key { server: server.url.clone(), key: key.to_string() },
+        })
+    }
+
+    #[cfg(feature = "cluster")]
+    pub fn at(address: &Address) -> Result<Self> {
+        Ok(match address {
+            Address::Path(path) => Self::Local(path.clone()),
+            Address::Key { server, key } => {
+                Self::Remote(Server::of(server)?.0, Key::parse(key).map_err(|error| fault!("{error}"))?)
+            }
+        })
     }
 
     /// The last part of the path.

@@ -45,6 +45,8 @@ enum Settings {
 pub struct Server {
     /// As in `s3://bucket`. It leaves out a query, which may hold a signature.
     pub name: String,
+    /// The URL that it was made from.
+    pub url: String,
     settings: Settings,
     client: ByProcess<Arc<dyn ObjectStore>>,
 }
@@ -71,7 +73,8 @@ impl Server {
             }
             _ => bail!("a URL must start with s3://, http://, https:// or file://"),
         };
-        Ok((Arc::new(Self { name, settings, client: ByProcess(Mutex::new(None)) }), key.map_err(|error| bad(&error))?))
+        let server = Self { name, url: url.to_owned(), settings, client: ByProcess(Mutex::new(None)) };
+        Ok((Arc::new(server), key.map_err(|error| bad(&error))?))
     }
 
     /// Runs a request, and gives `None` if there is nothing at its key.
@@ -150,7 +153,7 @@ fn explained(error: object_store::Error) -> tensql_core::Error {
 pub struct Object {
     server: Arc<Server>,
     key: Path,
-    version: Option<String>,
+    pub(super) version: Option<String>,
 }
 
 impl Object {

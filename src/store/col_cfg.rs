@@ -61,6 +61,8 @@ impl Settings {
 pub(super) struct ColCfg {
     /// What messages call it.
     pub source: String,
+    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
+    pub text: String,
     pub entries: Vec<(String, Settings)>,
 }
 
@@ -84,7 +86,7 @@ impl ColCfg {
 
     pub fn parse(source: &str, text: &str) -> Result<Self> {
         let entries = entries(text).map_err(|error| error.context(source))?;
-        Ok(Self { source: source.to_owned(), entries })
+        Ok(Self { source: source.to_owned(), text: text.to_owned(), entries })
     }
 }
 

@@ -19,7 +19,7 @@ pub(super) struct RowFilter {
     pub condition: Arc<dyn PhysicalExpr>,
     /// The columns of the scan's result that it reads, and their schema.
     pub columns: Vec<usize>,
-    schema: SchemaRef,
+    pub schema: SchemaRef,
 }
 
 impl RowFilter {

@@ -15,7 +15,7 @@ const MOST_INDEX_BYTES: usize = 64 << 20;
 
 /// A file, with the settings of its folder unless others are given.
 pub(super) struct Found {
-    pub name: String,
+    pub place: Place,
     pub file: File,
     pub col_cfg: Arc<ColCfg>,
 }
@@ -68,11 +68,7 @@ impl Search<'_> {
         let col_cfg = self.col_cfg(&[&folder, root])?;
         let found = |place: Place| {
             let file = place.file().and_then(|file| file.ok_or_else(|| fault!("no such file")));
-            Ok(Found {
-                file: file.map_err(|error| error.context(&place))?,
-                name: place.to_string(),
-                col_cfg: col_cfg.clone(),
-            })
+            Ok(Found { file: file.map_err(|error| error.context(&place))?, place, col_cfg: col_cfg.clone() })
         };
         files.into_iter().map(found).collect::<Result<_>>().map(Some)
     }
@@ -87,7 +83,7 @@ impl Search<'_> {
 
     fn single(&self, place: &Place, file: File) -> Result<Option<Vec<Found>>> {
         self.check_is_no_dataset()?;
-        Ok(Some(vec![Found { name: place.to_string(), file, col_cfg: self.col_cfg(&[])? }]))
+        Ok(Some(vec![Found { place: place.clone(), file, col_cfg: self.col_cfg(&[])? }]))
     }
 
     fn col_cfg(&self, folders: &[&Place]) -> Result<Arc<ColCfg>> {

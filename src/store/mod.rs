@@ -8,6 +8,8 @@ mod locate;
 mod morsels;
 mod need;
 mod options;
+#[cfg(feature = "cluster")]
+mod portable;
 mod probe;
 mod random;
 mod reading;
@@ -24,6 +26,8 @@ pub use table::TensorTable;
 pub(crate) use copy::{CopyAtomically, format_names};
 pub(crate) use morsels::rows_in_batch;
 pub(crate) use need::Need;
+#[cfg(feature = "cluster")]
+pub(crate) use portable::{PortableScanExec, ScanRecipe};
 pub(crate) use random::RandomAccess;
 pub(crate) use scan::ScanExec;
 pub(crate) use sql::{ReadTensors, StoredAsTensors};

@@ -32,7 +32,7 @@ use crate::progress;
 /// Partition `p` of `n` reads the morsels `p`, `p + n`, and so on.
 #[derive(Clone)]
 pub(crate) struct ScanExec {
-    name: String,
+    pub(super) name: String,
     pub(super) morsels: Arc<[Morsel]>,
     /// The stored columns to read, in ascending order.
     pub(super) stored: Arc<[usize]>,
@@ -41,7 +41,7 @@ pub(crate) struct ScanExec {
     pub(super) filter: Option<Arc<RowFilter>>,
     pub(super) batch_rows: usize,
     pub(super) progress: Option<ProgressBar>,
-    properties: Arc<PlanProperties>,
+    pub(super) properties: Arc<PlanProperties>,
 }
 
 impl ScanExec {
@@ -90,6 +90,7 @@ impl ScanExec {
             col_cfg: Arc::default(),
             reader: Arc::new(Memory::new(schema.clone(), batches)),
             columns,
+            origin: None,
         };
         Self::new("memory", &[Arc::new(shard)], &schema, projection, limit, config)
     }

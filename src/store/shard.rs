@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, FieldRef, Schema};
+use serde::{Deserialize, Serialize};
 use tensql_core::Result;
 use tensql_core::column::Rewrite;
 use tensql_core::ops::LatentPair;
@@ -10,7 +11,8 @@ use tensql_core::types::ColumnType;
 
 use super::col_cfg::ColCfg;
 use super::{Need, format};
-use crate::files::read::{Reader, narrowed};
+use crate::files::read::{self, Reader, Rows, narrowed};
+use crate::files::{Address, File, Format, Place};
 
 /// A file, and how its columns become the table's.
 pub(super) struct Shard {
@@ -19,13 +21,39 @@ pub(super) struct Shard {
     pub reader: Arc<dyn Reader>,
     pub col_cfg: Arc<ColCfg>,
     pub columns: Vec<Rewrite>,
+    /// `None` for rows in memory.
+    pub origin: Option<Origin>,
+}
+
+/// What another process needs to open a file in the same way.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Origin {
+    pub address: Address,
+    pub fingerprint: (usize, u32),
+    format: Option<Format>,
+    rows: Rows,
+    /// What it was [narrowed](Shard::narrowed) to, each time.
+    needs: Vec<Vec<Need>>,
+}
+
+impl Origin {
+    pub fn new(place: &Place, file: &File, format: Option<Format>, rows: Rows) -> Result<Self> {
+        Ok(Self { address: place.address()?, fingerprint: file.fingerprint()?, format, rows, needs: Vec::new() })
+    }
 }
 
 impl Shard {
+    pub fn open(name: String, file: File, mut origin: Origin, col_cfg: Arc<ColCfg>) -> Result<Self> {
+        let reader = read::open(&name, file, origin.format, origin.rows).map_err(|error| error.context(&name))?;
+        let needs = std::mem::take(&mut origin.needs);
+        let whole = Self { origin: Some(origin), ..Self::new(name, reader, col_cfg)? };
+        needs.iter().try_fold(whole, |shard, needs| shard.narrowed(needs))
+    }
+
     pub fn new(name: String, reader: Arc<dyn Reader>, col_cfg: Arc<ColCfg>) -> Result<Self> {
         let plan =
             || format::check_names(&reader.schema(), &col_cfg).and_then(|()| format::plan(&reader.schema(), &col_cfg));
-        Ok(Self { columns: plan().map_err(|error| error.context(&name))?, name, reader, col_cfg })
+        Ok(Self { columns: plan().map_err(|error| error.context(&name))?, name, reader, col_cfg, origin: None })
     }
 
     /// The same file, with only those fields of its structs that are needed.
@@ -34,7 +62,9 @@ impl Shard {
             self.reader.schema().fields().iter().zip(needs).map(|(field, need)| narrow(field, need)).collect();
         let reader = narrowed(&self.reader, Arc::new(Schema::new(fields)));
         let columns = format::plan(&reader.schema(), &self.col_cfg)?;
-        Ok(Self { name: self.name.clone(), reader, col_cfg: self.col_cfg.clone(), columns })
+        let mut origin = self.origin.clone();
+        origin.iter_mut().for_each(|origin| origin.needs.push(needs.to_vec()));
+        Ok(Self { name: self.name.clone(), reader, col_cfg: self.col_cfg.clone(), columns, origin })
     }
 }
 

@@ -15,12 +15,12 @@ use tensql_core::bail;
 use super::col_cfg::ColCfg;
 use super::filter::RowFilter;
 use super::locate::{Found, Search};
-use super::shard::Shard;
+use super::shard::{Origin, Shard};
 use super::unify::unify;
 use super::{Need, ReadOptions, ScanExec};
 use crate::error::planning;
 use crate::files::Format;
-use crate::files::read::{self, Memory, Rows};
+use crate::files::read::{Memory, Rows};
 
 /// A table in which every list of numbers is a tensor, formatted as its `col_cfg` says.
 ///
@@ -43,9 +43,9 @@ impl TensorTable {
                 Some(other) => bail!("the option 'rows' is 'first' or 'whole', not '{other}'"),
             };
             let col_cfg = options.col_cfg.as_deref().map(ColCfg::load).transpose()?.map(Arc::new);
-            let shard = |Found { name, file, col_cfg }| {
-                let reader = read::open(&name, file, format, rows).map_err(|error| error.context(&name))?;
-                Shard::new(name, reader, col_cfg)
+            let shard = |Found { place, file, col_cfg }| {
+                let origin = Origin::new(&place, &file, format, rows).map_err(|error| error.context(&place))?;
+                Shard::open(place.to_string(), file, origin, col_cfg)
             };
             let found = Search { format, split: options.split.as_deref(), col_cfg }.run(path)?;
             Self::new(path, found.into_iter().map(shard).collect::<Result<_, _>>()?, options.row_index.as_deref())
@@ -78,6 +78,11 @@ impl TensorTable {
             Self::new(name, vec![shard], options.row_index.as_deref())
         };
         build().map_err(planning)
+    }
+
+    #[cfg(feature = "cluster")]
+    pub(crate) fn is_in_files(&self) -> bool {
+        self.shards[0].origin.is_some()
     }
 
     /// The same table, with only those fields of its structs that are needed.

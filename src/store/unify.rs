@@ -28,9 +28,15 @@ pub(super) fn unify(shards: &mut [Shard]) -> Result<()> {
         }
     }
     for (column, field) in shards.iter_mut().flat_map(|shard| shard.columns.iter_mut().zip(&fields)) {
-        if column.field.data_type() != field.data_type() {
-            *column = column.clone().then(conform(&column.field, field)?);
-        }
+        widen(column, field)?;
+    }
+    Ok(())
+}
+
+/// Makes a file's column give the type that the table has for it.
+pub(super) fn widen(column: &mut Rewrite, field: &FieldRef) -> Result<()> {
+    if column.field.data_type() != field.data_type() {
+        *column = column.clone().then(conform(&column.field, field)?);
     }
     Ok(())
 }

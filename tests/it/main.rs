@@ -1,6 +1,8 @@
 //! One binary for all integration tests, because each binary links the whole of DataFusion.
 
 mod arrays;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod dataframe;
 mod large_rows;
 mod parsers;

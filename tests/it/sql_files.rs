@@ -39,14 +39,15 @@ impl AsyncDB for Database {
     async fn shutdown(&mut self) {}
 }
 
-async fn run_files(config: SessionConfig) {
+/// Each file gets a context of its own.
+pub async fn run_files(new_context: impl AsyncFn() -> SessionContext) {
     let wanted = std::env::var("SQL_FILES").unwrap_or_default();
     let files: Vec<_> =
         glob::glob("sql/**/*.slt").unwrap().flatten().filter(|file| file.to_string_lossy().contains(&wanted)).collect();
     assert!(!files.is_empty(), "no file under sql/ matches '{wanted}'");
     let mut failures = Vec::new();
     for file in files {
-        let mut runner = Runner::new(|| async { Ok(Database(support::context_with(config.clone()))) });
+        let mut runner = Runner::new(|| async { Ok(Database(new_context().await)) });
         for record in sqllogictest::parse_file(&file).unwrap() {
             failures.extend(runner.run_async(record).await.err().map(|error| error.to_string()));
         }
@@ -56,11 +57,11 @@ async fn run_files(config: SessionConfig) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn on_one_partition() {
-    run_files(SessionConfig::new().with_target_partitions(1)).await;
+    run_files(async || support::context_with(SessionConfig::new().with_target_partitions(1))).await;
 }
 
 /// Tiny batches on several partitions bring in sliced arrays, repartitioning and partial aggregates.
 #[tokio::test(flavor = "multi_thread")]
 async fn on_four_partitions_with_tiny_batches() {
-    run_files(SessionConfig::new().with_target_partitions(4).with_batch_size(2)).await;
+    run_files(async || support::context_with(SessionConfig::new().with_target_partitions(4).with_batch_size(2))).await;
 }

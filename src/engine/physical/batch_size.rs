@@ -147,9 +147,9 @@ fn field_bytes(field: &Field, variable: usize) -> usize {
 
 /// Runs its input under another batch size.
 #[derive(Debug)]
-pub(super) struct BatchSizeExec {
-    input: Plan,
-    rows: usize,
+pub(crate) struct BatchSizeExec {
+    pub input: Plan,
+    pub rows: usize,
 }
 
 impl DisplayAs for BatchSizeExec {

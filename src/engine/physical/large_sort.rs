@@ -62,10 +62,10 @@ impl PhysicalOptimizerRule for SortLargeRows {
 }
 
 #[derive(Debug, Clone)]
-struct LargeSortExec {
-    input: Plan,
-    order: LexOrdering,
-    fetch: Option<usize>,
+pub(crate) struct LargeSortExec {
+    pub input: Plan,
+    pub order: LexOrdering,
+    pub fetch: Option<usize>,
     /// The bytes of rows that one partition may hold.
     room: usize,
     properties: Arc<PlanProperties>,

@@ -18,3 +18,8 @@ pub(crate) use keep_order::{AdoptMemoryTables, KeepOrder, in_one_order};
 pub(crate) use large_sort::SortLargeRows;
 pub(crate) use unprinted::UnprintConstants;
 pub(crate) use yielding::YieldAfterJoins;
+
+#[cfg(feature = "cluster")]
+pub(super) use unprinted::Unprinted;
+#[cfg(feature = "cluster")]
+pub(crate) use {batch_size::BatchSizeExec, large_sort::LargeSortExec, ordered_merge::OrderedMergeExec};

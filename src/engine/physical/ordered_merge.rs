@@ -21,7 +21,7 @@ use crate::store::ScanExec;
 const WAITING_BATCHES: usize = 8;
 
 #[derive(Debug)]
-pub(super) struct OrderedMergeExec {
+pub(crate) struct OrderedMergeExec {
     input: Arc<dyn ExecutionPlan>,
     properties: Arc<PlanProperties>,
 }

@@ -69,7 +69,7 @@ fn wrap_arguments(call: Expr) -> Result<Transformed<Expr>> {
 
 /// A constant that prints as its type.
 #[derive(Debug, Eq)]
-struct Unprinted {
+pub(in crate::engine) struct Unprinted {
     value: Expr,
     text: String,
 }

@@ -24,7 +24,7 @@ const MOST_EMPTY_ROWS: usize = 1 << 32;
 const MOST_UNIT_ROWS: usize = 1 << 19;
 
 /// What the rows of a file of arrays are.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum Rows {
     /// The first axis, if its size is the same in all the arrays.
     #[default]

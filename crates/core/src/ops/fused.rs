@@ -3,13 +3,15 @@
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::args::Source;
 use super::{Arg, Bound, BoundAggregate, Op};
 use crate::eval::Step;
 use crate::{Result, fault};
 
 /// A call that [takes calls](Bound::takes_calls), with those of its arguments that are [chains](Bound::gains_by_fusion).
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Fused {
     pub op: &'static Op,
     /// `None` is the next of the inputs, which count from the left through all the calls.

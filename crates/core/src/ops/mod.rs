@@ -59,3 +59,17 @@ pub fn all() -> impl Iterator<Item = &'static Op> {
 pub fn find(name: &str) -> Option<&'static Op> {
     all().find(|op| op.name == name)
 }
+
+/// An operation is written as its name.
+impl serde::Serialize for Op {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for &'static Op {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let name = String::deserialize(deserializer)?;
+        find(&name).ok_or_else(|| serde::de::Error::custom(format_args!("no function '{name}'")))
+    }
+}

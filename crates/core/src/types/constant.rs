@@ -5,11 +5,12 @@ use std::fmt;
 use arrow::array::{Array, AsArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Float64Type, Int64Type, UInt64Type};
+use serde::{Deserialize, Serialize};
 
 use crate::{Result, bail};
 
 /// A constant argument or setting, free of any engine's own scalar type.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Constant {
     Null,
     Bool(bool),
