@@ -1,24 +1,7 @@
 //! Named tensors as a column type in DataFusion.
 //!
-//! ```
-//! use datafusion::prelude::*;
-//! use tensql::TensorExt;
-//!
-//! # #[tokio::main]
-//! # async fn main() -> datafusion::error::Result<()> {
-//! let context = SessionContext::new();
-//! tensql::register(&context)?;
-//!
-//! let frame = context.sql("SELECT tensor([[1, 2, 6], [4, 8, 9]], ['lat', 'time']) AS x").await?;
-//! let means = frame.select([col("x").tensor().mean("time").alias("mean")])?;
-//!
-//! let means = tensql::resolve(means)?;
-//! let mean = tensql::tensor_type(means.schema().field(0))?.expect("a tensor");
-//! assert_eq!(mean.to_string(), "float64[lat=2]");
-//! means.show().await?;
-//! # Ok(())
-//! # }
-//! ```
+//! [`register`] adds the functions to a context, and [`TensorExt`] gives them to expressions as methods.
+//! `docs/rust.md` is the guide, with examples.
 
 #![warn(missing_docs)]
 
@@ -62,6 +45,10 @@ pub fn tensor_type(field: &arrow::datatypes::Field) -> datafusion::error::Result
 pub async fn connect(url: &str) -> datafusion::error::Result<datafusion::prelude::SessionContext> {
     cluster::attach(session::new_context(None, None)?, url, cluster::Reach::Stores).await
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust.md")]
+struct Guide;
 
 /// For tensql's own command, Python package and tests. It may change in any release.
 #[doc(hidden)]

@@ -1,18 +1,6 @@
 //! Named tensors in Polars expressions.
 //!
-//! ```
-//! use polars::prelude::*;
-//! use tensql_polars::TensorExt;
-//!
-//! # fn main() -> PolarsResult<()> {
-//! let rows = [Series::new("".into(), [1, 2, 6]), Series::new("".into(), [4, 8, 9])];
-//! let frame = df!("x" => rows)?.lazy();
-//!
-//! let means = frame.select([col("x").tensor().named(["time"]).tensor().mean("time")]).collect()?;
-//! assert_eq!(means["x"].f64()?.to_vec(), [Some(3.0), Some(7.0)]);
-//! # Ok(())
-//! # }
-//! ```
+//! [`TensorExt`] gives them the tensor functions as methods. `docs/polars.md` is the guide, with an example.
 
 #![warn(missing_docs)]
 
@@ -47,3 +35,7 @@ pub fn tensor_type(field: &Field) -> PolarsResult<Option<TensorType>> {
     let column = ColumnType::declared(&*bridge::field_to_arrow(field)?).map_err(bridge::failed)?;
     Ok(column.map(|column| column.tensor))
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/polars.md")]
+struct Guide;
