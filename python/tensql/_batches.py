@@ -101,7 +101,11 @@ class Batches(_Dataset):  # type: ignore[misc, valid-type]
     def __next__(self) -> Batch:
         if os.getpid() not in self._begun:
             self._begun[os.getpid()] = self._start()
-        return next(self._begun[os.getpid()])
+        try:
+            return next(self._begun[os.getpid()])
+        except StopIteration:
+            self._begun.pop(os.getpid(), None)
+            raise
 
     def _start(self) -> Iterator[Batch]:
         worker = _worker()

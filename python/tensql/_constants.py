@@ -18,6 +18,8 @@ def constant(value: Any) -> Node:
     """A value that SQL could spell out, or else a row of Arrow."""
     import pyarrow as pa
 
+    if _columns.is_array(value) and value.ndim == 0:
+        value = _columns.as_numpy(value)[()]
     if _columns.is_array(value) and value.ndim > 0 and _columns.as_numpy(value).dtype.kind not in "OUT":
         column = _columns.of_one_row("value", value)
     elif _is_plain(value):
@@ -25,8 +27,10 @@ def constant(value: Any) -> Node:
     elif isinstance(value, Set):
         raise Error("a set has no order; give a list")
     else:
+        # pyarrow reads NumPy's dates from an array, but not from a list.
+        row = value.reshape(1) if is_instance(value, "numpy", "datetime64") else [value]
         try:
-            array = pa.repeat(value if isinstance(value, pa.Scalar) else pa.array([value])[0], 1)
+            array = pa.repeat(value if isinstance(value, pa.Scalar) else pa.array(row)[0], 1)
         except (pa.ArrowException, TypeError):
             raise Error(f"a value of type {type(value).__name__} cannot be a constant") from None
         column = pa.field("value", array.type), array
@@ -37,9 +41,11 @@ def constant(value: Any) -> Node:
 
 
 def _is_plain(value: Any) -> bool:
-    is_number = is_instance(value, "numpy", "bool_", "integer", "floating") and value.dtype.kind != "m"
+    # NumPy gives a time or a duration in nanoseconds to Python as a bare integer.
+    if getattr(getattr(value, "dtype", None), "kind", None) in ("m", "M"):
+        return False
     return (
-        is_number
+        is_instance(value, "numpy", "bool_", "integer", "floating")
         or _columns.is_array(value)
         or isinstance(value, int | float | str | list | tuple | range | Mapping | None)
     )

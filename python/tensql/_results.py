@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from typing import Any
 
+from tensql._extras import is_instance
 from tensql._native import Error
 
 
@@ -22,11 +23,22 @@ def split(result: Any, count: int) -> Iterator[Any]:
     """The result for each of the `count` rows of a batch."""
     columns = result if isinstance(result, Mapping) else {None: result}
     for name, column in columns.items():
+        what = "the result" if name is None else f"column {name!r}"
+        if _is_table(column):
+            raise Error(f"map: {what} is a {type(column).__name__}; return its columns in a dict")
         has_rows = isinstance(column, Sized) and getattr(column, "shape", None) != ()
         found = len(column) if has_rows else "no"
         if found != count:
-            what = "the result" if name is None else f"column {name!r}"
             raise Error(f"map: {what} has {found} rows, but the batch has {count}")
     if isinstance(result, Mapping):
         return ({name: column[row] for name, column in result.items()} for row in range(count))
     return (row for row in result)
+
+
+def _is_table(value: object) -> bool:
+    """These count their rows, but iterate over their columns."""
+    return (
+        is_instance(value, "pandas", "DataFrame")
+        or is_instance(value, "polars", "DataFrame")
+        or is_instance(value, "pyarrow", "Table", "RecordBatch")
+    )

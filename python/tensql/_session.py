@@ -87,7 +87,7 @@ class Session:
 
 def _col_cfg_text(col_cfg: ColCfg) -> str | None:
     if col_cfg is None or isinstance(col_cfg, str | os.PathLike):
-        return None if col_cfg is None else os.fspath(col_cfg)
+        return None if col_cfg is None else os.path.expanduser(col_cfg)
     return json.dumps(col_cfg, ensure_ascii=False, default=_plain)
 
 

@@ -1,6 +1,7 @@
 """Every key of col_cfg, the ways to give one, and its mistakes."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -56,6 +57,14 @@ def test_yaml_and_json(session, store, text, given_as):
     path = store / ("col_cfg.yaml" if given_as == "default" else "other.cfg")
     path.write_bytes(text.encode())
     session.register("t", store, {"text": text, "path": path, "default": None}[given_as])
+    assert_formatted(column(session, "SELECT x FROM t"))
+
+
+@pytest.mark.parametrize("kind", [str, Path])
+def test_a_path_may_start_with_a_tilde(session, store, monkeypatch, kind):
+    (store / "cfg.yaml").write_text(YAML)
+    monkeypatch.setenv("HOME", str(store))
+    session.register("t", store, col_cfg=kind("~/cfg.yaml"))
     assert_formatted(column(session, "SELECT x FROM t"))
 
 

@@ -112,6 +112,13 @@ def test_a_loop_starts_again_unless_next_began_it(frame):
     assert ids(batches) == list(range(COUNT))
 
 
+def test_a_loop_starts_again_after_next_ended_a_pass(frame):
+    batches = frame.batches(COUNT)
+    assert ids([next(batches)]) == list(range(COUNT))
+    assert next(batches, None) is None
+    assert ids(batches) == list(range(COUNT))
+
+
 def test_a_small_shuffle_is_uniform(session):
     session.register("t", pa.concat_tables([pa.table({"id": [0, 1]}), pa.table({"id": [2]})]))
     frame = session.table("t")

@@ -124,6 +124,23 @@ def test_an_array_of_rank_0_is_a_number(session, two):
     assert_rows(result(session, "SELECT x * $1 FROM t", [two]), list(X * 2))
 
 
+@pytest.mark.parametrize("unit", ["s", "us", "ns"])
+@pytest.mark.parametrize("array", [np.array, xr.DataArray])
+def test_a_time_of_rank_0_stays_a_time(session, array, unit):
+    moment, span = datetime.datetime(2020, 1, 2, 3, 4, 5), datetime.timedelta(seconds=90)
+    assert echoed(session, array(np.datetime64(moment, unit))) == moment
+    assert echoed(session, array(np.timedelta64(span, unit))) == span
+
+
+def test_a_date_of_rank_0_stays_a_date(session):
+    assert echoed(session, np.array("2020-02-29", "datetime64[D]")) == datetime.date(2020, 2, 29)
+
+
+def test_a_time_in_a_list_is_not_taken_for_a_number(session):
+    with refused("$1", "expected a number"):
+        echoed(session, [np.array("2020-01-02", "datetime64[ns]")])
+
+
 def test_arrays_broadcast_by_name(session, rng):
     weights = random_array(rng, "float32", (3, 2))
     query = "SELECT tensor_dot(x, tensor($w, ['d', 'out'])) FROM t"

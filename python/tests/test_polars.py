@@ -323,6 +323,17 @@ def test_constants(frame, x, rng):
     check(frame.with_columns(w=tensql.lit(w)), pl.col("w"), [w] * 6)
 
 
+def test_lit_leaves_the_callers_expression_as_it_was():
+    given = pl.lit([1, 2])
+    check(pl.DataFrame(), tensql.lit(given, ["c"]) * 2, [np.array([2, 4])])
+    assert type(given) is pl.Expr
+
+
+def test_our_expressions_add_only_the_namespace_to_those_of_polars():
+    added = set(dir(type(tensql.col("x")))) - set(dir(pl.Expr))
+    assert {name for name in added if not name.startswith("_")} <= {"tensor"}
+
+
 def test_constants_keep_extreme_values():
     for values in np.array([np.nan, -np.inf, 5e-324, 0.1]), np.array([2**64 - 1], "uint64"):
         check(pl.DataFrame(), tensql.lit(values), [values])

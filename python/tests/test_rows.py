@@ -2,6 +2,8 @@
 
 import datasets
 import numpy as np
+import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 import tensql
@@ -304,6 +306,17 @@ def test_map_without_materialising(frame, batched):
 def test_bad_maps(frame, function, options, words):
     with refused(*words):
         frame.map(function, **options)
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, pa.table, pa.record_batch])
+def test_a_mapped_table_is_not_taken_for_its_rows(frame, table):
+    def result(batch):
+        return table({"a": batch["id"], "b": -batch["id"]})
+
+    with refused("the result is a", "dict"):
+        frame.map(result, batched=True)
+    with refused("column 'inner' is a", "dict"):
+        frame.map(lambda batch: {"inner": result(batch)}, batched=True)
 
 
 def test_the_errors_of_callbacks_pass_through(frame):

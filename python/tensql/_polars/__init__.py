@@ -18,18 +18,18 @@ if TYPE_CHECKING:
 
 def col(name: str) -> TensorExpr:
     """`pl.col(name)` with tensql's operators, and with `.tensor` known to type checkers."""
-    column = extra("polars").col(name)
-    from tensql._polars.expr import TensorExpr
+    extra("polars")
+    from tensql._polars.expr import column
 
-    return TensorExpr.of(column)
+    return column(name)
 
 
 def lit(values: Any, dims: Sequence[str | None] | str | None = None) -> TensorExpr:
     """A constant tensor in a Polars expression, from nested lists or a NumPy, torch or xarray array."""
     extra("polars")
-    from tensql._polars.expr import TensorExpr
+    from tensql._polars.expr import TensorNamespace
 
-    constant = TensorExpr.of(values).tensor
+    constant = TensorNamespace(values)
     return constant.named() if dims is None else constant.named(dims)
 
 

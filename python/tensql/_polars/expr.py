@@ -41,9 +41,7 @@ def _operand(value: Any) -> Call | pl.Expr:
 
 def _operator(function: str, reflected: bool = False) -> Callable[..., TensorExpr]:
     def apply(*operands: Any) -> TensorExpr:
-        return TensorExpr.calling(
-            Call(("operator", function), [*map(_operand, operands[:: -1 if reflected else 1])])
-        )
+        return _calling(Call(("operator", function), [*map(_operand, operands[:: -1 if reflected else 1])]))
 
     return apply
 
@@ -88,19 +86,18 @@ class TensorExpr(_Operators, pl.Expr):
         """The tensor functions."""
         return TensorNamespace(self)
 
-    @staticmethod
-    def of(value: Any) -> TensorExpr:
-        """A new expression of Polars', or a constant."""
-        operand = _operand(value)
-        return TensorExpr.calling(operand) if isinstance(operand, Call) else _adopted(operand, None)
 
-    @staticmethod
-    def calling(call: Call) -> TensorExpr:
-        expr, nodes = plugin(call)
-        return _adopted(expr, None if is_aggregate(call) or nodes >= _native.MOST_NODES else call)
+def column(name: str) -> TensorExpr:
+    return _adopted(pl.col(name), None)
+
+
+def _calling(call: Call) -> TensorExpr:
+    expr, nodes = plugin(call)
+    return _adopted(expr, None if is_aggregate(call) or nodes >= _native.MOST_NODES else call)
 
 
 def _adopted(expr: pl.Expr, call: Call | None) -> TensorExpr:
+    """Changes `expr` itself, so it must be one that nobody else holds."""
     # Polars has no public way to make an instance of a subclass.
     expr.__class__ = TensorExpr
     adopted = cast(TensorExpr, expr)
@@ -146,7 +143,7 @@ class TensorNamespace(_Operators, Functions):
             raise _native.Error(f"{name}: {error}") from None
 
     def _chain(self, name: str, *values: Any) -> TensorExpr:
-        return TensorExpr.calling(self._arguments(name, values))
+        return _calling(self._arguments(name, values))
 
     def _plain(self, name: str, *values: Any) -> pl.Expr:
         return plugin(self._arguments(name, values))[0]
