@@ -26,7 +26,10 @@ WIDTH, LEFT, TOP, LINE, LONGEST = 720, 220, 44, 24, 440
 def ratios() -> dict[str, float]:
     """The fastest peer's time over ours, the largest first."""
     text = (DOCS / "benchmarks.md").read_text(encoding="utf-8")
-    cells = {job: re.findall(rf"^\| {name} \| [^|]+ms \|[^|]+\| ([\d.]+)x", text, re.M) for name, job in JOBS.items()}
+    cells = {
+        job: re.findall(rf"^\| {name} \| [^|]+ms \|[^|]+\| ([\d.]+)x", text, re.M)
+        for name, job in JOBS.items()
+    }
     return dict(sorted(((job, float(found[0])) for job, found in cells.items()), key=lambda pair: -pair[1]))
 
 

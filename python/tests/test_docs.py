@@ -6,6 +6,7 @@ for any text. The Rust tests run the examples of docs/functions.md.
 """
 
 import re
+import runpy
 import shlex
 import subprocess
 
@@ -67,3 +68,8 @@ def test_examples_run(page, session, capsys, monkeypatch, tmp_path):
         else:
             # The blank lines give a traceback the page's own line numbers.
             exec(compile("\n" * text.count("\n", 0, block.start(2)) + code, str(page), "exec"), namespace)
+
+
+def test_the_chart_shows_the_recorded_benchmarks():
+    drawn = runpy.run_path(str(ROOT / "benches/chart.py"))["chart"]()
+    assert (ROOT / "docs/speed.svg").read_text(encoding="utf-8") == drawn, "run `python benches/chart.py`"
