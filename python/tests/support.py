@@ -195,7 +195,7 @@ def refused(*words):
 
 def run(*arguments, stdin=""):
     """Runs the command in the repository's root."""
-    assert COMMAND.is_file(), f"{COMMAND} is missing; run `cargo build` first"
+    assert COMMAND.is_file(), f"{COMMAND} is missing; run `cargo test --features cluster --no-run` first"
     return subprocess.run(
         [COMMAND, *arguments], input=stdin, cwd=ROOT, capture_output=True, encoding="utf-8", timeout=120
     )

@@ -5,6 +5,7 @@ import io
 import json
 
 import datasets
+import numpy as np
 import pyarrow as pa
 import pytest
 from support import assert_mentions, run, write
@@ -178,6 +179,15 @@ def test_a_malformed_spec(good, spec, words):
     assert done.returncode in (1, 2)
     assert done.stdout == ""
     assert_mentions(done.stderr, ["error: ", *words])
+
+
+def test_a_format_and_whole_arrays(good):
+    folder, npy = good.parent, ["--stored-as", "npy"]
+    np.save(folder / "a.npy", np.zeros((2, 3), "int8"))
+    assert reasons(folder, SPEC, "--stored-as", "parquet") == {}
+    assert reasons(folder, "{data: int8[3]}", *npy) == {}
+    assert reasons(folder, "{data: int8[2, 3]}", *npy, "--rows", "whole") == {}
+    assert list(reasons(folder, "{data: int8[3]}", *npy, "--rows", "whole")) == [0]
 
 
 def test_a_missing_store():

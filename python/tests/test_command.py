@@ -152,6 +152,25 @@ def test_inspect_with_a_split_and_col_cfg():
     assert {line["column"]: line["type"] for line in lines}["x"] == "float32[pos=?, d=4]"
 
 
+def test_inspect_with_a_format_and_whole_arrays(tmp_path):
+    np.save(tmp_path / "a.npy", np.zeros((4, 3), "int8"))
+    write(pa.table({"id": [1]}), tmp_path / "b.parquet")
+
+    def types(*flags):
+        return {line["column"]: line["type"] for line in as_json("inspect", tmp_path, *flags)}
+
+    assert types("--stored-as", "parquet") == {"id": "int64"}
+    assert types("--stored-as", "npy") == {"data": "int8[3]"}
+    assert types("--stored-as", "npy", "--rows", "whole") == {"data": "int8[4, 3]"}
+
+
+@pytest.mark.parametrize("flag", ["--stored-as", "--rows"])
+def test_inspect_with_a_bad_option_of_the_store(flag):
+    done = run("inspect", "tests/data/gpt2", flag, "odd")
+    assert done.returncode in (1, 2)
+    assert_mentions(done.stderr, ["odd", "parquet" if flag == "--stored-as" else "whole"])
+
+
 def test_inspect_prints_huge_tensors_short(huge):
     shown = output("inspect", huge)
     assert_mentions(shown, ["2 rows", "s['inner']", "float32[lat=1000, lon=1000]"])

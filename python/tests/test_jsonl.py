@@ -87,6 +87,17 @@ def test_text_stays_text(load, ensure_ascii):
     assert load(lines(rows, ensure_ascii=ensure_ascii)).to_arrow().to_pylist() == rows
 
 
+@pytest.mark.parametrize(
+    "text",
+    ["\U00020bb7", "\U0001f600", "\U00010000\U0010ffff", "\\ud842", "\\ud842\\udfb7", "a\\\U00020bb7é\\"],
+    ids=ascii,
+)
+def test_escaped_surrogate_pairs(load, text):
+    line = json.dumps({"text": text, "list": ["a", text], "s": {"inner": text}, text: 1})
+    assert line.isascii()
+    assert load(line).to_arrow().to_pylist() == [json.loads(line)]
+
+
 def test_missing_keys_are_null_and_their_order_is_free(load):
     table = load(lines([{"a": 1}, {}, {"x": [1], "a": None}, {"a": 4, "x": None, "void": None}])).to_arrow()
     assert table.column_names == ["a", "x", "void"]

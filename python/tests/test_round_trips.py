@@ -316,6 +316,7 @@ def test_several_arrays_over_many_batches(session, tmp_path, rng, format):
         *((format, "SELECT {a: 1} AS odd", ["odd"]) for format in ARRAYS),
         *((format, "SELECT tensor_pad(x, [2, 2]) AS odd FROM t", ["odd", "null"]) for format in ARRAYS),
         ("npy", "SELECT 1 AS one, 2 AS other", ["one column"]),
+        ("npz", 'SELECT 1 AS a, 2 AS "a.npy"', ["a.npy"]),
         ("jsonl", "SELECT DATE '2020-01-01' AS odd", ["odd"]),
         ("datasets", "SELECT x AS odd FROM t", ["odd", "row 2", "[0, 2]"]),
         *((format, "SELECT * FROM (SELECT 1 AS odd) a, (SELECT 2 AS odd) b", ["odd"]) for format in FORMATS),
