@@ -12,6 +12,8 @@ mod cluster;
 mod engine;
 mod error;
 mod files;
+mod messages;
+mod process;
 mod progress;
 mod render;
 mod rows;
@@ -23,12 +25,16 @@ mod store;
 mod yaml;
 
 pub use arrays::{Element, TensorArray, map_rows, map_rows_with_indices};
-pub use engine::TensorExt;
-pub use error::error_message;
+pub use engine::{DataFusion, TensorExt};
+pub use messages::error_message;
 pub use session::register;
 pub use statement::{resolve, sql};
 pub use store::{ReadOptions, TensorTable};
-pub use tensql_core::types::{DType, Dim, TensorType};
+pub use tensql_core::Error as ParseError;
+pub use tensql_core::ops::IntoArg;
+pub use tensql_core::types::{DType, Dim, Labels, TensorType};
+
+type Plan = std::sync::Arc<dyn datafusion::physical_plan::ExecutionPlan>;
 
 /// The tensor methods of an expression, which [`TensorExt::tensor`] gives.
 pub type TensorExpr = tensql_core::ops::Builder<engine::DataFusion>;
@@ -57,12 +63,13 @@ pub mod internal {
     #[cfg(feature = "cluster")]
     pub use crate::cluster::{Reach, attach};
     pub use crate::engine::{Parameter, Parameters};
+    pub use crate::process::ByProcess;
     pub use crate::progress::with_progress;
     pub use crate::render::{Detail, render_column, render_table};
     pub use crate::rows::RowReader;
     pub use crate::selection::{Seed, Selection, Share};
     pub use crate::session::{new_context, runtime_builder};
-    pub use crate::sizes::parse_bytes;
+    pub use crate::sizes::{cut, parse_bytes};
     pub use crate::statement::{execute_resolved, plan_text, start_plan, with_tagged_results};
     pub use crate::store::read_bytes;
     pub use crate::yaml::load_yaml;

@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::error::Result;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{ExecutionPlan, collect};
 use datafusion::prelude::DataFrame;
+use tensql_core::column::batch_of;
 
 use crate::engine::{Settings, passes_rows_on};
 use crate::statement::with_tagged_results;
@@ -64,6 +65,5 @@ impl RowReader {
 
 fn project(batch: RecordBatch, projection: &ProjectionExec) -> Result<RecordBatch> {
     let columns = projection.expr().iter().map(|column| column.expr.evaluate(&batch)?.into_array(batch.num_rows()));
-    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    Ok(RecordBatch::try_new_with_options(projection.schema(), columns.collect::<Result<_>>()?, &options)?)
+    Ok(batch_of(projection.schema(), columns.collect::<Result<_>>()?, batch.num_rows())?)
 }

@@ -9,15 +9,14 @@ use datafusion::error::Result;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{ExecutionPlan, execute_stream, replace_children_if_necessary};
+use datafusion::physical_plan::{execute_stream, replace_children_if_necessary};
 use datafusion::prelude::DataFrame;
 use fastrand::Rng;
 use futures::{StreamExt, TryStreamExt, stream};
 
+use crate::Plan;
 use crate::engine::{Flow, Settings, in_one_order};
 use crate::store::ScanExec;
-
-type Plan = Arc<dyn ExecutionPlan>;
 
 /// The blocks that each rank must get, to read only its own when it shuffles.
 const LEAST_BLOCKS: usize = 16;

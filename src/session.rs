@@ -19,7 +19,7 @@ use crate::engine::{
 use crate::error::planning;
 use crate::store::{CopyAtomically, ReadTensors, StoredAsTensors, format_names};
 
-/// Adds tensql's functions, `read_tensors`, `unbatch`, `STORED AS TENSORS`, its writers, rules and its setting to a context.
+/// Adds tensql's functions, `read_tensors`, `unbatch`, `STORED AS TENSORS`, writers, rules and settings to a context.
 ///
 /// Tables and functions that the context has stay as they are. It turns `datafusion.execution.parquet.skip_metadata`
 /// off. Calling it again changes nothing.

@@ -3,13 +3,14 @@
 use std::ffi::{CStr, c_int};
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch, RecordBatchOptions};
+use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use arrow::ffi::{FFI_ArrowArray, FFI_ArrowSchema};
 use arrow::ffi_stream::FFI_ArrowArrayStream;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use tensql_calls::import_array;
+use tensql_core::column::batch_of;
 use tensql_core::{Result, fault};
 
 pub struct Foreign(FFI_ArrowArrayStream);
@@ -32,12 +33,7 @@ impl Foreign {
         {
             // SAFETY: a stream's arrays have the type of its schema.
             let array = unsafe { import_array(array, &rows) }?;
-            let options = RecordBatchOptions::new().with_row_count(Some(array.len()));
-            batches.push(RecordBatch::try_new_with_options(
-                schema.clone(),
-                array.as_struct().columns().to_vec(),
-                &options,
-            )?);
+            batches.push(batch_of(schema.clone(), array.as_struct().columns().to_vec(), array.len())?);
         }
         Ok((schema, batches))
     }

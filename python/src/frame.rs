@@ -10,10 +10,11 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{DataFrame, ident};
 use pyo3::prelude::*;
 use tensql::internal::{Detail, RowReader, execute_resolved, render_column, render_table, with_tagged_results};
+use tensql_core::column::check_distinct;
 use tensql_core::types::{ColumnType, Dim, describe};
 
 use crate::loader::{Loader, Options};
-use crate::objects::{Objects, check_distinct};
+use crate::objects::Objects;
 use crate::rows::{Rows, whole_columns};
 use crate::runtime::Runtime;
 use crate::stream::Stream;

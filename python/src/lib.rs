@@ -12,6 +12,7 @@ mod registry;
 mod rows;
 mod runtime;
 mod session;
+mod stack;
 mod stream;
 mod table;
 mod wire;

@@ -3,17 +3,17 @@
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::NullBuffer;
 use arrow::compute::concat;
-use arrow::datatypes::{DataType, Field, Fields};
+use arrow::datatypes::{DataType, Field};
 use arrow_pyarrow::ToPyArrow;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
-use tensql_core::column::{Lists, with_nulls};
+use tensql_core::Result;
+use tensql_core::column::{Lists, check_distinct, with_nulls};
 use tensql_core::eval::Side;
 use tensql_core::types::{ColumnType, children};
-use tensql_core::{Result, bail};
 
 use crate::block::Dense;
-use crate::format::{Stack, stacked_type};
+use crate::stack::Stack;
 
 /// Tensors and numbers are arrays of their own, without padding. A map's keys and a plain list's items stay plain.
 pub enum Objects {
@@ -22,15 +22,6 @@ pub enum Objects {
     Lists(Lists, Box<Objects>),
     Maps(Lists, Box<[Objects; 2]>),
     Plain(ArrayRef),
-}
-
-/// Rows, batches and structs are dicts, in which a repeated name would hide a value.
-pub fn check_distinct(fields: &Fields) -> Result<()> {
-    let mut names = std::collections::HashSet::new();
-    match fields.iter().find(|field| !names.insert(field.name())) {
-        Some(field) => bail!("two columns are called '{}'; rename one with AS", field.name()),
-        None => Ok(()),
-    }
 }
 
 impl Objects {
@@ -43,7 +34,7 @@ impl Objects {
     }
 
     pub fn new(field: &Field, array: &ArrayRef) -> Result<Self> {
-        if let Some(column) = stacked_type(field)? {
+        if let Some(column) = ColumnType::stacked(field)? {
             return Ok(Self::Arrays(Stack::new(column, None, Side::Right)?.each_row(array)?));
         }
         Ok(match (field.data_type(), children(field.data_type()), Lists::of(array)) {

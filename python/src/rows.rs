@@ -6,9 +6,12 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use tensql::internal::RowReader;
 use tensql_core::Result;
+use tensql_core::column::check_distinct;
+use tensql_core::types::ColumnType;
 
-use crate::format::{Value, stacked_type, unpadded};
-use crate::objects::{Objects, check_distinct};
+use crate::format::Value;
+use crate::objects::Objects;
+use crate::stack::unpadded;
 use crate::{raise, raise_core};
 
 #[pyclass(frozen, module = "tensql._native")]
@@ -56,7 +59,7 @@ pub fn whole_columns(fields: &Fields, parts: &[ArrayRef]) -> Result<Value> {
         match (unpadded(field, &parts)?, field.data_type()) {
             (Some(array), _) => Ok(Value::Array(array)),
             (None, DataType::Struct(inner))
-                if stacked_type(field)?.is_none() && parts.iter().all(|part| part.null_count() == 0) =>
+                if ColumnType::stacked(field)?.is_none() && parts.iter().all(|part| part.null_count() == 0) =>
             {
                 whole_columns(inner, &parts)
             }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
-use tensql::internal::{runtime_builder, with_progress};
+use tensql::internal::{ByProcess, runtime_builder, with_progress};
 use tokio::runtime::Handle;
 
 const SIGNAL_CHECK: Duration = Duration::from_millis(50);
@@ -53,41 +53,31 @@ fn start(count: Option<usize>) -> std::io::Result<tokio::runtime::Runtime> {
 /// A session's threads. They start when they are first needed in each process, because a fork leaves them behind.
 pub struct Runtime {
     count: Option<usize>,
-    threads: Mutex<Option<Threads>>,
+    threads: ByProcess<Arc<Threads>>,
 }
 
 struct Threads {
-    process: u32,
-    runtime: tokio::runtime::Runtime,
+    handle: Handle,
+    runtime: Option<tokio::runtime::Runtime>,
 }
 
-impl Threads {
-    fn stop(self) {
-        if self.process == std::process::id() {
-            // Waiting here, with the GIL, would deadlock with a thread that is releasing a buffer of Python's.
-            self.runtime.shutdown_background();
-        } else {
-            // Its locks may have been held, by threads that this process does not have.
-            std::mem::forget(self.runtime);
-        }
+impl Drop for Threads {
+    fn drop(&mut self) {
+        // Waiting here, with the GIL, would deadlock with a thread that is releasing a buffer of Python's.
+        self.runtime.take().into_iter().for_each(tokio::runtime::Runtime::shutdown_background);
     }
 }
 
 impl Runtime {
     pub fn new(count: Option<usize>) -> Self {
-        Self { count, threads: Mutex::new(None) }
+        Self { count, threads: ByProcess::empty() }
     }
 
     /// It takes the GIL's token so that no fork, which needs the GIL too, can find the lock held.
     pub fn handle(&self, _: Python) -> PyResult<Handle> {
-        let (mut threads, process) = (self.threads.lock().unwrap_or_else(PoisonError::into_inner), std::process::id());
-        if let Some(threads) = threads.as_ref().filter(|threads| threads.process == process) {
-            return Ok(threads.runtime.handle().clone());
-        }
-        let runtime = start(self.count)?;
-        let handle = runtime.handle().clone();
-        threads.replace(Threads { process, runtime }).into_iter().for_each(Threads::stop);
-        Ok(handle)
+        let own =
+            |runtime: tokio::runtime::Runtime| Threads { handle: runtime.handle().clone(), runtime: Some(runtime) };
+        Ok(self.threads.get(|| start(self.count).map(own).map(Arc::new))?.handle.clone())
     }
 
     /// With a progress bar, if the work is long.
@@ -123,11 +113,5 @@ impl Runtime {
                 }
             })
         })
-    }
-}
-
-impl Drop for Runtime {
-    fn drop(&mut self) {
-        self.threads.get_mut().unwrap_or_else(PoisonError::into_inner).take().into_iter().for_each(Threads::stop);
     }
 }

@@ -67,7 +67,7 @@ impl Session {
             let effect = Effect::of(&self.context, &plan)?;
             let frame = start_plan(&self.context, state, plan).await?;
             // DataFusion leaves a statement that writes until its result is read, and would run it again each time.
-            if matches!(frame.logical_plan(), LogicalPlan::Dml(_) | LogicalPlan::Copy(_)) {
+            if matches!(frame.logical_plan(), LogicalPlan::Dml(_) | LogicalPlan::Copy(_) | LogicalPlan::Analyze(_)) {
                 return Ok((self.context.read_batches(frame.collect().await?)?, effect));
             }
             Ok((frame, effect))

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchIterator, RecordBatchOptions, RecordBatchReader};
+use arrow::array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
 use arrow::datatypes::{Schema, SchemaRef};
 use arrow::ffi_stream::FFI_ArrowArrayStream;
 use arrow::ipc::reader::StreamReader;
@@ -12,14 +12,15 @@ use datafusion::execution::SendableRecordBatchStream;
 use futures::TryStreamExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCapsule, PyType};
+use tensql::internal::cut;
 use tensql_core::Result;
-use tensql_core::column::{Rewrite, referenced_bytes};
+use tensql_core::column::{Rewrite, batch_of};
 use tensql_core::eval::{export, import};
 
 use crate::foreign::Foreign;
 use crate::{Error, raise_core};
 
-/// The most bytes of a column in one batch. The canonical form counts a batch's elements in 32 bits.
+/// The most bytes in one batch. The canonical form counts a batch's elements in 32 bits.
 const MOST_BYTES: usize = 1 << 30;
 
 #[pyclass(frozen, module = "tensql._native")]
@@ -54,19 +55,11 @@ impl Table {
                 .iter()
                 .zip(batch.columns())
                 .map(|(rewrite, column)| rewrite.apply(column).map_err(|error| in_column(rewrite.field.name(), error)));
-            let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-            Ok(RecordBatch::try_new_with_options(schema.clone(), columns.collect::<Result<_>>()?, &options)?)
+            Ok(batch_of(schema.clone(), columns.collect::<Result<_>>()?, batch.num_rows())?)
         };
-        Ok(Self { batches: self.batches.iter().flat_map(halved).map(recode).collect::<Result<_>>()?, schema })
+        let batches = self.batches.iter().flat_map(|batch| cut(batch, usize::MAX, MOST_BYTES));
+        Ok(Self { batches: batches.map(recode).collect::<Result<_>>()?, schema })
     }
-}
-
-fn halved(batch: &RecordBatch) -> Vec<RecordBatch> {
-    let half = batch.num_rows() / 2;
-    if half == 0 || batch.columns().iter().all(|column| referenced_bytes(column) <= MOST_BYTES) {
-        return vec![batch.clone()];
-    }
-    [batch.slice(0, half), batch.slice(half, batch.num_rows() - half)].iter().flat_map(halved).collect()
 }
 
 /// What `__arrow_c_stream__` returns.

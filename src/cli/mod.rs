@@ -90,11 +90,25 @@ struct Store {
     /// The split of a datasets folder that has several
     #[arg(long)]
     split: Option<String>,
+
+    /// The store's format, where its files' names do not tell it
+    #[arg(long, value_name = "FORMAT")]
+    stored_as: Option<String>,
+
+    /// `whole` reads npy, npz or safetensors as one row [default: first, the first axis is the rows]
+    #[arg(long)]
+    rows: Option<String>,
 }
 
 impl Store {
     fn options(&self) -> ReadOptions {
-        ReadOptions { col_cfg: self.col_cfg.clone(), split: self.split.clone(), ..Default::default() }
+        ReadOptions {
+            col_cfg: self.col_cfg.clone(),
+            split: self.split.clone(),
+            format: self.stored_as.clone(),
+            rows: self.rows.clone(),
+            row_index: None,
+        }
     }
 }
 
@@ -120,6 +134,11 @@ fn execute(arguments: Arguments) -> Result<()> {
     let (runtime, context) = (runtime_builder(threads).build()?, new_context(threads, arguments.memory_limit)?);
     #[cfg(feature = "cluster")]
     let context = match &arguments.cluster {
+        Some(_) if matches!(arguments.action, Some(Action::Scheduler(_) | Action::Executor(_))) => {
+            return Err(exec_datafusion_err!(
+                "--cluster is for queries; an executor takes --scheduler-host and --scheduler-port"
+            ));
+        }
         Some(url) => runtime.block_on(cluster::attach(context, url, cluster::Reach::Stores))?,
         None => context,
     };

@@ -7,7 +7,9 @@ use arrow::datatypes::Field;
 use datafusion::error::Result;
 use datafusion::execution::SendableRecordBatchStream;
 use futures::TryStreamExt;
+use tensql_core::column::check_distinct;
 
+use crate::error::running;
 use crate::progress;
 use crate::render::{Detail, render_column, render_table};
 
@@ -58,10 +60,8 @@ fn rows(
 }
 
 async fn print_json(out: &mut impl Write, batches: &mut SendableRecordBatchStream) -> Result<()> {
-    let (schema, mut names) = (batches.schema(), std::collections::HashSet::new());
-    if let Some(repeated) = schema.fields().iter().find(|field| !names.insert(field.name())) {
-        return datafusion::common::exec_err!("two columns are called '{}'; rename one with AS", repeated.name());
-    }
+    let schema = batches.schema();
+    check_distinct(schema.fields()).map_err(running)?;
     let members = |field: &Field, column: &ArrayRef| {
         let name = serde_json::Value::from(field.name().as_str());
         Ok(render_column(field, column, Detail::Json)?.iter().map(|value| format!("{name}: {value}")).collect())

@@ -4,7 +4,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, new_empty_array};
+use arrow::array::{Array, ArrayRef, RecordBatch, new_empty_array};
 use arrow::datatypes::{DataType, Schema};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
@@ -13,6 +13,7 @@ use datafusion::common::internal_datafusion_err;
 use datafusion::error::Result;
 use datafusion::physical_expr::expressions::{Literal, lit};
 use datafusion::scalar::ScalarValue;
+use tensql_core::column::batch_of;
 
 use super::Expr;
 use crate::engine::portable;
@@ -82,8 +83,7 @@ impl Baggage {
 }
 
 fn evaluate(expr: &Expr) -> Result<ArrayRef> {
-    let one_row = RecordBatchOptions::new().with_row_count(Some(1));
-    expr.evaluate(&RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &one_row)?)?.into_array(1)
+    expr.evaluate(&batch_of(Arc::new(Schema::empty()), Vec::new(), 1)?)?.into_array(1)
 }
 
 impl portable::Baggage for Baggage {

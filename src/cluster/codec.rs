@@ -22,9 +22,10 @@ use prost::Message;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::Expr;
 use super::baggage::Baggage;
 use super::input::{Facts, Input, InputExec};
-use super::{Expr, Plan};
+use crate::Plan;
 use crate::engine::portable::{Aggregate, Scalar, is_baggage};
 use crate::engine::{BatchSizeExec, OrderedMergeExec};
 use crate::store::{PortableScanExec, ScanRecipe};

@@ -6,7 +6,7 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use ballista_core::execution_plans::SortShuffleWriterExec;
 use ballista_core::execution_plans::sort_shuffle::SortShuffleConfig;
@@ -30,11 +30,13 @@ use datafusion::physical_plan::{
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 use futures::StreamExt;
 use prost::Message;
+use tensql_core::column::batch_of;
 
 use super::baggage::Baggage;
 use super::codec::{Codec, garbled, read_schema, write_schema};
 use super::input::Input;
-use super::{Expr, Plan, relay, version};
+use super::{Expr, relay, version};
+use crate::Plan;
 use crate::engine::{BatchSizeExec, SortLargeRows, UnprintConstants};
 use crate::sizes::batch_bytes;
 
@@ -123,8 +125,7 @@ impl FragmentExec {
 
 /// The same rows with exactly this schema. A value's nullability, for one, is known only once it is a literal.
 pub(super) fn with_schema(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    Ok(RecordBatch::try_new_with_options(schema.clone(), batch.columns().to_vec(), &options)?)
+    Ok(batch_of(schema.clone(), batch.columns().to_vec(), batch.num_rows())?)
 }
 
 impl fmt::Debug for FragmentExec {

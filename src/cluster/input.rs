@@ -14,7 +14,8 @@ use datafusion::physical_plan::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Expr, Plan};
+use super::Expr;
+use crate::Plan;
 
 #[derive(Debug, Clone)]
 pub(super) struct Input {

@@ -28,7 +28,8 @@ use prost::Message;
 
 use super::connection::{Connection, Scheduler};
 use super::fragment::{FragmentCodec, FragmentExec, with_schema};
-use super::{MESSAGE_BYTES, Plan, relay};
+use super::{MESSAGE_BYTES, relay};
+use crate::Plan;
 use crate::error::running;
 use crate::files::Spool;
 

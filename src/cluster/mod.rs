@@ -25,12 +25,10 @@ mod submit;
 use std::sync::Arc;
 
 use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_plan::ExecutionPlan;
 
 pub use placement::Reach;
 pub use planner::attach;
 
-type Plan = Arc<dyn ExecutionPlan>;
 type Expr = Arc<dyn PhysicalExpr>;
 
 /// The default limit of a gRPC message, in bytes. Only plans come near it: rows travel in blocks of 8 MiB.

@@ -35,7 +35,8 @@ use super::connection::Scheduler;
 use super::input::InputExec;
 use super::stages::merges;
 use super::submit::Handover;
-use super::{Expr, MOST_SENT_BYTES, Plan};
+use super::{Expr, MOST_SENT_BYTES};
+use crate::Plan;
 use crate::engine::{BatchSizeExec, LargeSortExec};
 use crate::store::ScanExec;
 

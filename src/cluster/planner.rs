@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use ballista_core::optimizer::with_ballista_optimizer_rules;
 use datafusion::catalog::Session;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::source_as_provider;
@@ -16,9 +15,9 @@ use datafusion::physical_optimizer::join_selection::JoinSelection;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionContext;
 
-use super::Plan;
 use super::connection::Scheduler;
 use super::placement::{Distribute, PartitionOuterJoins, Reach};
+use crate::Plan;
 use crate::TensorTable;
 use crate::engine::Settings;
 
@@ -33,9 +32,8 @@ const SHARED_SIDE_BYTES: usize = 64 << 20;
 pub async fn attach(context: SessionContext, url: &str, reach: Reach) -> Result<SessionContext> {
     let scheduler = Scheduler::parse(url)?;
     scheduler.connect().await?;
-    let rules = with_ballista_optimizer_rules(context.state().optimizers());
     let planner = Arc::new(ClusterPlanner { scheduler, reach });
-    Ok(context.into_state_builder().with_optimizer_rules(rules).with_query_planner(planner).build().into())
+    Ok(context.into_state_builder().with_query_planner(planner).build().into())
 }
 
 #[derive(Debug)]

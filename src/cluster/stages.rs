@@ -13,9 +13,10 @@ use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMerge
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning, replace_children_if_necessary};
 
+use super::Expr;
 use super::fragment::FragmentExec;
 use super::input::InputExec;
-use super::{Expr, Plan};
+use crate::Plan;
 use crate::engine::{BatchSizeExec, OrderedMergeExec};
 use crate::store::{PortableScanExec, ScanExec};
 

@@ -22,7 +22,8 @@ use super::connection::Scheduler;
 use super::fragment::with_schema;
 use super::input::InputExec;
 use super::stages::stages;
-use super::{Expr, MOST_SENT_BYTES, Plan, job};
+use super::{Expr, MOST_SENT_BYTES, job};
+use crate::Plan;
 use crate::sizes::batch_bytes;
 
 type Partitions = Arc<Vec<Vec<RecordBatch>>>;

@@ -12,7 +12,7 @@ use tensql_core::types::Constant;
 
 use super::{aggregate_udf, scalar_udf};
 
-/// Marks a [`Builder`] of DataFusion expressions.
+/// Names the engine in a bound such as `impl IntoArg<DataFusion>`.
 pub struct DataFusion;
 
 impl Engine for DataFusion {

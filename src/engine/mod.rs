@@ -7,11 +7,13 @@ mod constants;
 mod internal;
 mod negation;
 mod opaque;
+mod operators;
 mod parameters;
 mod physical;
 mod planners;
 #[cfg(feature = "cluster")]
 pub(crate) mod portable;
+mod relations;
 mod rules;
 mod settings;
 mod sliding;
@@ -31,10 +33,11 @@ pub(crate) use physical::{
 };
 #[cfg(feature = "cluster")]
 pub(crate) use physical::{BatchSizeExec, LargeSortExec, OrderedMergeExec};
-pub(crate) use planners::{Relations, TensorSyntax};
-pub(crate) use rules::{Finish, Guard, Prepare, keep_tagged, shielded};
+pub(crate) use planners::TensorSyntax;
+pub(crate) use relations::Relations;
+pub(crate) use rules::{Finish, Guard, Prepare, PruneUnbatch, keep_tagged, shielded};
 pub(crate) use settings::Settings;
 pub(crate) use syntax_tree::expand_shorthand;
 pub(crate) use udaf::aggregate_udf;
 pub(crate) use udf::scalar_udf;
-pub(crate) use unbatch::{FindTable, PruneUnbatch};
+pub(crate) use unbatch::FindTable;

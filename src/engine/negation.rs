@@ -12,7 +12,7 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, UnaryOperator};
 
 use super::TensorExt;
-use super::planners::tensor_field;
+use super::operators::tensor_field;
 use super::syntax_tree::change_expressions;
 
 const MINUS: &str = "tensql -";

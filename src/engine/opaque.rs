@@ -6,7 +6,6 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::TreeNode;
@@ -18,6 +17,7 @@ use datafusion::logical_expr::{
 use datafusion::physical_expr::create_physical_expr;
 use datafusion::scalar::ScalarValue;
 use datafusion::variable::{VarProvider, VarType};
+use tensql_core::column::batch_of;
 
 pub(super) const VARIABLE: &str = "@@constant";
 
@@ -56,8 +56,7 @@ pub(super) fn opaque_value(expr: &Expr) -> Result<Option<ScalarValue>> {
     }
     let mut properties = ExecutionProps::new();
     properties.add_var_provider(VarType::System, Arc::new(OpaqueVariable));
-    let one_row = RecordBatchOptions::new().with_row_count(Some(1));
-    let one_row = RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &one_row)?;
+    let one_row = batch_of(Arc::new(Schema::empty()), Vec::new(), 1)?;
     Ok(Some(
         match create_physical_expr(expr, &DFSchema::empty(), &properties, &Default::default())?.evaluate(&one_row)? {
             ColumnarValue::Scalar(value) => value,

@@ -1,45 +1,22 @@
-//! Hooks into the planning of SQL text.
+//! Plans SQL's operators and subscripts on tensors.
 
-use arrow::datatypes::{DataType, FieldRef};
-use datafusion::common::{DFSchema, TableReference};
+use arrow::datatypes::DataType;
+use datafusion::common::DFSchema;
 use datafusion::error::Result;
-use datafusion::logical_expr::planner::{
-    ExprPlanner, PlannedRelation, PlannerResult, RawBinaryExpr, RawFieldAccessExpr, RelationPlanner,
-    RelationPlannerContext, RelationPlanning,
-};
-use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, LogicalPlan, LogicalPlanBuilder, Operator, lit};
-use datafusion::sql::sqlparser::ast::{self, BinaryOperator, TableFactor};
-use tensql_core::ops::Builder;
+use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr};
+use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, Operator, lit};
+use datafusion::sql::sqlparser::ast::BinaryOperator;
 use tensql_core::types::{ColumnType, list_child};
 
+use super::TensorExt;
 use super::negation::negation;
-use super::rules::{import_columns, refusal, unify};
-use super::unbatch::plan_unbatch;
-use super::{DataFusion, TensorExt};
+use super::operators::{operator_call, tensor_field};
+use super::rules::{refusal, unify};
 
 /// Gives operators, `x['u']` and `x[['u', 'v']]` their meaning, and refuses the syntax that SQL would apply to a
 /// tensor's storage.
 #[derive(Debug)]
 pub(crate) struct TensorSyntax;
-
-/// The call that an operator stands for when one side is a tensor.
-pub(super) fn operator_call(operator: Operator) -> Option<fn(Builder<DataFusion>, Expr) -> Expr> {
-    Some(match operator {
-        Operator::Plus => Builder::add,
-        Operator::Minus => Builder::sub,
-        Operator::Multiply => Builder::mul,
-        Operator::Divide => Builder::div,
-        Operator::Lt => Builder::lt,
-        Operator::LtEq => Builder::le,
-        Operator::Gt => Builder::gt,
-        Operator::GtEq => Builder::ge,
-        Operator::And => Builder::and,
-        Operator::Or => Builder::or,
-        // The NULL, which is skipped, keeps a literal on the right from being taken for the dimension.
-        Operator::StringConcat => |left, right| left.concat_along(right, ()),
-        _ => return None,
-    })
-}
 
 fn parsed_operator(operator: &BinaryOperator) -> Option<Operator> {
     Some(match operator {
@@ -56,15 +33,6 @@ fn parsed_operator(operator: &BinaryOperator) -> Option<Operator> {
         BinaryOperator::StringConcat => Operator::StringConcat,
         _ => return None,
     })
-}
-
-/// The field of an expression that is a tensor. One that cannot be typed yet is left for DataFusion to report.
-pub(super) fn tensor_field(expr: &Expr, schema: &DFSchema) -> Option<FieldRef> {
-    // An operator on tensors is a call by now, and typing every level of a long sum would take quadratic time.
-    if matches!(expr, Expr::BinaryExpr(_)) {
-        return None;
-    }
-    expr.to_field(schema).ok().map(|(_, field)| field).filter(|field| ColumnType::is_tagged(field.data_type()))
 }
 
 /// DataFusion refuses a tensor beside a value of another storage before the analyzer could convert either.
@@ -120,55 +88,5 @@ impl ExprPlanner for TensorSyntax {
             GetFieldAccess::ListRange { .. } => Err(refusal("a list's range", "array_slice", &field)),
             _ => Err(refusal("a list's index", "array_element", &field)),
         }
-    }
-}
-
-/// Plans `unbatch`, and tags the canonical tensors of any table, so that their names reach every expression.
-#[derive(Debug)]
-pub(crate) struct Relations;
-
-/// A table hint that marks a table as seen. Planning it for DataFusion calls this planner again.
-fn seen() -> ast::Expr {
-    ast::Expr::Identifier(ast::Ident::new("tensql seen"))
-}
-
-/// DataFusion gives all scans of a table function one name, and takes scans of one name for equal. So each is named
-/// by its whole call, under an alias that keeps the columns' names short.
-fn read_tensors(mut call: TableFactor, context: &mut dyn RelationPlannerContext) -> Result<LogicalPlan> {
-    let name = TableReference::bare(call.to_string());
-    if let TableFactor::Table { name, with_hints, .. } = &mut call {
-        *name = vec![ast::Ident::new("read_tensors")].into();
-        with_hints.push(seen());
-    }
-    match context.plan(call)? {
-        LogicalPlan::TableScan(scan) => {
-            LogicalPlanBuilder::scan(name, scan.source, None)?.alias("read_tensors")?.build()
-        }
-        other => Ok(other),
-    }
-}
-
-impl RelationPlanner for Relations {
-    fn plan_relation(
-        &self,
-        mut relation: TableFactor,
-        context: &mut dyn RelationPlannerContext,
-    ) -> Result<RelationPlanning> {
-        let planned = |plan, alias| Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(plan, alias))));
-        let TableFactor::Table { name, alias, args, with_hints, .. } = &mut relation else {
-            return Ok(RelationPlanning::Original(Box::new(relation)));
-        };
-        if with_hints.pop_if(|hint| *hint == seen()).is_some() {
-            return Ok(RelationPlanning::Original(Box::new(relation)));
-        }
-        if let Some(args) = args.as_ref().filter(|_| name.to_string().eq_ignore_ascii_case("unbatch")) {
-            return planned(plan_unbatch(&args.args, context)?, alias.take());
-        }
-        if args.is_some() && name.to_string().eq_ignore_ascii_case("read_tensors") {
-            let alias = alias.take();
-            return planned(read_tensors(relation, context)?, alias);
-        }
-        with_hints.push(seen());
-        planned(import_columns(context.plan(relation)?)?, None)
     }
 }

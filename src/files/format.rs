@@ -13,7 +13,7 @@ pub enum Format {
     Npz,
     Safetensors,
     Jsonl,
-    /// These two are DataFusion's own, for results without tensors, and are only written.
+    /// This and `Json` are only written, and only for results without tensors.
     Csv,
     Json,
 }

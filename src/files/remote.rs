@@ -1,7 +1,7 @@
 //! S3 and HTTP, for readers that wait for their bytes.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -11,30 +11,16 @@ use object_store::http::HttpBuilder;
 use object_store::path::Path;
 use object_store::{ClientOptions, GetOptions, ObjectStore, ObjectStoreExt, RetryConfig};
 use tensql_core::{Result, bail, fault};
-use tokio::runtime::Runtime;
+use tokio::runtime::{Builder, Runtime};
 
 use super::File;
+use crate::process::ByProcess;
 
 /// A file of up to this size is fetched whole.
 const SMALL_FILE: u64 = 1 << 20;
 
-/// Something that is made again in a forked process, which has none of its threads and must not share its connections.
-struct ByProcess<T>(Mutex<Option<(u32, T)>>);
-
-impl<T: Clone> ByProcess<T> {
-    fn get(&self, make: impl FnOnce() -> Result<T>) -> Result<T> {
-        let mut slot = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, known)) = slot.as_ref().filter(|(process, _)| *process == std::process::id()) {
-            return Ok(known.clone());
-        }
-        let made = make()?;
-        std::mem::forget(slot.replace((std::process::id(), made.clone())));
-        Ok(made)
-    }
-}
-
 /// Requests have threads of their own, so that those which wait for them cannot starve them.
-static REQUESTS: ByProcess<Arc<Runtime>> = ByProcess(Mutex::new(None));
+static REQUESTS: ByProcess<Arc<Runtime>> = ByProcess::empty();
 
 enum Settings {
     S3(Box<AmazonS3Builder>),
@@ -73,7 +59,7 @@ impl Server {
             }
             _ => bail!("a URL must start with s3://, http://, https:// or file://"),
         };
-        let server = Self { name, url: url.to_owned(), settings, client: ByProcess(Mutex::new(None)) };
+        let server = Self { name, url: url.to_owned(), settings, client: ByProcess::empty() };
         Ok((Arc::new(server), key.map_err(|error| bad(&error))?))
     }
 
@@ -82,18 +68,12 @@ impl Server {
     where
         F: Future<Output = object_store::Result<T>> + Send + 'static,
     {
-        let client = self.client.get(|| match &self.settings {
+        let client = self.client.get::<tensql_core::Error>(|| match &self.settings {
             Settings::S3(s3) => Ok(Arc::new(s3.clone().build().map_err(explained)?) as _),
             Settings::Http(http) => Ok(Arc::new(http.clone().build().map_err(explained)?) as _),
         })?;
         let runtime = REQUESTS.get(|| {
-            Ok(Arc::new(
-                tokio::runtime::Builder::new_multi_thread()
-                    .worker_threads(2)
-                    .thread_name("tensql-io")
-                    .enable_all()
-                    .build()?,
-            ))
+            Builder::new_multi_thread().worker_threads(2).thread_name("tensql-io").enable_all().build().map(Arc::new)
         })?;
         let ((sender, answer), request) = (std::sync::mpsc::channel(), request(client));
         runtime.spawn(async move { sender.send(request.await) });

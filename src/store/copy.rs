@@ -4,13 +4,11 @@
 //! own Parquet and Arrow formats as they are, for reading and for what only they do, such as partitions.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
 use arrow::datatypes::{Field, SchemaRef};
-use async_trait::async_trait;
-use datafusion::catalog::{Session, TableProvider};
+use datafusion::catalog::Session;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{GetExt, plan_err};
 use datafusion::datasource::file_format::arrow::ArrowFormat;
@@ -19,20 +17,17 @@ use datafusion::datasource::file_format::json::JsonFormatFactory;
 use datafusion::datasource::file_format::parquet::ParquetFormatFactory;
 use datafusion::datasource::file_format::{FileFormat, FileFormatFactory, file_type_to_format};
 use datafusion::datasource::provider_as_source;
-use datafusion::datasource::sink::{DataSink, DataSinkExec};
 use datafusion::error::Result;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::dml::{CopyTo, InsertOp};
-use datafusion::logical_expr::{DmlStatement, Expr, LogicalPlan, TableType, WriteOp};
+use datafusion::logical_expr::{DmlStatement, LogicalPlan, WriteOp};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan};
-use futures::TryStreamExt;
 use tensql_core::bail;
 use tensql_core::types::{ColumnType, children, describe};
 
 use super::col_cfg::ColCfg;
-use super::format;
-use crate::error::{planning, running};
+use super::columns;
+use super::output::Output;
+use crate::error::planning;
 use crate::files::Format;
 use crate::files::write::{Layout, Target, WriteOptions, check_csv};
 
@@ -154,69 +149,12 @@ fn check_reads_back(schema: &SchemaRef) -> tensql_core::Result<()> {
         }
     }
     let layout = Layout::new(schema)?;
-    let columns = format::plan(&layout.schema, &ColCfg::parse("its col_cfg", &layout.col_cfg)?)?;
+    let columns = columns::plan(&layout.schema, &ColCfg::parse("its col_cfg", &layout.col_cfg)?)?;
     match schema.fields().iter().zip(columns).find(|(written, read)| !is_alike(written, &read.field)) {
         Some((written, read)) => {
             let (name, [was, becomes]) = (written.name(), [written, &read.field].map(|field| describe(field)));
             bail!("datasets cannot hold column '{name}': it is {was}, and would be read as {becomes}")
         }
         None => Ok(()),
-    }
-}
-
-#[derive(Debug)]
-struct Output(Arc<Target>);
-
-#[async_trait]
-impl TableProvider for Output {
-    fn schema(&self) -> SchemaRef {
-        self.0.schema.clone()
-    }
-
-    fn table_type(&self) -> TableType {
-        TableType::Temporary
-    }
-
-    async fn scan(
-        &self,
-        _: &dyn Session,
-        _: Option<&Vec<usize>>,
-        _: &[Expr],
-        _: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        plan_err!("an output cannot be read")
-    }
-
-    async fn insert_into(
-        &self,
-        _: &dyn Session,
-        input: Arc<dyn ExecutionPlan>,
-        _: InsertOp,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(DataSinkExec::new(input, Arc::new(Self(self.0.clone())), None)))
-    }
-}
-
-impl DisplayAs for Output {
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} ({})", self.0.path.display(), self.0.format.title())
-    }
-}
-
-#[async_trait]
-impl DataSink for Output {
-    fn schema(&self) -> &SchemaRef {
-        &self.0.schema
-    }
-
-    async fn write_all(&self, mut batches: SendableRecordBatchStream, _: &Arc<TaskContext>) -> Result<u64> {
-        let failed = |error: tensql_core::Error| running(error.context(self.0.path.display()));
-        let (mut writer, mut rows) = (self.0.open().map_err(failed)?, 0);
-        while let Some(batch) = batches.try_next().await? {
-            writer.write(&batch).map_err(failed)?;
-            rows += batch.num_rows() as u64;
-        }
-        writer.finish().map_err(failed)?;
-        Ok(rows)
     }
 }

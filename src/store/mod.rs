@@ -1,13 +1,14 @@
 //! Tables of tensors, from files or from memory.
 
 mod col_cfg;
+mod columns;
 mod copy;
 mod filter;
-mod format;
 mod locate;
 mod morsels;
 mod need;
 mod options;
+mod output;
 #[cfg(feature = "cluster")]
 mod portable;
 mod probe;
@@ -24,7 +25,6 @@ pub use probe::read_bytes;
 pub use table::TensorTable;
 
 pub(crate) use copy::{CopyAtomically, format_names};
-pub(crate) use morsels::rows_in_batch;
 pub(crate) use need::Need;
 #[cfg(feature = "cluster")]
 pub(crate) use portable::{PortableScanExec, ScanRecipe};

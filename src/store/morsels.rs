@@ -5,22 +5,15 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{BooleanArray, BooleanBufferBuilder, RecordBatch};
+use tensql_core::column::BATCH_BYTES;
 use tensql_core::{Result, fault};
 
 use super::shard::Shard;
 use crate::files::read::{Batches, guarded};
 
-/// The size that batches and morsels aim for: large enough to hide the cost of each, small enough to stay in cache.
-pub(super) const BATCH_BYTES: usize = 4 << 20;
-
 /// The size of the blocks that a shuffle reads, in a table that then has no more than the most.
 const BLOCK_BYTES: usize = 256 << 10;
 const MOST_BLOCKS: usize = 1 << 18;
-
-/// How many rows of this size make a batch, if at most `most` may.
-pub(crate) fn rows_in_batch(row_bytes: usize, most: usize) -> usize {
-    (BATCH_BYTES / row_bytes.max(1)).clamp(1, most)
-}
 
 /// A unit that several pieces share. The first to come decodes it, and the last lets it go.
 struct Shared {

@@ -27,10 +27,9 @@ use super::filter::RowFilter;
 use super::morsels::{self, Piece};
 use super::shard::{Origin, Shard};
 use super::unify::widen;
+use crate::Plan;
 use crate::error::{planning, running};
 use crate::files::Place;
-
-type Plan = Arc<dyn ExecutionPlan>;
 
 /// A run of one file's rows.
 #[derive(Serialize, Deserialize)]

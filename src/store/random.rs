@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{FieldRef, Schema};
 use datafusion::error::Result;
 use datafusion::physical_plan::ExecutionPlan;
-use tensql_core::column::Rewrite;
+use tensql_core::column::{Rewrite, batch_of};
 use tensql_core::eval::Chain;
 use tensql_core::types::{ColumnType, list_child};
 
@@ -56,8 +56,7 @@ impl RandomAccess {
                 fields.push(field.as_ref().clone().with_data_type(column.data_type().clone()));
                 columns.push(column);
             }
-            let options = RecordBatchOptions::new().with_row_count(Some(stored.num_rows()));
-            Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &options)?)
+            Ok(batch_of(Arc::new(Schema::new(fields)), columns, stored.num_rows())?)
         };
         self.pieces[first..].iter().take_while(|piece| piece.table_row < rows.end).map(read).collect()
     }

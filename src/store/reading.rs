@@ -2,20 +2,18 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayData, make_array};
-use arrow::array::{ArrayRef, BooleanArray, BooleanBufferBuilder, Int64Array, RecordBatch, RecordBatchOptions};
-use arrow::buffer::Buffer;
+use arrow::array::{ArrayRef, BooleanArray, BooleanBufferBuilder, Int64Array, RecordBatch};
 use arrow::compute::filter_record_batch;
-use bytes::Bytes;
 use datafusion::error::Result;
 use datafusion::physical_plan::ExecutionPlan;
+use tensql_core::column::{BATCH_BYTES, batch_of, rows_in_batch};
 use tensql_core::fault;
 
 use super::ScanExec;
 use super::filter::RowFilter;
-use super::morsels::{BATCH_BYTES, Piece, rows_in_batch};
+use super::morsels::Piece;
 use crate::error::running;
-use crate::sizes::batch_bytes;
+use crate::sizes::cut;
 
 /// The rows of plain columns that a filter is given at once.
 const FILTER_ROWS: usize = 1 << 16;
@@ -44,7 +42,10 @@ impl ScanExec {
             None => piece.read(&self.stored, rows),
         };
         let sized = batches.map_err(|error| in_file(error, &piece))?.flat_map(move |batch| {
-            batch.map_or_else(|error| vec![Err(error)], |batch| cut(&batch, rows).into_iter().map(Ok).collect())
+            batch.map_or_else(
+                |error| vec![Err(error)],
+                |batch| cut(&batch, rows, 2 * BATCH_BYTES).into_iter().map(Ok).collect(),
+            )
         });
         let mut done = 0;
         Ok(Box::new(sized.map(move |batch| {
@@ -96,8 +97,7 @@ impl ScanExec {
     fn format(&self, piece: &Piece, batch: &RecordBatch, numbers: Numbers) -> Result<RecordBatch> {
         let columns =
             (0..self.sources.len()).map(|column| self.format_column(piece, batch, &self.stored, column, numbers));
-        let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-        Ok(RecordBatch::try_new_with_options(self.schema(), columns.collect::<Result<_>>()?, &options)?)
+        Ok(batch_of(self.schema(), columns.collect::<Result<_>>()?, batch.num_rows())?)
     }
 
     /// A column of the result, from a batch of the `stored` columns.
@@ -133,44 +133,4 @@ fn describe_row(piece: &Piece, row: usize) -> String {
     } else {
         format!(", row {in_file} (row {in_table} of the table)")
     }
-}
-
-/// Slices of at most `rows` rows, halved again wherever the rows are much larger than their mean.
-fn cut(batch: &RecordBatch, rows: usize) -> Vec<RecordBatch> {
-    let slices =
-        (0..batch.num_rows()).step_by(rows).map(|start| batch.slice(start, rows.min(batch.num_rows() - start)));
-    let halved = |slice: RecordBatch| {
-        let too_large = slice.num_rows() > 1 && batch_bytes(&slice) > 2 * BATCH_BYTES;
-        if too_large { cut(&slice, slice.num_rows().div_ceil(2)) } else { vec![slice] }
-    };
-    slices.flat_map(halved).collect()
-}
-
-/// The same batch, whose buffers no longer tell the size of the file or table that they are slices of. A memory limit
-/// would count all of that for each batch.
-pub(super) fn with_own_sizes(batch: RecordBatch) -> Result<RecordBatch> {
-    struct Slice(Buffer);
-
-    impl AsRef<[u8]> for Slice {
-        fn as_ref(&self) -> &[u8] {
-            &self.0
-        }
-    }
-
-    fn own(data: &ArrayData) -> ArrayData {
-        let buffers = data.buffers().iter().map(|buffer| match buffer.len() {
-            0 => buffer.clone(),
-            _ => Bytes::from_owner(Slice(buffer.clone())).into(),
-        });
-        let builder = data
-            .clone()
-            .into_builder()
-            .buffers(buffers.collect())
-            .child_data(data.child_data().iter().map(own).collect());
-        // SAFETY: every buffer has the same bytes, at the same address, as in the valid array that this is made from.
-        unsafe { builder.build_unchecked() }
-    }
-    let columns = batch.columns().iter().map(|column| make_array(own(&column.to_data()))).collect();
-    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    Ok(RecordBatch::try_new_with_options(batch.schema(), columns, &options)?)
 }

@@ -24,10 +24,10 @@ use tensql_core::column::Rewrite;
 
 use super::filter::RowFilter;
 use super::morsels::{self, Morsel, Piece};
-use super::reading::with_own_sizes;
 use super::shard::Shard;
 use crate::files::read::Memory;
 use crate::progress;
+use crate::sizes::with_own_sizes;
 
 /// Partition `p` of `n` reads the morsels `p`, `p + n`, and so on.
 #[derive(Clone)]

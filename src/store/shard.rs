@@ -10,8 +10,8 @@ use tensql_core::ops::LatentPair;
 use tensql_core::types::ColumnType;
 
 use super::col_cfg::ColCfg;
-use super::{Need, format};
-use crate::files::read::{self, Reader, Rows, narrowed};
+use super::{Need, columns};
+use crate::files::read::{self, Reader, Rows, narrowed, reordered};
 use crate::files::{Address, File, Format, Place};
 
 /// A file, and how its columns become the table's.
@@ -32,28 +32,49 @@ pub(super) struct Origin {
     pub fingerprint: (usize, u32),
     format: Option<Format>,
     rows: Rows,
+    /// How it was [reordered](Shard::reorder), if it was.
+    order: Option<Vec<usize>>,
     /// What it was [narrowed](Shard::narrowed) to, each time.
     needs: Vec<Vec<Need>>,
 }
 
 impl Origin {
     pub fn new(place: &Place, file: &File, format: Option<Format>, rows: Rows) -> Result<Self> {
-        Ok(Self { address: place.address()?, fingerprint: file.fingerprint()?, format, rows, needs: Vec::new() })
+        Ok(Self {
+            address: place.address()?,
+            fingerprint: file.fingerprint()?,
+            format,
+            rows,
+            order: None,
+            needs: Vec::new(),
+        })
     }
 }
 
 impl Shard {
     pub fn open(name: String, file: File, mut origin: Origin, col_cfg: Arc<ColCfg>) -> Result<Self> {
         let reader = read::open(&name, file, origin.format, origin.rows).map_err(|error| error.context(&name))?;
-        let needs = std::mem::take(&mut origin.needs);
-        let whole = Self { origin: Some(origin), ..Self::new(name, reader, col_cfg)? };
+        let (order, needs) = (origin.order.take(), std::mem::take(&mut origin.needs));
+        let mut whole = Self { origin: Some(origin), ..Self::new(name, reader, col_cfg)? };
+        order.into_iter().try_for_each(|order| whole.reorder(order))?;
         needs.iter().try_fold(whole, |shard, needs| shard.narrowed(needs))
     }
 
     pub fn new(name: String, reader: Arc<dyn Reader>, col_cfg: Arc<ColCfg>) -> Result<Self> {
-        let plan =
-            || format::check_names(&reader.schema(), &col_cfg).and_then(|()| format::plan(&reader.schema(), &col_cfg));
+        let plan = || {
+            columns::check_names(&reader.schema(), &col_cfg).and_then(|()| columns::plan(&reader.schema(), &col_cfg))
+        };
         Ok(Self { columns: plan().map_err(|error| error.context(&name))?, name, reader, col_cfg, origin: None })
+    }
+
+    /// Makes the file's column `order[i]` its column `i`.
+    pub fn reorder(&mut self, order: Vec<usize>) -> Result<()> {
+        self.reader = reordered(self.reader.clone(), &order)?;
+        self.columns = order.iter().map(|&column| self.columns[column].clone()).collect();
+        if let Some(origin) = &mut self.origin {
+            origin.order = Some(order);
+        }
+        Ok(())
     }
 
     /// The same file, with only those fields of its structs that are needed.
@@ -61,7 +82,7 @@ impl Shard {
         let fields: Vec<_> =
             self.reader.schema().fields().iter().zip(needs).map(|(field, need)| narrow(field, need)).collect();
         let reader = narrowed(&self.reader, Arc::new(Schema::new(fields)));
-        let columns = format::plan(&reader.schema(), &self.col_cfg)?;
+        let columns = columns::plan(&reader.schema(), &self.col_cfg)?;
         let mut origin = self.origin.clone();
         origin.iter_mut().for_each(|origin| origin.needs.push(needs.to_vec()));
         Ok(Self { name: self.name.clone(), reader, col_cfg: self.col_cfg.clone(), columns, origin })

@@ -1,5 +1,7 @@
-//! Gives all the files of a table the same columns, where they differ only in their tensors' sizes.
+//! Gives all the files of a table the same columns, where they differ only in their order, their tensors' sizes or how
+//! their writers spell a type.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, FieldRef};
@@ -11,13 +13,11 @@ use tensql_core::{Result, bail};
 use super::shard::Shard;
 
 pub(super) fn unify(shards: &mut [Shard]) -> Result<()> {
-    let names = |shard: &Shard| shard.columns.iter().map(|column| column.field.name().clone()).collect::<Vec<_>>();
-    let first = &shards[0];
+    let [first, others @ ..] = &mut *shards else { return Ok(()) };
     let mut fields: Vec<_> = first.columns.iter().map(|column| column.field.clone()).collect();
-    for other in &shards[1..] {
+    for other in others {
         if names(first) != names(other) {
-            let [ours, theirs] = [first, other].map(|shard| names(shard).join(", "));
-            bail!("{} has the columns {ours}, but {} has {theirs}", first.name, other.name);
+            other.reorder(order_like(first, other)?)?;
         }
         for ((field, ours), theirs) in fields.iter_mut().zip(&first.columns).zip(&other.columns) {
             let Some(both) = common(field, &theirs.field) else {
@@ -33,6 +33,20 @@ pub(super) fn unify(shards: &mut [Shard]) -> Result<()> {
     Ok(())
 }
 
+fn names(shard: &Shard) -> Vec<&str> {
+    shard.columns.iter().map(|column| column.field.name().as_str()).collect()
+}
+
+/// Where `other` has each of the columns of `first`.
+fn order_like(first: &Shard, other: &Shard) -> Result<Vec<usize>> {
+    let (ours, theirs) = (names(first), names(other));
+    let mut places: HashMap<_, _> = theirs.iter().zip(0..).collect();
+    match ours.iter().map(|name| places.remove(name)).collect() {
+        Some(order) if ours.len() == theirs.len() => Ok(order),
+        _ => bail!("{} has the columns {}, but {} has {}", first.name, ours.join(", "), other.name, theirs.join(", ")),
+    }
+}
+
 /// Makes a file's column give the type that the table has for it.
 pub(super) fn widen(column: &mut Rewrite, field: &FieldRef) -> Result<()> {
     if column.field.data_type() != field.data_type() {
@@ -46,11 +60,12 @@ fn told_apart(fields: [&FieldRef; 2]) -> [String; 2] {
     if texts[0] == texts[1] { fields.map(|field| field.data_type().to_string()) } else { texts }
 }
 
-/// The field that holds the values of both.
+/// The field that holds the values of both, under the name of the first.
 fn common(a: &FieldRef, b: &FieldRef) -> Option<FieldRef> {
-    let retyped = |data_type| Some(Arc::new(a.as_ref().clone().with_data_type(data_type)));
-    if a.name() != b.name() || a.data_type() == b.data_type() {
-        return (a.name() == b.name()).then(|| a.clone());
+    let nullable = a.is_nullable() || b.is_nullable();
+    let retyped = |data_type| Some(Arc::new(a.as_ref().clone().with_data_type(data_type).with_nullable(nullable)));
+    if a.data_type() == b.data_type() {
+        return retyped(a.data_type().clone());
     }
     match (ColumnType::from_tag(a.data_type()).ok()?, ColumnType::from_tag(b.data_type()).ok()?) {
         (Some(ours), Some(theirs)) => {
@@ -66,24 +81,31 @@ fn common(a: &FieldRef, b: &FieldRef) -> Option<FieldRef> {
     }
     retyped(match (a.data_type(), b.data_type()) {
         (DataType::Struct(ours), DataType::Struct(theirs)) if ours.len() == theirs.len() => {
-            DataType::Struct(ours.iter().zip(theirs).map(|(ours, theirs)| common(ours, theirs)).collect::<Option<_>>()?)
+            let field =
+                |(ours, theirs): (&FieldRef, &FieldRef)| common(ours, theirs).filter(|_| ours.name() == theirs.name());
+            DataType::Struct(ours.iter().zip(theirs).map(field).collect::<Option<_>>()?)
         }
         (DataType::List(ours), DataType::List(theirs)) => DataType::List(common(ours, theirs)?),
-        (DataType::LargeList(ours), DataType::LargeList(theirs)) => DataType::LargeList(common(ours, theirs)?),
+        (DataType::List(ours) | DataType::LargeList(ours), DataType::List(theirs) | DataType::LargeList(theirs)) => {
+            DataType::LargeList(common(ours, theirs)?)
+        }
         (DataType::Map(ours, sorted), DataType::Map(theirs, _)) => DataType::Map(common(ours, theirs)?, *sorted),
+        (ours, theirs) if ours.is_string() && theirs.is_string() => DataType::LargeUtf8,
         _ => return None,
     })
-    .filter(|_| a.is_nullable() || !b.is_nullable())
 }
 
+/// The rewrite whose field is exactly `target`.
 fn conform(field: &FieldRef, target: &FieldRef) -> Result<Rewrite> {
+    let cast = Rewrite::cast(target.as_ref().clone());
     if let Some(column) = ColumnType::from_tag(target.data_type())? {
-        return convert(field, &column);
+        return Ok(convert(field, &column)?.then(cast));
     }
     let parts = children(field.data_type()).iter().zip(children(target.data_type()));
     let mut parts = parts.map(|(part, target)| conform(part, target)).collect::<Result<Vec<_>>>()?;
-    Ok(match field.data_type() {
+    let inside = match field.data_type() {
         DataType::Struct(_) => Rewrite::of_struct(field, parts),
         _ => parts.pop().map_or_else(|| Rewrite::unchanged(field), |items| Rewrite::of_list(field, items)),
-    })
+    };
+    Ok(inside.then(cast))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::{and_kleene, or_kleene};
 use arrow::datatypes::{DataType, Field, FieldRef};
-use tensql_core::column::{Rewrite, Stored, referenced_bytes, row_count};
+use tensql_core::column::{MOST_SMALL_ROWS, Rewrite, Stored, referenced_bytes, row_count, rows_in_batch};
 use tensql_core::eval::import;
 use tensql_core::ops::{Arg, Bound, BoundAggregate, Fused, Op};
 use tensql_core::types::{ColumnType, Constant};
@@ -14,10 +14,6 @@ use tensql_core::{Result, fault};
 use crate::Node;
 use crate::constants::{repeated, to_array};
 use crate::references::{refer, resolve};
-
-/// The bytes that one task reads or writes at once, and the most rows.
-const PIECE_BYTES: usize = 4 << 20;
-const PIECE_ROWS: usize = 1 << 17;
 
 /// The longest vector that is read as a list of indices, so that labels follow it.
 const MOST_INDICES: usize = 1 << 18;
@@ -131,14 +127,9 @@ impl Stages {
     /// How many rows like those of `inputs` to compute at once.
     pub fn piece_rows(&self, inputs: &[ArrayRef]) -> usize {
         let read = inputs.iter().filter(|input| input.len() > 1).map(|input| referenced_bytes(input) / input.len());
-        let each =
-            self.0.iter().filter(|stage| matches!(stage.source, Source::Input(..) | Source::Call(..))).filter_map(
-                |stage| {
-                    let tensor = ColumnType::declared(&stage.arg.field).ok()??.tensor;
-                    Some(tensor.dims().iter().filter_map(|dim| dim.size).product::<usize>() * tensor.dtype().width())
-                },
-            );
-        (PIECE_BYTES / each.fold(read.sum(), usize::max).max(1)).clamp(1, PIECE_ROWS)
+        let stages = self.0.iter().filter(|stage| matches!(stage.source, Source::Input(..) | Source::Call(..)));
+        let each = stages.filter_map(|stage| Some(ColumnType::declared(&stage.arg.field).ok()??.tensor.known_bytes()));
+        rows_in_batch(each.fold(read.sum(), usize::max), MOST_SMALL_ROWS)
     }
 
     /// The values of the `wanted` stages. One that reads only constants has one row.

@@ -6,7 +6,7 @@ use arrow::error::ArrowError;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A fault in a call's arguments or in the data.
+/// A fault in a type's notation, a call's arguments or the data.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Error {
     message: String,
@@ -16,6 +16,7 @@ pub struct Error {
     has_call: bool,
 }
 
+#[doc(hidden)]
 impl Error {
     pub fn new(message: impl Into<String>) -> Self {
         Self { message: message.into(), row: None, path: Vec::new(), has_call: false }
@@ -87,21 +88,4 @@ macro_rules! fault {
 #[macro_export]
 macro_rules! bail {
     ($($format:tt)*) => { return Err($crate::fault!($($format)*).into()) };
-}
-
-/// The text "; did you mean 'x'?" for the known name nearest to `wanted`, or nothing if none is near.
-pub fn suggestion<'a>(wanted: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    // Edit distance is quadratic, and nobody misspells a name of this length by hand.
-    const LONGEST: usize = 128;
-    if wanted.len() > LONGEST {
-        return String::new();
-    }
-    let wanted = wanted.to_lowercase();
-    known
-        .into_iter()
-        .filter(|name| name.len() <= LONGEST)
-        .map(|name| (strsim::osa_distance(&wanted, &name.to_lowercase()), name))
-        .filter(|(distance, name)| *distance <= name.len().max(wanted.len()) / 2)
-        .min_by_key(|(distance, _)| *distance)
-        .map_or_else(String::new, |(_, name)| format!("; did you mean '{name}'?"))
 }

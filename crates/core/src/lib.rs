@@ -4,6 +4,7 @@
 //! This crate serves tensql's own engines. Programs should use what the `tensql` crate exports, which is stable.
 
 mod error;
+mod names;
 
 pub mod column;
 pub mod eval;
@@ -11,4 +12,5 @@ pub mod kernels;
 pub mod ops;
 pub mod types;
 
-pub use error::{Error, Result, suggestion};
+pub use error::{Error, Result};
+pub use names::{first_repeated, suggestion};

@@ -16,7 +16,7 @@ use crate::bridge::{failed, field_to_arrow, field_to_polars, to_arrow, to_polars
 /// What plans call our functions. It also tells them from others, which panic if they are asked for their type.
 const NAME: &str = "tensql";
 
-/// Marks a builder of Polars expressions.
+/// Names the engine in a bound such as `impl IntoArg<Polars>`.
 pub struct Polars;
 
 impl Engine for Polars {

@@ -8,12 +8,16 @@ mod bridge;
 mod expr;
 
 use polars::prelude::{Expr, Field, PolarsResult};
+pub use tensql_core::Error as ParseError;
 use tensql_core::ops::Builder;
+pub use tensql_core::ops::IntoArg;
 use tensql_core::types::ColumnType;
-pub use tensql_core::types::{DType, Dim, TensorType};
+pub use tensql_core::types::{DType, Dim, Labels, TensorType};
+
+pub use expr::Polars;
 
 /// The tensor methods of an expression, which [`TensorExt::tensor`] gives.
-pub type TensorExpr = Builder<expr::Polars>;
+pub type TensorExpr = Builder<Polars>;
 
 /// Gives expressions the tensor functions as methods: `col("x").tensor().mean("time")`.
 ///

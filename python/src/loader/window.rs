@@ -9,7 +9,6 @@ use tensql_core::types::{ColumnType, describe};
 use tensql_core::{Result, fault, suggestion};
 
 use super::batcher::{Part, Parts};
-use crate::format::stacked_type;
 
 /// The batches whose rows are sorted together. With more, a row would have the same neighbours in every epoch.
 const POOL_BATCHES: usize = 64;
@@ -27,7 +26,7 @@ impl Lengths {
             let nearest = suggestion(name, schema.fields().iter().map(|field| field.name().as_str()));
             fault!("bucket_by names '{name}', but there is no such column{nearest}")
         })?;
-        let column = stacked_type(field)?.ok_or_else(|| {
+        let column = ColumnType::stacked(field)?.ok_or_else(|| {
             fault!("bucket_by needs a column of tensors or numbers, but '{name}' is {}", describe(field))
         })?;
         Ok(Self { index, column })

@@ -19,18 +19,15 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, replace_children_if_necessary,
 };
+use tensql_core::column::{MOST_SMALL_ROWS, rows_in_batch};
 use tensql_core::types::{ColumnType, children};
 
 use super::ordered_merge::OrderedMergeExec;
-use crate::store::{ScanExec, rows_in_batch};
-
-type Plan = Arc<dyn ExecutionPlan>;
+use crate::Plan;
+use crate::store::ScanExec;
 
 /// What a row of variable shape is taken to hold when it comes from a source that tells nothing of its rows.
 const UNKNOWN_ROW_BYTES: usize = 64 << 10;
-
-/// The most rows in a batch where nothing gathers rows. At 8,192 small ones, each batch's fixed cost would show.
-const MOST_SMALL_ROWS: usize = 1 << 17;
 
 #[derive(Debug)]
 pub(crate) struct SizeBatches;
@@ -123,8 +120,7 @@ fn largest_scanned_row(plan: &Plan) -> Result<usize> {
 fn field_bytes(field: &Field, variable: usize) -> usize {
     match (ColumnType::declared(field), children(field.data_type())) {
         (Ok(Some(column)), _) => {
-            let known = column.tensor.dims().iter().filter_map(|dim| dim.size).product::<usize>()
-                * column.tensor.dtype().width();
+            let known = column.tensor.known_bytes();
             if column.tensor.fixed_shape().is_some() { known } else { known.max(variable) }
         }
         (_, fields) if matches!(field.data_type(), arrow::datatypes::DataType::Struct(_)) => {

@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::datasource::memory::{DataSourceExec, MemorySourceConfig};
 use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
@@ -18,50 +17,12 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use datafusion::physical_plan::unnest::UnnestExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning, replace_children_if_necessary};
+use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning, replace_children_if_necessary};
 use tensql_core::types::ColumnType;
 
 use super::ordered_merge::OrderedMergeExec;
+use crate::Plan;
 use crate::store::ScanExec;
-
-type Plan = Arc<dyn ExecutionPlan>;
-
-/// Reads DataFusion's in-memory tables with our scan if they have tensors, for its order and its batch sizes.
-#[derive(Debug)]
-pub(crate) struct AdoptMemoryTables;
-
-impl PhysicalOptimizerRule for AdoptMemoryTables {
-    fn name(&self) -> &str {
-        "adopt_memory_tables"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
-
-    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        let adopted = plan.transform_up(|node| {
-            let source = node
-                .downcast_ref::<DataSourceExec>()
-                .and_then(|exec| exec.data_source().downcast_ref::<MemorySourceConfig>());
-            let Some(source) = source.filter(|source| source.sort_information().is_empty()) else {
-                return Ok(Transformed::no(node));
-            };
-            if !ColumnType::occurs_among(source.original_schema().fields()) {
-                return Ok(Transformed::no(node));
-            }
-            let scan = ScanExec::of_batches(
-                source.original_schema(),
-                source.partitions().concat(),
-                source.projection().as_ref(),
-                node.fetch(),
-                config,
-            )?;
-            Ok(Transformed::yes(Arc::new(scan)))
-        })?;
-        Ok(adopted.data)
-    }
-}
 
 #[derive(Debug)]
 pub(crate) struct KeepOrder;

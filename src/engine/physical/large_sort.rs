@@ -23,11 +23,10 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Pla
 use futures::{TryStreamExt, stream};
 
 use super::batch_size::row_bytes;
+use crate::Plan;
 use crate::error::running;
 use crate::files::Spool;
 use crate::sizes::batch_bytes;
-
-type Plan = Arc<dyn ExecutionPlan>;
 
 /// Smaller rows are too many to keep all their keys in memory, and to read one by one.
 const LARGE_ROW_BYTES: usize = 16 << 10;

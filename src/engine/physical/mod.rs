@@ -1,4 +1,4 @@
-//! Physical rules: stored order, guarded filters, and batches sized by bytes.
+//! Physical rules, each with the operators that it adds.
 
 mod batch_size;
 mod flow;
@@ -6,6 +6,7 @@ mod guarded_filters;
 mod guarded_projections;
 mod keep_order;
 mod large_sort;
+mod memory_tables;
 mod ordered_merge;
 mod unprinted;
 mod yielding;
@@ -14,8 +15,9 @@ pub(crate) use batch_size::{SizeBatches, passes_rows_on};
 pub(crate) use flow::Flow;
 pub(crate) use guarded_filters::GuardFilters;
 pub(crate) use guarded_projections::guarding_projections;
-pub(crate) use keep_order::{AdoptMemoryTables, KeepOrder, in_one_order};
+pub(crate) use keep_order::{KeepOrder, in_one_order};
 pub(crate) use large_sort::SortLargeRows;
+pub(crate) use memory_tables::AdoptMemoryTables;
 pub(crate) use unprinted::UnprintConstants;
 pub(crate) use yielding::YieldAfterJoins;
 

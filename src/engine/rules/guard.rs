@@ -4,7 +4,7 @@ use datafusion::common::plan_err;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::Placeholder;
-use datafusion::logical_expr::{Expr, LogicalPlan, Values, WriteOp, lit};
+use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, Values, WriteOp, lit};
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 use tensql_core::types::ColumnType;
 
@@ -29,6 +29,11 @@ impl OptimizerRule for Guard {
                 "{} cannot have a subquery in its condition; use CREATE OR REPLACE TABLE … AS SELECT",
                 dml.op.name().to_uppercase()
             );
+        }
+        if dml.input.exists(|node| {
+            Ok(matches!(node, LogicalPlan::Limit(_) | LogicalPlan::TableScan(TableScan { fetch: Some(_), .. })))
+        })? {
+            return plan_err!("{} cannot have a LIMIT; choose its rows with WHERE", dml.op.name().to_uppercase());
         }
         if dml.input.exists(|node| Ok(matches!(node, LogicalPlan::EmptyRelation(_))))? {
             return Ok(Transformed::yes(LogicalPlan::Values(Values {

@@ -1,4 +1,4 @@
-//! The two analyzer rules that surround DataFusion's type coercion.
+//! Logical rules: two for the analyzer, which surround DataFusion's type coercion, and a few for the optimizer.
 //!
 //! [`Prepare`] runs first. It tags tensors where they enter the plan, settles constants, gives the branches of
 //! `UNION`, `CASE` and the like one type, refuses SQL's list operations, and fuses calls. [`Finish`] runs last.
@@ -12,6 +12,7 @@ mod hoist;
 mod insert;
 mod narrow;
 mod prepare;
+mod prune_unbatch;
 mod refuse;
 mod settle;
 mod shield;
@@ -33,6 +34,7 @@ pub(crate) use finish::{Finish, keep_tagged};
 pub(crate) use guard::Guard;
 pub(crate) use prepare::Prepare;
 pub(super) use prepare::import_columns;
+pub(crate) use prune_unbatch::PruneUnbatch;
 pub(super) use refuse::refusal;
 pub(crate) use shield::shielded;
 pub(super) use unify::unify;

@@ -18,7 +18,7 @@ use super::hoist::hoist_calls;
 use super::insert::without_insert_casts;
 use super::{concerns_tensors, fuse, map_columns, refuse, rewrite_expressions, settle, unaliased, unify};
 use crate::engine::internal::Internal;
-use crate::engine::planners::{operator_call, tensor_field};
+use crate::engine::operators::{operator_call, tensor_field};
 use crate::engine::{Settings, TensorExt};
 use crate::error::planning;
 

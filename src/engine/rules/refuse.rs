@@ -14,8 +14,8 @@ use tensql_core::types::{ColumnType, describe, list_child};
 
 use super::unify::{is_chooser, is_equality};
 use crate::engine::internal::Internal;
-use crate::engine::planners::tensor_field;
-use crate::error::alternative;
+use crate::engine::operators::tensor_field;
+use crate::messages::alternative;
 
 /// Functions that move or count values without looking inside them.
 const CARRIERS: &[&str] = &[

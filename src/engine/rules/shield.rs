@@ -1,23 +1,25 @@
-//! Keeps two of DataFusion's optimizer rules away from tensors.
-//!
-//! In DataFusion 55 they move field accesses down through a projection, and confuse its columns with those of the same
-//! name below it. Tagging a column keeps its name, so they would fail on it. This can go once they tell the two apart.
+//! Keeps some of DataFusion 55's optimizer rules away from the plans that they would break.
 
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{LogicalPlan, WriteOp};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use tensql_core::types::ColumnType;
 
-const RULES: [&str; 2] = ["extract_leaf_expressions", "push_down_leaf_projections"];
+/// These move field accesses down through a projection, and confuse its columns with those of the same name below it.
+/// Tagging a column keeps its name, so they would fail on tensors.
+const LEAF_RULES: [&str; 2] = ["extract_leaf_expressions", "push_down_leaf_projections"];
+
+/// This, like those, adds columns. `DELETE` and `UPDATE` hand their expressions to a table, which lacks them.
+const COMMON_EXPRESSIONS: &str = "common_sub_expression_eliminate";
 
 type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 
-/// The rule itself or, if it is one of the two, the rule for plans without tensors.
+/// The rule itself or, if it is one of these, the rule for the plans that it suits.
 pub(crate) fn shielded(rule: Rule) -> Rule {
-    if RULES.contains(&rule.name()) { Arc::new(Shielded(rule)) } else { rule }
+    if LEAF_RULES.contains(&rule.name()) || rule.name() == COMMON_EXPRESSIONS { Arc::new(Shielded(rule)) } else { rule }
 }
 
 #[derive(Debug)]
@@ -28,14 +30,21 @@ impl OptimizerRule for Shielded {
         self.0.name()
     }
 
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        self.0.apply_order()
-    }
-
     fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        if plan.exists(|node| Ok(ColumnType::occurs_among(node.schema().fields())))? {
+        let changes_rows =
+            |node: &_| Ok(matches!(node, LogicalPlan::Dml(dml) if matches!(dml.op, WriteOp::Delete | WriteOp::Update)));
+        if plan.exists(changes_rows)? {
             return Ok(Transformed::no(plan));
         }
-        self.0.rewrite(plan, config)
+        let has_tensors = |node: &LogicalPlan| Ok(ColumnType::occurs_among(node.schema().fields()));
+        let rewrite = |node: LogicalPlan| {
+            let is_spared = LEAF_RULES.contains(&self.name()) && node.exists(has_tensors)?;
+            if is_spared { Ok(Transformed::no(node)) } else { self.0.rewrite(node, config) }
+        };
+        match self.0.apply_order() {
+            Some(ApplyOrder::TopDown) => plan.transform_down_with_subqueries(rewrite),
+            Some(ApplyOrder::BottomUp) => plan.transform_up_with_subqueries(rewrite),
+            None => rewrite(plan),
+        }
     }
 }

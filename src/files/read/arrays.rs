@@ -4,16 +4,16 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::array::{ArrayRef, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use serde::Deserialize;
-use tensql_core::column::{Extents, Stored, nest, nested_type};
+use tensql_core::column::{BATCH_BYTES, Extents, Stored, batch_of, nest, nested_type};
 use tensql_core::types::{ColumnType, Dim, MAX_RANK, TensorType};
-use tensql_core::{Result, bail, fault};
+use tensql_core::{Result, bail, fault, first_repeated};
 
 use super::elements::Element;
-use super::{Batches, Reader, UNIT_BYTES, Unit, check_room, one_batch};
+use super::{Batches, Reader, Unit, check_room, one_batch};
 use crate::files::File;
 
 /// The version of the names and labels that we store beside arrays.
@@ -99,7 +99,7 @@ impl Column {
         if let (Data::Ready(file), true) = (&array.data, array.is_fortran && is_split)
             && !file.is_mapped()
         {
-            let file = file.buffered(UNIT_BYTES);
+            let file = file.buffered(BATCH_BYTES);
             array.data = Data::Spooled(Box::new(move || File::spooled(file.cursor())), OnceLock::new());
         }
         let row_bytes = shape.iter().product::<usize>() * array.element.width();
@@ -194,9 +194,8 @@ impl Arrays {
             };
         let places: HashMap<_, _> = declared.keys().zip(0..).collect();
         arrays.sort_by_key(|array| places.get(&array.name).copied().unwrap_or(usize::MAX));
-        let mut names = HashSet::new();
-        if let Some(repeated) = arrays.iter().find(|array| !names.insert(&array.name)) {
-            bail!("two arrays are called '{}'", repeated.name);
+        if let Some(name) = first_repeated(arrays.iter().map(|array| &array.name)) {
+            bail!("two arrays are called '{name}'");
         }
         if arrays.is_empty() {
             bail!("the file has no arrays");
@@ -215,7 +214,7 @@ impl Arrays {
         // A value that is repeated is left out, so that the units are no more than the file's size warrants.
         let row_bytes: usize = columns.iter().filter(|column| column.is_split).map(|column| column.row_bytes).sum();
         let (unit_rows, in_place) =
-            ((UNIT_BYTES / row_bytes.max(1)).clamp(1, MOST_UNIT_ROWS), columns.iter().all(Column::is_in_place));
+            ((BATCH_BYTES / row_bytes.max(1)).clamp(1, MOST_UNIT_ROWS), columns.iter().all(Column::is_in_place));
         let unit = |start| {
             let rows = unit_rows.min(count - start);
             Unit { rows, bytes: columns.iter().map(|column| rows.saturating_mul(column.row_bytes)).collect(), in_place }
@@ -244,8 +243,6 @@ impl Reader for Arrays {
         let arrays = columns.iter().map(|&column| &self.columns[column]).map(|column| {
             column.read(rows.clone()).map_err(|error| error.context(format_args!("array '{}'", column.array.name)))
         });
-        let (schema, options) =
-            (Arc::new(self.schema.project(columns)?), RecordBatchOptions::new().with_row_count(Some(rows.len())));
-        Ok(one_batch(RecordBatch::try_new_with_options(schema, arrays.collect::<Result<_>>()?, &options)?))
+        Ok(one_batch(batch_of(Arc::new(self.schema.project(columns)?), arrays.collect::<Result<_>>()?, rows.len())?))
     }
 }

@@ -5,14 +5,14 @@ use std::io::{BufRead, BufReader, Read};
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use arrow::json::ReaderBuilder;
 use serde::de::DeserializeSeed;
+use tensql_core::column::{BATCH_BYTES, batch_of};
 use tensql_core::{Result, bail, fault};
 
 use super::json_types::{Type, Widen};
-use super::{Batches, Reader, UNIT_BYTES, Unit, check_room, one_batch};
+use super::{Batches, Reader, Unit, check_room, one_batch};
 use crate::files::File;
 use crate::files::file::damaged;
 
@@ -32,16 +32,31 @@ pub(super) struct Jsonl {
     units: Vec<Unit>,
 }
 
-/// `json` with what `spell` makes of each entry of [`NOT_FINITE`] that stands outside a string.
+/// The length of a character that is escaped as two surrogates.
+const PAIR_BYTES: usize = 12;
+
+/// The character of the escaped surrogates that `json` starts with. Arrow's decoder gets half of such characters wrong.
+fn surrogate_pair(json: &[u8]) -> Option<char> {
+    let escapes = json.get(..PAIR_BYTES).filter(|escapes| escapes[..3].eq_ignore_ascii_case(br"\ud"))?;
+    let text: String = serde_json::from_slice(&[b"\"", escapes, b"\""].concat()).ok()?;
+    text.chars().next().filter(|character| character.len_utf16() == 2)
+}
+
+/// `json` with what `spell` makes of each entry of [`NOT_FINITE`] that stands outside a string, and without surrogates.
 fn respelt(json: &[u8], spell: impl Fn(&'static [u8]) -> &'static [u8]) -> Cow<'_, [u8]> {
     let (mut result, mut copied, mut position, mut in_string) = (Vec::new(), 0, 0, false);
-    if !json.contains(&b'N') && !json.contains(&b'I') {
+    if !br"NI\".iter().any(|byte| json.contains(byte)) {
         return json.into();
     }
     while let Some(&byte) = json.get(position) {
         in_string ^= byte == b'"';
         let word = || NOT_FINITE.into_iter().find(|(word, _)| json[position..].starts_with(word));
         position += match byte {
+            b'\\' if let Some(character) = surrogate_pair(&json[position..]) => {
+                result.extend(json[copied..position].iter().chain(character.encode_utf8(&mut [0; 4]).as_bytes()));
+                copied = position + PAIR_BYTES;
+                PAIR_BYTES
+            }
             b'\\' => 2,
             b'N' | b'I' | b'-' if !in_string && let Some((word, text)) = word() => {
                 result.extend([&json[copied..position], spell(text)].into_iter().flatten());
@@ -67,7 +82,7 @@ impl Jsonl {
     pub fn open(file: File) -> Result<Self> {
         let skipped = if file.read(0, file.len().min(BOM.len()))? == BOM { BOM.len() } else { 0 };
         let file = file.part(skipped, file.len() - skipped)?;
-        let (mut lines, mut line) = (BufReader::with_capacity(UNIT_BYTES.min(file.len()), file.cursor()), Vec::new());
+        let (mut lines, mut line) = (BufReader::with_capacity(BATCH_BYTES.min(file.len()), file.cursor()), Vec::new());
         let (mut known, mut keys, mut parts, mut end) = (Type::default(), 0, Vec::<(Range<usize>, usize)>::new(), 0);
         for number in 1usize.. {
             line.clear();
@@ -84,7 +99,7 @@ impl Jsonl {
                 fault!("line {number}: {}", text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause))
             })?;
             match parts.last_mut() {
-                Some((range, rows)) if end - range.start <= UNIT_BYTES && *rows * keys < MOST_UNIT_CELLS => {
+                Some((range, rows)) if end - range.start <= BATCH_BYTES && *rows * keys < MOST_UNIT_CELLS => {
                     (range.end, *rows) = (end, *rows + 1)
                 }
                 _ => parts.push((end - line.len()..end, 1)),
@@ -113,8 +128,7 @@ impl Reader for Jsonl {
         let (schema, rows, range) =
             (Arc::new(self.schema.project(columns)?), self.units[unit].rows, &self.ranges[unit]);
         if columns.is_empty() {
-            let options = RecordBatchOptions::new().with_row_count(Some(rows));
-            return Ok(one_batch(RecordBatch::try_new_with_options(schema, Vec::new(), &options)?));
+            return Ok(one_batch(batch_of(schema, Vec::new(), rows)?));
         }
         // A number of one digit takes two bytes here, and some forty while it is decoded.
         check_room(20 * range.len())?;

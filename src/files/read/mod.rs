@@ -10,6 +10,7 @@ mod narrowed;
 mod npy;
 mod npz;
 mod parquet;
+mod reordered;
 mod safetensors;
 
 use std::sync::Arc;
@@ -25,9 +26,7 @@ pub use arrays::{METADATA_VERSION, Rows};
 pub use memory::Memory;
 pub use narrowed::narrowed;
 pub use npy::MAGIC as NPY_MAGIC;
-
-/// The size that a reader gives its units, if it can choose.
-const UNIT_BYTES: usize = 4 << 20;
+pub use reordered::reordered;
 
 pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
@@ -96,8 +95,8 @@ pub fn open(name: &str, file: File, asked: Option<Format>, rows: Rows) -> Result
             Format::Npy => Arc::new(Arrays::new(vec![npy::open(&file)?], None, rows)?),
             Format::Npz => Arc::new(npz::open(&file, rows)?),
             Format::Safetensors => Arc::new(safetensors::open(&file, rows)?),
-            Format::Jsonl | Format::Json => Arc::new(jsonl::Jsonl::open(file)?),
-            Format::Csv => bail!("CSV is not read"),
+            Format::Jsonl => Arc::new(jsonl::Jsonl::open(file)?),
+            Format::Csv | Format::Json => bail!("{} is not read", format.title()),
         })
     })
 }

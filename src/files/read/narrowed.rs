@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StructArray};
+use arrow::array::{Array, ArrayRef, AsArray, StructArray};
 use arrow::datatypes::{DataType, SchemaRef};
+use tensql_core::column::batch_of;
 use tensql_core::{Result, fault};
 
 use super::{Batches, Reader, Unit};
@@ -47,8 +48,7 @@ impl Reader for Narrowed {
             let batch = batch?;
             let columns =
                 batch.columns().iter().zip(schema.fields()).map(|(array, field)| narrow(array, field.data_type()));
-            let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-            Ok(RecordBatch::try_new_with_options(schema.clone(), columns.collect::<Result<_>>()?, &options)?)
+            Ok(batch_of(schema.clone(), columns.collect::<Result<_>>()?, batch.num_rows())?)
         })))
     }
 }

@@ -3,12 +3,13 @@
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::BooleanArray;
-use arrow::datatypes::{DataType, Field, Fields, SchemaRef};
+use arrow::datatypes::{DataType, Field, Fields, SchemaRef, TimeUnit};
 use bytes::Bytes;
-use datafusion::parquet::arrow::ProjectionMask;
+use datafusion::datasource::physical_plan::parquet::Int96Coercer;
 use datafusion::parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection, RowSelectionPolicy,
 };
+use datafusion::parquet::arrow::{ARROW_SCHEMA_META_KEY, ProjectionMask};
 use datafusion::parquet::basic::Type;
 use datafusion::parquet::errors::ParquetError;
 use datafusion::parquet::file::metadata::{ColumnChunkMetaData, PageIndexPolicy};
@@ -90,10 +91,22 @@ impl ChunkReader for Parts {
     }
 }
 
+/// INT96 timestamps state no unit. As nanoseconds they would wrap after 2262, so they are microseconds, as Spark writes
+/// them, unless the writer left its Arrow schema.
+fn load_metadata(file: &File, options: ArrowReaderOptions) -> Result<ArrowReaderMetadata, ParquetError> {
+    let found = ArrowReaderMetadata::load(&Parts::of_metadata(file), options.clone())?;
+    let mut entries = found.metadata().file_metadata().key_value_metadata().into_iter().flatten();
+    match Int96Coercer::new(found.parquet_schema(), found.schema(), &TimeUnit::Microsecond).coerce() {
+        Some(schema) if !entries.any(|entry| entry.key == ARROW_SCHEMA_META_KEY) => {
+            ArrowReaderMetadata::try_new(found.metadata().clone(), options.with_schema(Arc::new(schema)))
+        }
+        _ => Ok(found.clone()),
+    }
+}
+
 impl Parquet {
     pub fn open(file: File) -> Result<Self> {
-        let metadata = ArrowReaderMetadata::load(&Parts::of_metadata(&file), Default::default());
-        let metadata = metadata.map_err(|error| fault!("{error}"))?;
+        let metadata = load_metadata(&file, Default::default()).map_err(|error| fault!("{error}"))?;
         Self::of_fields(file, metadata.schema().clone(), metadata)
     }
 
@@ -120,7 +133,7 @@ impl Parquet {
 
     fn indexed(&self) -> Option<&ArrowReaderMetadata> {
         let options = ArrowReaderOptions::new().with_offset_index_policy(PageIndexPolicy::Required);
-        self.indexed.get_or_init(|| ArrowReaderMetadata::load(&Parts::of_metadata(&self.file), options).ok()).as_ref()
+        self.indexed.get_or_init(|| load_metadata(&self.file, options).ok()).as_ref()
     }
 
     fn decode(&self, unit: usize, columns: &[usize], batch_rows: usize, keep: Option<BooleanArray>) -> Result<Batches> {

@@ -27,10 +27,8 @@ pub(super) struct Column {
 
 impl Column {
     fn new(field: &Field, format: Format) -> Result<Self> {
-        let tensors =
-            if field.data_type().is_nested() { ColumnType::declared(field)? } else { ColumnType::inferred(field)? };
         let (name, kind, format) = (field.name().clone(), describe(field), format.title());
-        let Some(tensors) = tensors else {
+        let Some(tensors) = ColumnType::stacked(field)? else {
             bail!("{format} cannot hold column '{name}', which is {kind}: it holds only numbers and tensors");
         };
         let Some(shape) = tensors.tensor.fixed_shape() else {
@@ -92,7 +90,12 @@ fn metadata(columns: &[Column]) -> String {
 pub(super) fn check(target: &Target) -> Result<Vec<Column>> {
     let columns =
         target.schema.fields().iter().map(|field| Column::new(field, target.format)).collect::<Result<Vec<_>>>()?;
+    let is_hidden = |name: &&str| name.strip_suffix(".npy").is_some_and(|stem| target.schema.index_of(stem).is_ok());
     match target.format {
+        // NumPy takes `a.npy` for the file of the array `a`.
+        Format::Npz if let Some(name) = columns.iter().map(|column| column.name.as_str()).find(is_hidden) => {
+            bail!("npz cannot hold column '{name}' beside one of that name without .npy; rename it with AS")
+        }
         Format::Npy if columns.len() > 1 => {
             bail!("npy holds one column, and so cannot hold column '{}' too; write npz or safetensors", columns[1].name)
         }

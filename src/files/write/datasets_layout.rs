@@ -4,10 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StructArray};
-use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use serde_json::{Map, Value, json};
-use tensql_core::column::{Lists, Rewrite, Stored, list_of, nest};
+use tensql_core::column::{Lists, Rewrite, Stored, cast_exactly, list_of, nest};
 use tensql_core::eval::{Chain, LIST_DIMS_KEY};
 use tensql_core::types::{ColumnType, Dim, children, describe};
 use tensql_core::{Result, bail, fault};
@@ -59,13 +58,9 @@ fn yaml_safe(json: &str) -> String {
     json.chars().map(|c| if is_unsafe(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() }).collect()
 }
 
-fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    Ok(cast_with_options(array, to, &CastOptions { safe: false, ..Default::default() })?)
-}
-
 /// `datasets` would copy a store whose fields are not as it makes them: nullable, and with items called `item`.
 fn retyped(name: &str, to: DataType) -> Rewrite {
-    Rewrite::new(Field::new(name, to.clone(), true), move |array| cast(array, &to))
+    Rewrite::cast(Field::new(name, to, true))
 }
 
 struct Planner<'a> {
@@ -103,6 +98,12 @@ impl Planner<'_> {
             }
             (DataType::Dictionary(_, values), _) if !values.is_nested() => {
                 Ok(retyped(field.name(), values.as_ref().clone()))
+            }
+            (DataType::RunEndEncoded(_, values), _) if !values.data_type().is_nested() => {
+                Ok(retyped(field.name(), values.data_type().clone()))
+            }
+            (&DataType::Decimal32(digits, scale) | &DataType::Decimal64(digits, scale), _) => {
+                Ok(retyped(field.name(), DataType::Decimal128(digits, scale)))
             }
             (DataType::Utf8View, _) => Ok(retyped(field.name(), DataType::Utf8)),
             (DataType::Interval(_) | DataType::FixedSizeBinary(_), _) => {
@@ -147,7 +148,7 @@ impl Planner<'_> {
         Rewrite::new(field, move |array| {
             let stored = chain.store(std::slice::from_ref(array), &Vec::from_iter(0..sizes.len()))?;
             check_sizes(&stored, &sizes)?;
-            cast(&nest(&stored)?, &kind)
+            cast_exactly(&nest(&stored)?, &kind)
         })
     }
 
@@ -161,7 +162,7 @@ impl Planner<'_> {
             let maps = Lists::expect(array)?;
             let entries = maps.used_values();
             let parts = [
-                cast(entries.as_struct().column(0), &DataType::Int64)?,
+                cast_exactly(entries.as_struct().column(0), &DataType::Int64)?,
                 values
                     .apply(entries.as_struct().column(1))
                     .map_err(|error| error.map_row(|entry| maps.owner(entry)))?,

@@ -5,19 +5,20 @@ mod datasets;
 mod datasets_layout;
 mod jsonl;
 mod options;
+mod retyped;
 mod staging;
 mod tables;
 mod text;
 
-use std::collections::HashSet;
 use std::path::PathBuf;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use tensql_core::column::check_distinct;
 use tensql_core::{Result, bail};
 
 use super::Format;
-use crate::sizes::batch_bytes;
+use crate::sizes::slices;
 pub use datasets::COL_CFG_FILE;
 pub use datasets_layout::Layout;
 pub use options::WriteOptions;
@@ -43,13 +44,11 @@ pub struct Target {
 impl Target {
     /// Whether the format can hold the columns.
     pub fn check(&self) -> Result<()> {
-        let mut names = HashSet::new();
-        if let Some(repeated) = self.schema.fields().iter().find(|field| !names.insert(field.name())) {
-            bail!("two columns are called '{}'; rename one with AS", repeated.name());
-        }
+        check_distinct(self.schema.fields())?;
         match self.format {
             _ if self.schema.fields().is_empty() => bail!("there are no columns to write"),
-            Format::Parquet | Format::ArrowFile | Format::ArrowStream | Format::Json => Ok(()),
+            Format::Parquet | Format::ArrowFile | Format::ArrowStream => retyped::Retyped::new(self).map(drop),
+            Format::Json => Ok(()),
             Format::Csv => check_csv(&self.schema),
             Format::Datasets => Layout::new(&self.schema).map(drop),
             Format::Npy | Format::Npz | Format::Safetensors => arrays::check(self).map(drop),
@@ -69,14 +68,4 @@ impl Target {
             Format::Jsonl => Box::new(jsonl::Jsonl::new(self)?),
         })
     }
-}
-
-/// Slices of a batch of about `bytes` each, or of one row.
-fn slices(batch: &RecordBatch, bytes: usize) -> impl Iterator<Item = (RecordBatch, usize)> {
-    let rows = (bytes / batch_bytes(batch).div_ceil(batch.num_rows().max(1)).max(1)).max(1);
-    (0..batch.num_rows()).step_by(rows).map(move |start| {
-        let slice = batch.slice(start, rows.min(batch.num_rows() - start));
-        let bytes = batch_bytes(&slice);
-        (slice, bytes)
-    })
 }

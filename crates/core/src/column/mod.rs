@@ -1,5 +1,6 @@
 //! Arrow arrays as rows of strided views, and back.
 
+mod batch;
 mod bytes;
 mod extents;
 mod lists;
@@ -12,14 +13,20 @@ mod shapes;
 mod stored;
 mod tensors;
 
-pub use bytes::referenced_bytes;
-pub use extents::{Extents, checked_count};
+pub use batch::{batch_of, check_distinct};
+pub use bytes::{BATCH_BYTES, MOST_SMALL_ROWS, referenced_bytes, rows_in_batch};
+pub use extents::Extents;
+pub(crate) use extents::checked_count;
 pub use lists::{Lists, list_of, with_nulls};
-pub use moves::{Move, OPEN_END, resolve_slice};
-pub use nested::{flatten, nest, nested_type};
-pub use output::{Target, produce};
-pub use rewrite::Rewrite;
-pub use rows::{Rows, row_count};
-pub use shapes::Shapes;
+pub use moves::Move;
+pub(crate) use moves::{OPEN_END, resolve_slice};
+pub(crate) use nested::flatten;
+pub use nested::{nest, nested_type};
+pub(crate) use output::{Target, produce};
+pub use rewrite::{Rewrite, cast_exactly};
+pub(crate) use rows::Rows;
+pub use rows::row_count;
+pub(crate) use shapes::Shapes;
 pub use stored::Stored;
-pub use tensors::{Tensors, describe_cell};
+pub use tensors::Tensors;
+pub(crate) use tensors::describe_cell;

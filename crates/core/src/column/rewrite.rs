@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, StructArray};
+use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 
 use super::{Lists, list_of, with_nulls};
@@ -13,6 +14,11 @@ type Apply = Arc<dyn Fn(&ArrayRef) -> Result<ArrayRef> + Send + Sync>;
 
 /// Decides about one field, given the names of the struct fields that lead to it. `None` looks further inside.
 type Choose<'a> = dyn FnMut(&FieldRef, &[&str]) -> Result<Option<Rewrite>> + 'a;
+
+/// Arrow's cast, but a value that does not fit is an error and not a null.
+pub fn cast_exactly(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    Ok(cast_with_options(array, to, &CastOptions { safe: false, ..Default::default() })?)
+}
 
 /// A function of one column, planned from its field.
 #[derive(Clone)]
@@ -25,6 +31,12 @@ pub struct Rewrite {
 impl Rewrite {
     pub fn new(field: Field, apply: impl Fn(&ArrayRef) -> Result<ArrayRef> + Send + Sync + 'static) -> Self {
         Self { field: Arc::new(field), apply: Some(Arc::new(apply)) }
+    }
+
+    /// Casts a column to the type of `field`.
+    pub fn cast(field: Field) -> Self {
+        let to = field.data_type().clone();
+        Self::new(field, move |array| cast_exactly(array, &to))
     }
 
     pub fn unchanged(field: &FieldRef) -> Self {

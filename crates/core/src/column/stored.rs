@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int32Array, MutableArrayData, StructArray, make_array};
 use arrow::buffer::NullBuffer;
-use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Int32Type};
 
 use super::extents::checked_count;
 use super::lists::fixed_list;
-use super::{Extents, Lists, flatten, list_of, with_nulls};
+use super::{Extents, Lists, cast_exactly, flatten, list_of, with_nulls};
 use crate::types::{ColumnType, list_child};
 use crate::{Error, Result, bail, fault};
 
@@ -60,8 +59,7 @@ impl Stored {
         let part =
             |name| Lists::expect(array.column_by_name(name).ok_or_else(|| fault!("the tensor has no '{name}'"))?);
         let (data, shapes) = (part("data")?, part("shape")?);
-        let strict = CastOptions { safe: false, ..Default::default() };
-        let sizes = cast_with_options(&shapes.used_values(), &DataType::Int32, &strict)?;
+        let sizes = cast_exactly(&shapes.used_values(), &DataType::Int32)?;
         if shapes.fixed_size() != Some(rank) {
             bail!("the tensor's shapes do not have {rank} sizes");
         }

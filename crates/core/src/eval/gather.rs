@@ -8,7 +8,7 @@ use arrow::compute::take;
 use super::lazy::Picks;
 use super::{Chain, Fit, Lazy};
 use crate::column::{Move, Stored, Tensors, flatten, nest, produce};
-use crate::types::{DType, TensorType};
+use crate::types::{DType, MAX_RANK, TensorType};
 use crate::{Result, bail};
 
 /// Keeps some positions of an axis.
@@ -77,6 +77,9 @@ impl Gather {
 
 /// Swaps the first of `rank` levels of nested lists with another. The items may be of any type, and may be null.
 pub fn swap_list_axes(lists: &ArrayRef, rank: usize, axis: usize) -> Result<ArrayRef> {
+    if rank > MAX_RANK {
+        bail!("lists that are nested {rank} deep cannot be swapped; the limit is {MAX_RANK}");
+    }
     let items = flatten(lists, &vec![None; rank])?;
     let positions = Arc::new(UInt64Array::from_iter_values(0..items.values.len() as u64));
     let mut order: Vec<_> = (0..rank).collect();

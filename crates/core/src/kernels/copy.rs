@@ -22,7 +22,7 @@ const LONG_RUN: usize = 512;
 /// Writes every element of the view `to` with the one at the same position of `from`.
 pub fn copy<T: Cell>(isa: Isa, source: &[T], from: &View, target: &mut [MaybeUninit<T>], to: &View, writes: Writes) {
     assert!(from.fits(source.len()) && to.fits(target.len()), "a view lies outside its buffer");
-    let Some(mut walk) = Walk::new(from, to, |axis| axis.to) else { return };
+    let Some(mut walk) = Walk::new(from, to) else { return };
     let inner = walk.take_innermost();
     let long_runs = inner.to == 1 && matches!(inner.from, 0 | 1) && inner.size * size_of::<T>() >= LONG_RUN;
     let writes = if long_runs { writes } else { Writes::Cached };

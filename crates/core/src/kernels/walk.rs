@@ -1,4 +1,4 @@
-//! The driver of every strided loop: it walks two views of one shape in step, with as few axes as possible.
+//! Drives a strided copy: it walks two views of one shape in step, with as few axes as possible.
 
 use super::View;
 use super::view::MAX_AXES;
@@ -21,10 +21,10 @@ pub(super) struct Walk {
 }
 
 impl Walk {
-    /// Orders the axes by `stride`, largest first, and merges neighbours that both views cross without a jump.
+    /// Orders the axes by their strides in `to`, largest first, and merges neighbours that both views cross without a jump.
     /// `None` if there are no elements.
     #[inline]
-    pub fn new(from: &View, to: &View, stride: impl Fn(&Axis) -> isize) -> Option<Self> {
+    pub fn new(from: &View, to: &View) -> Option<Self> {
         assert_eq!(from.shape(), to.shape(), "both views of a walk have one shape");
         let mut axes = [UNIT; MAX_AXES];
         let mut count = 0;
@@ -38,7 +38,7 @@ impl Walk {
                 }
             }
         }
-        sort(&mut axes[..count], stride);
+        sort(&mut axes[..count], |axis| axis.to);
 
         let mut rank = 0usize;
         for position in 0..count {

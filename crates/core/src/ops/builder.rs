@@ -13,6 +13,7 @@ pub trait Engine {
 
 /// An argument of a method: an expression, a number, a name, an array of numbers or names, or `()` for `NULL`.
 pub trait IntoArg<E: Engine> {
+    #[doc(hidden)]
     fn into_arg(self) -> E::Expr;
 }
 

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, StringArray, StructArray, UInt64Array};
 use arrow::buffer::NullBuffer;
-use arrow::compute::{CastOptions, cast_with_options, take};
+use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Int64Type};
 
 use super::structs::{field_along, merge_lists, unify};
 use super::{Args, Bound};
-use crate::column::{Lists, Rewrite, list_of, with_nulls};
+use crate::column::{Lists, Rewrite, cast_exactly, list_of, with_nulls};
 use crate::eval::{Chain, Split};
 use crate::types::{ColumnType, DType, children, describe, list_child};
 use crate::{Result, bail, fault};
@@ -122,11 +122,7 @@ impl LatentPair {
                     None,
                 ),
             };
-            let keys = cast_with_options(
-                &entries(&latents)?,
-                &DataType::Int64,
-                &CastOptions { safe: false, ..Default::default() },
-            )?;
+            let keys = cast_exactly(&entries(&latents)?, &DataType::Int64)?;
             check_keys(&keys, &offsets)?;
             let owner = |entry| offsets.partition_point(|&start| start <= entry) - 1;
             let values = value.apply(&entries(&values)?).map_err(|error| error.map_row(owner))?;
@@ -155,7 +151,7 @@ fn check_keys(keys: &ArrayRef, offsets: &[usize]) -> Result<()> {
 }
 
 /// Turns every pair in a column into a map, whose values are tensors where they can be.
-pub fn map_latents(field: &FieldRef) -> Result<Rewrite> {
+fn map_latents(field: &FieldRef) -> Result<Rewrite> {
     Rewrite::plan(field, &mut |field, _| {
         let Some(pair) = LatentPair::of(field)? else { return Ok(None) };
         let value = match ColumnType::inferred(&pair.value_field())? {

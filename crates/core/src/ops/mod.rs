@@ -31,12 +31,14 @@ mod reduce;
 mod shape;
 mod structs;
 
-pub use args::{Arg, Args};
+pub use args::Arg;
+pub(crate) use args::Args;
 pub use bound::{Bound, BoundAggregate};
 pub use builder::{Builder, Engine, IntoArg};
-pub use declare::{Bind, Op, Param, ParamKind};
+pub(crate) use declare::{Bind, Param};
+pub use declare::{Op, ParamKind};
 pub use fused::Fused;
-pub use latents::{LatentPair, map_latents};
+pub use latents::LatentPair;
 pub use shape::dyn_dim_axis;
 
 /// Every operation, under the heading that the function reference gives it.

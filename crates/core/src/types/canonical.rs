@@ -10,7 +10,7 @@ use arrow::datatypes::{DataType, Field};
 use serde_json::{Map, Value, json};
 
 use super::{ColumnType, Constant, DType, Dim, Labels, TensorType, list_child};
-use crate::{Result, bail, fault};
+use crate::{Result, bail, fault, first_repeated};
 
 const NAME_KEY: &str = "ARROW:extension:name";
 const METADATA_KEY: &str = "ARROW:extension:metadata";
@@ -19,8 +19,13 @@ const VARIABLE: &str = "arrow.variable_shape_tensor";
 const OUR_KEY: &str = "tensql";
 const FORMAT_VERSION: u64 = 1;
 
+/// Arrow allows any element. A fixed shape of text or decimals is left as the plain list that it is stored as.
 pub(super) fn is_tensor(field: &Field) -> bool {
-    matches!(field.extension_type_name(), Some(FIXED | VARIABLE))
+    let is_foreign = |item: &DataType| !item.is_nested() && DType::from_arrow(item).is_none();
+    match field.extension_type_name() {
+        Some(FIXED) => !list_child(field.data_type()).is_some_and(|item| is_foreign(item.data_type())),
+        other => other == Some(VARIABLE),
+    }
 }
 
 /// The type of a canonical tensor field. `None` if the field is something else, an error if it is malformed.
@@ -40,7 +45,10 @@ pub(super) fn read(field: &Field) -> Result<Option<ColumnType>> {
     let rank = sizes.len();
     let mut stored = TensorType::new(dtype, sizes.into_iter().map(|size| Dim::new(None, size)).collect())?;
     let name = |name: &Value| name.as_str().map(|name| if name.is_empty() { Constant::Null } else { name.into() });
-    if let Some(names) = list(&json, "dim_names", Some(rank), name)? {
+    // Arrow lets a name repeat, and it could then mean either dimension.
+    if let Some(names) = list(&json, "dim_names", Some(rank), name)?
+        && first_repeated(names.iter().filter_map(|name| name.as_text().ok())).is_none()
+    {
         stored = stored.named(&names)?;
     }
 

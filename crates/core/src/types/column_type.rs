@@ -59,6 +59,11 @@ impl ColumnType {
         Ok(Some(TensorType::new(dtype, dims)?.into()))
     }
 
+    /// The type of a column whose rows stack into one array: declared tensors or numbers, but not plain lists.
+    pub fn stacked(field: &Field) -> Result<Option<Self>> {
+        if field.data_type().is_nested() { Self::declared(field) } else { Self::inferred(field) }
+    }
+
     /// Whether a field holds declared tensors, at any depth. A malformed declaration counts.
     pub fn occurs_in(field: &Field) -> bool {
         canonical::is_tensor(field)

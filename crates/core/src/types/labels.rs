@@ -1,23 +1,22 @@
 //! The labels of a dimension.
 
-use std::collections::HashSet;
 use std::ops::Deref;
 use std::sync::Arc;
 
 use super::MAX_LABELS;
-use crate::{Result, bail};
+use crate::{Result, bail, first_repeated};
 
-/// Distinct names for the positions of a dimension. Cloning shares them.
+/// Distinct names for the positions of a dimension. It dereferences to `[String]`, and cloning shares them.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Labels(Arc<Vec<String>>);
 
+#[doc(hidden)]
 impl Labels {
     pub fn new(labels: Vec<String>) -> Result<Self> {
         if labels.len() > MAX_LABELS {
             bail!("{} labels pass the limit of {MAX_LABELS}", labels.len());
         }
-        let mut seen = HashSet::with_capacity(labels.len());
-        if let Some(repeated) = labels.iter().find(|label| !seen.insert(label.as_str())) {
+        if let Some(repeated) = first_repeated(&labels) {
             bail!("the label '{repeated}' is repeated");
         }
         Ok(Self(Arc::new(labels)))

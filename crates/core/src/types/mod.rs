@@ -17,8 +17,10 @@ pub use constant::Constant;
 pub use describe::describe;
 pub use dtype::DType;
 pub use labels::Labels;
-pub use pattern::{ELLIPSIS, Group, Pattern};
-pub use spec::{Content, DimSpec, Spec};
+pub use pattern::Pattern;
+pub(crate) use pattern::{ELLIPSIS, Group};
+pub(crate) use spec::DimSpec;
+pub use spec::{Content, Spec};
 pub use tag::TAG_PREFIX;
 pub use tensor_type::{Dim, TensorType};
 

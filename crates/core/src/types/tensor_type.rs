@@ -84,6 +84,11 @@ impl TensorType {
         self.dims.iter().map(|dim| dim.size).collect()
     }
 
+    /// The bytes of one tensor, were each size that varies 1.
+    pub fn known_bytes(&self) -> usize {
+        self.dims().iter().filter_map(|dim| dim.size).product::<usize>() * self.dtype().width()
+    }
+
     pub fn has_names(&self) -> bool {
         self.dims.iter().any(|dim| dim.name.is_some())
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Schema};
-use tensql_core::column::{Rewrite, nested_type};
+use tensql_core::column::{Rewrite, cast_exactly, nested_type};
 use tensql_core::eval::{Chain, LIST_DIMS_KEY, swap_list_axes};
 use tensql_core::kernels::Rounding;
 use tensql_core::ops::{LatentPair, dyn_dim_axis};
@@ -208,9 +208,6 @@ fn plain_lists(field: &FieldRef, levels: usize, settings: &Settings) -> Result<R
         .with_metadata(metadata);
     Ok(Rewrite::new(output, move |array| {
         let array = swap.map_or_else(|| Ok(array.clone()), |axis| swap_list_axes(array, levels, axis))?;
-        let strict = arrow::compute::CastOptions { safe: false, ..Default::default() };
-        Ok(retyped
-            .as_ref()
-            .map_or_else(|| Ok(array.clone()), |retyped| arrow::compute::cast_with_options(&array, retyped, &strict))?)
+        retyped.as_ref().map_or_else(|| Ok(array.clone()), |retyped| cast_exactly(&array, retyped))
     }))
 }
