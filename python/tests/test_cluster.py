@@ -2,6 +2,7 @@
 
 import pickle
 import re
+from datetime import UTC, datetime
 
 import numpy as np
 import pyarrow as pa
@@ -51,7 +52,9 @@ def plan(session, query, how="EXPLAIN"):
 
 
 def shuffled_bytes(session, query):
-    size, unit = re.search(r"shuffled_bytes=([\d.]+) ?([KM]?)", plan(session, query, "EXPLAIN ANALYZE")).groups()
+    size, unit = re.search(
+        r"shuffled_bytes=([\d.]+) ?([KM]?)", plan(session, query, "EXPLAIN ANALYZE")
+    ).groups()
     return float(size) * {"": 1, "K": 1e3, "M": 1e6}[unit]
 
 
@@ -66,7 +69,10 @@ QUERIES = [
     ("SELECT tensor_sum_agg(x) AS x FROM t WHERE id < 0", "Aggregate"),
     ("SELECT word, tensor_sum_agg(x * x) AS x FROM t GROUP BY word ORDER BY word", "Aggregate"),
     ("SELECT k, count(DISTINCT g) AS n FROM t GROUP BY ROLLUP (k) ORDER BY k, n", "Aggregate"),
-    ("SELECT g, tensor_collate(r ORDER BY id DESC) AS r FROM t GROUP BY g ORDER BY g", "Aggregate"),
+    (
+        "SELECT g, tensor_collate(r ORDER BY id DESC) AS r FROM t WHERE r IS NOT NULL GROUP BY g ORDER BY g",
+        "Aggregate",
+    ),
     ("SELECT DISTINCT tensor_shape(r) AS shape FROM t ORDER BY shape", "Aggregate"),
     ("SELECT id, x FROM t ORDER BY tensor_sum(x) DESC, id", "Sort"),
     ("SELECT id, r FROM t ORDER BY tensor_sum(x), id LIMIT 5", "Sort"),
@@ -90,6 +96,8 @@ QUERIES = [
     ("SELECT id, lag(k) IGNORE NULLS OVER (ORDER BY id) AS k FROM t ORDER BY id", "Scan"),
     ("SELECT id, count(*) FILTER (WHERE g = 1) OVER (ORDER BY id) AS n FROM t ORDER BY id", "Scan"),
     ("SELECT id, x FROM unbatch(t, 't')", "Unnest"),
+    ("SELECT id, tensor_take(x, 'c', [id % 4]) AS x FROM t", "Projection"),
+    ("SELECT g, array_agg(x ORDER BY id) AS x FROM t GROUP BY g ORDER BY g", "Scan"),
     ("SELECT id FROM t LIMIT 4294967298", "Scan"),
 ]
 
@@ -103,6 +111,19 @@ def test_same_values_names_and_labels_as_in_one_process(cluster, store, query, o
     assert found.to_pylist() == expected.to_pylist()
 
 
+@pytest.mark.parametrize("query", [query for query, _ in QUERIES if "ORDER BY" in query or "_agg" in query])
+def test_the_same_from_several_partitions(cluster, store, query):
+    """So small a store is one partition, but a union of its shards is several."""
+    session, folder = opened(store[0], cluster), store[0]
+    shards = (f"FROM read_tensors('{path}', '{folder}/col_cfg.yaml')" for path in folder.glob("*.parquet"))
+    session.sql(f"CREATE OR REPLACE VIEW t AS SELECT * {' UNION ALL SELECT * '.join(shards)}")
+    found, expected = (
+        session.sql(query).to_arrow().to_pylist(),
+        opened(folder).sql(query).to_arrow().to_pylist(),
+    )
+    assert found == expected if "ORDER BY" in query else sorted(found, key=str) == sorted(expected, key=str)
+
+
 @pytest.mark.parametrize("example", sorted(ROOT.glob("sql/examples/*.sql")), ids=lambda path: path.stem)
 def test_examples(cluster, example):
     """The table format shows each tensor's names, and JSON all its elements."""
@@ -114,18 +135,33 @@ def test_examples(cluster, example):
 
     for form in ("table", "json"):
         words, numbers = printed("--format", form)
-        assert printed("--format", form, "--cluster", cluster.url) == (words, pytest.approx(numbers, rel=1e-5))
+        assert printed("--format", form, "--cluster", cluster.url) == (
+            words,
+            pytest.approx(numbers, rel=1e-5),
+        )
 
 
 @pytest.mark.parametrize("name", ["a.arrow", "a.parquet", "a.npz", "a.safetensors", "a.jsonl", "folder"])
 def test_each_format(cluster, store, tmp_path, name):
-    kind = " STORED AS TENSORS" if name == "folder" else ""
+    kind = " STORED AS DATASETS" if name == "folder" else ""
     opened(store[0]).sql(f"COPY (SELECT id, x FROM t) TO '{tmp_path / name}'{kind}")
-    query = "SELECT x FROM t WHERE id % 2 = 1"
+    query = "SELECT tensor_to_list(x) AS x FROM t WHERE id % 2 = 1"
     found = opened(tmp_path / name, cluster).sql(query).to_arrow()
-    np.testing.assert_array_equal(
-        np.reshape(found["x"].to_pylist(), (-1, 3, 4)), store[1][1::2], strict=False
-    )
+    np.testing.assert_array_equal(found["x"].to_pylist(), store[1][1::2])
+
+
+def test_shards_whose_columns_come_in_another_order(cluster, tmp_path):
+    write(pa.table({"a": [1, 2], "b": [10, 20]}), tmp_path / "0.parquet")
+    write(pa.table({"b": [30, 40], "a": [3, 4]}), tmp_path / "1.parquet")
+    found = opened(tmp_path, cluster).sql("SELECT b FROM t WHERE a > 1").to_arrow()
+    assert found["b"].to_pylist() == [20, 30, 40]
+
+
+def test_executors_use_the_time_zone_of_the_session(cluster, tmp_path):
+    write(pa.table({"at": ["2024-01-01 09:00:00"]}), tmp_path / "0.parquet")
+    session, query = opened(tmp_path, cluster), "SELECT to_unixtime(to_timestamp(at)) AS s FROM t"
+    session.sql("SET datafusion.execution.time_zone = '+09:00'")
+    assert session.sql(query).to_arrow()["s"].to_pylist() == [datetime(2024, 1, 1, tzinfo=UTC).timestamp()]
 
 
 def test_a_shuffle_grows_with_the_groups_and_not_the_rows(cluster, tmp_path):

@@ -15,10 +15,10 @@ from support import assert_mentions, assert_rows, refused, run, write
 GROUPS = 5
 IMPATIENT = ["--executor-timeout-seconds=5"]
 
-# Each row meets a million others, so that the query is still running when a process is killed.
+# Each row counts a long list, so that the query is still running when a process is killed.
 SLOW = """
 SELECT tensor_sum_agg(x * n) AS x
-FROM (SELECT g, x, (SELECT count(*) FROM range(2)) + array_length(range(id % 3, 200000)) AS n FROM t)
+FROM (SELECT g, x, (SELECT count(*) FROM range(2)) + array_length(range(id % 3, 200000))::BIGINT AS n FROM t)
 GROUP BY g ORDER BY g
 """
 
@@ -44,7 +44,10 @@ def opened(cluster, path):
 
 def start_slow_query(pool, cluster, folder):
     """Returns once the first executor holds a part of the shuffle, which is lost with it."""
-    result = pool.submit(opened(cluster, folder).sql(SLOW).to_arrow)
+    session = opened(cluster, folder)
+    plan = session.sql(f"EXPLAIN {SLOW}").to_arrow()["plan"][-1].as_py()
+    assert "array_length" in plan.partition("ClusterExec")[2]
+    result = pool.submit(session.sql(SLOW).to_arrow)
     while not any(cluster.work_dir(0).rglob("*.arrow")):
         assert not result.done(), result.result()
         time.sleep(0.005)
@@ -99,7 +102,9 @@ def test_a_malformed_address(url):
         tensql.Session(cluster=url)
 
 
-@pytest.mark.parametrize(("is_replaced", "words"), [(False, "an executor cannot open it"), (True, "another file")])
+@pytest.mark.parametrize(
+    ("is_replaced", "words"), [(False, "an executor cannot open it"), (True, "another file")]
+)
 def test_a_file_that_executors_do_not_see(store, tmp_path, is_replaced, words):
     with Cluster(tmp_path, 1) as cluster:
         session, shard = opened(cluster, store[0]), store[0] / "07.arrow"

@@ -7,7 +7,7 @@ use arrow::datatypes::{Schema, SchemaRef};
 use ballista_core::registry::BallistaFunctionRegistry;
 use datafusion::common::{internal_datafusion_err, not_impl_err};
 use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::TaskContext;
+use datafusion::execution::{SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::{AggregateUDF, HigherOrderUDF, ScalarUDF, WindowUDF};
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use datafusion::physical_plan::ExecutionPlan;
@@ -30,8 +30,9 @@ use crate::engine::portable::{Aggregate, Scalar, is_baggage};
 use crate::engine::{BatchSizeExec, OrderedMergeExec};
 use crate::store::{PortableScanExec, ScanRecipe};
 
-/// The functions that every executor has.
-static BUILT_IN: LazyLock<BallistaFunctionRegistry> = LazyLock::new(BallistaFunctionRegistry::default);
+/// The functions that every executor has. Ballista's own default leaves out those of lists and maps.
+pub(super) static BUILT_IN: LazyLock<Arc<BallistaFunctionRegistry>> =
+    LazyLock::new(|| Arc::new((&SessionStateBuilder::new_with_default_features().build()).into()));
 
 /// A context that knows no more functions than an executor does.
 pub(super) fn executor_context(config: SessionConfig) -> TaskContext {

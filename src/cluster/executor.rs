@@ -9,6 +9,7 @@ use datafusion::common::exec_datafusion_err;
 use datafusion::error::Result;
 use tensql_core::kernels::Isa;
 
+use super::codec::BUILT_IN;
 use super::connection::{DEFAULT_PORT, Scheduler};
 use super::fragment::FragmentCodec;
 use super::server;
@@ -93,6 +94,7 @@ pub(crate) async fn run(flags: Flags, threads: Option<usize>, memory_limit: Opti
         executor_heartbeat_interval_seconds: flags.executor_heartbeat_interval_seconds,
         grpc_max_decoding_message_size: server.grpc_server_max_decoding_message_size,
         grpc_max_encoding_message_size: server.grpc_server_max_encoding_message_size,
+        override_function_registry: Some(BUILT_IN.clone()),
         override_physical_codec: Some(Arc::new(FragmentCodec::default())),
         ..Default::default()
     };

@@ -4,12 +4,15 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::Schema;
 use datafusion::common::JoinType;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::datasource::memory::DataSourceExec;
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
+use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
+use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coop::CooperativeExec;
@@ -172,13 +175,26 @@ fn arrives_unchanged(plan: &Plan, executor: &TaskContext) -> Result<bool> {
     Ok(plan.schema().fields() == arrived.schema().fields()
         && text(plan) == text(&arrived)
         && windows(plan) == windows(&arrived)
-        && expressions(plan)? == expressions(&arrived)?)
+        && expressions(plan, executor)? == expressions(&arrived, executor)?)
 }
 
-fn expressions(plan: &Plan) -> Result<Vec<Expr>> {
+/// A call compares the settings that it was planned with too, which have since been changed for the cluster. So all
+/// calls get the executor's.
+fn expressions(plan: &Plan, executor: &TaskContext) -> Result<Vec<Expr>> {
+    let with_settings = |expr: Expr| {
+        let Some(call) = expr.downcast_ref::<ScalarFunctionExpr>() else { return Ok(Transformed::no(expr)) };
+        let (udf, field) = (Arc::new(call.fun().clone()), call.return_field(&Schema::empty())?);
+        let settings = executor.session_config().options().clone();
+        Ok(Transformed::yes(
+            Arc::new(ScalarFunctionExpr::new(call.name(), udf, call.args().to_vec(), field, settings)) as _
+        ))
+    };
     let mut all = Vec::new();
     plan.apply_expressions(&mut |expr| {
-        all.push(expr.clone());
+        // A sort with a limit keeps its threshold in one of these, which equals only itself.
+        if !(plan.is::<SortExec>() && expr.is::<DynamicFilterPhysicalExpr>()) {
+            all.push(expr.clone().transform_up(with_settings)?.data);
+        }
         Ok(TreeNodeRecursion::Continue)
     })?;
     Ok(all)
