@@ -14,7 +14,7 @@ use tensql_core::kernels::Isa;
 use crate::engine::{
     AdoptMemoryTables, FindTable, Finish, Guard, GuardFilters, KeepOrder, OpaqueVariable, Prepare, PruneUnbatch,
     Relations, Settings, SizeBatches, SortLargeRows, TensorSyntax, UnprintConstants, YieldAfterJoins, aggregate_udf,
-    guarding_projections, scalar_udf, shielded,
+    fencing_limits, guarding_projections, scalar_udf, shielded,
 };
 use crate::error::planning;
 use crate::store::{CopyAtomically, ReadTensors, StoredAsTensors, format_names};
@@ -50,7 +50,7 @@ pub fn register(context: &SessionContext) -> Result<()> {
     builder.analyzer().get_or_insert_default().rules.push(Arc::new(Finish));
     builder.optimizer().get_or_insert_default().rules.iter_mut().for_each(|rule| *rule = shielded(rule.clone()));
     let physical = &mut builder.physical_optimizers().get_or_insert_default().rules;
-    physical.iter_mut().for_each(|rule| *rule = guarding_projections(rule.clone()));
+    physical.iter_mut().for_each(|rule| *rule = fencing_limits(guarding_projections(rule.clone())));
     physical.insert(0, Arc::new(AdoptMemoryTables));
     let state = builder
         .with_optimizer_rule(Arc::new(PruneUnbatch))

@@ -75,7 +75,8 @@ pub(crate) async fn run(flags: Flags, threads: Option<usize>, memory_limit: Opti
 
     let parent = flags.work_dir.unwrap_or_else(std::env::temp_dir);
     let folder = std::fs::create_dir_all(&parent).and_then(|()| tempfile::TempDir::with_prefix_in("tensql-", &parent));
-    let folder = folder.map_err(|error| exec_datafusion_err!("{}: {error}", parent.display()))?;
+    let folder = folder
+        .map_err(|error| exec_datafusion_err!("cannot make a folder in {} (--work-dir): {error}", parent.display()))?;
     // Ballista takes only the numbers, and would stop without an error if one were in use.
     let listeners =
         [server.listen("--bind-port", flags.bind_port)?, server.listen("--bind-grpc-port", flags.bind_grpc_port)?];

@@ -29,7 +29,7 @@ pub(crate) use opaque::OpaqueVariable;
 pub use parameters::{Parameter, Parameters};
 pub(crate) use physical::{
     AdoptMemoryTables, Flow, GuardFilters, KeepOrder, SizeBatches, SortLargeRows, UnprintConstants, YieldAfterJoins,
-    guarding_projections, in_one_order, passes_rows_on,
+    fencing_limits, guarding_projections, in_one_order, passes_rows_on,
 };
 #[cfg(feature = "cluster")]
 pub(crate) use physical::{BatchSizeExec, LargeSortExec, OrderedMergeExec};

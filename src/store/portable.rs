@@ -127,7 +127,9 @@ impl PortableScanExec {
         let place = Place::at(&origin.address)?;
         let file = match place.file().and_then(|file| file.ok_or_else(|| fault!("no such file"))) {
             Ok(file) if file.fingerprint()? == origin.fingerprint => file,
-            Ok(_) => bail!("{place}: an executor has another file there than the one that was opened here"),
+            Ok(_) => bail!(
+                "{place}: an executor has another file there than the one that was opened here; if it was replaced, open it again"
+            ),
             Err(cause) => bail!("{place}: an executor cannot open it, and each must see it at this path: {cause}"),
         };
         let (source, text) = &col_cfgs[col_cfg];

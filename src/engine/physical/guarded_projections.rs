@@ -13,10 +13,9 @@ use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::{ProjectionExec, remove_unnecessary_projections, try_embed_projection};
 
+use super::Rule;
 use super::guarded_filters::may_fail;
 use crate::Plan;
-
-type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 
 /// The rule itself or, if it moves projections down, one that stops ours at filters.
 pub(crate) fn guarding_projections(rule: Rule) -> Rule {

@@ -1,6 +1,7 @@
 //! Physical rules, each with the operators that it adds.
 
 mod batch_size;
+mod fenced_limits;
 mod flow;
 mod guarded_filters;
 mod guarded_projections;
@@ -12,6 +13,7 @@ mod unprinted;
 mod yielding;
 
 pub(crate) use batch_size::{SizeBatches, passes_rows_on};
+pub(crate) use fenced_limits::fencing_limits;
 pub(crate) use flow::Flow;
 pub(crate) use guarded_filters::GuardFilters;
 pub(crate) use guarded_projections::guarding_projections;
@@ -25,3 +27,5 @@ pub(crate) use yielding::YieldAfterJoins;
 pub(super) use unprinted::Unprinted;
 #[cfg(feature = "cluster")]
 pub(crate) use {batch_size::BatchSizeExec, large_sort::LargeSortExec, ordered_merge::OrderedMergeExec};
+
+type Rule = std::sync::Arc<dyn datafusion::physical_optimizer::PhysicalOptimizerRule + Send + Sync>;
