@@ -20,13 +20,15 @@ const RENAMED: [(&str, &str); 1] = [("meerkat.nn", "meerkat.ml")];
 /// The value of a document. Meerkat's `!!python/name:` and `!!python/module:` tags become the names as text, and
 /// any other tag that is not YAML's own is an error. NaN and the infinities become `.nan`, `.inf` and `-.inf`.
 pub fn load_yaml(text: &str) -> Result<Value> {
+    // Aliases may multiply a text, but a short one should be refused soon.
+    let most = (2 * MAX_LABELS).min((1 << 16) + 64 * text.len());
     let options = serde_saphyr::options! {
         // Otherwise dimensions called y or n would be booleans, and the label 007 a number.
         strict_booleans: true,
         leading_zero_numbers_as_strings: true,
         non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::AsString,
         with_snippet: false,
-        budget: serde_saphyr::budget! { max_nodes: 2 * MAX_LABELS, max_events: 2 * MAX_LABELS },
+        budget: serde_saphyr::budget! { max_nodes: most, max_events: most },
     };
     serde_saphyr::from_str_with_options(text, options).map(|Node(value)| value).map_err(explained)
 }

@@ -53,7 +53,7 @@ def of_one_row(name: str, array: Any) -> Column:
 
 
 def of_list(name: str, rows: Sequence[Any]) -> Column:
-    """A column with an array, or `None`, for each row. The first dimension may always differ by row."""
+    """A column with an array, or `None`, for each row. If all agree, the first dimension is `?`."""
     import numpy as np
 
     given = [row for row in rows if row is not None]
@@ -75,7 +75,9 @@ def of_list(name: str, rows: Sequence[Any]) -> Column:
     uniform = [int(sizes[0]) if (sizes == sizes[0]).all() else None for sizes in shapes[valid].T]
     join = np.ma.concatenate if any(map(np.ma.isMaskedArray, arrays)) else np.concatenate
     elements = _elements(join([array.ravel() for array in arrays]), is_tensor=True)
-    return _variable(name, elements, shapes, valid, [None, *uniform[1:]], axes)
+    return _variable(
+        name, elements, shapes, valid, uniform if None in uniform else [None, *uniform[1:]], axes
+    )
 
 
 Axis = tuple[str, list[str] | None]

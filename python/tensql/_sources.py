@@ -61,7 +61,7 @@ def _of_dataset(dataset: Any) -> pa.Table:
 
 def _xarray_columns(dataset: Any) -> dict[str, Any]:
     """Its variables, after the coordinates that lie along their first dimension."""
-    first = {variable.dims[:1] for variable in dataset.values()}
+    first = [variable.dims[:1] for variable in dataset.values()][:1]
     along = {name: values for name, values in dataset.coords.items() if values.dims in first and values.dims}
     return {**along, **dataset}
 
@@ -79,10 +79,10 @@ def _of_columns(source: Mapping[Any, Any]) -> pa.Table:
             columns.append(_column(name, values))
         except (Error, pa.ArrowException, TypeError, OverflowError) as error:
             raise Error(f"column '{name}': {error}") from None
-    lengths = {field.name: len(array) for field, array in columns}
-    _check_alike(lengths, "has {} rows")
     arrays = {name: values for name, values in source.items() if is_instance(values, "xarray", "DataArray")}
     _check_alike({name: array.dims[0] for name, array in arrays.items()}, "has its rows along '{}'")
+    lengths = {field.name: len(array) for field, array in columns}
+    _check_alike(lengths, "has {} rows")
     _columns.check_coordinates({f"column '{name}'": array for name, array in arrays.items()}, has_rows=True)
     return pa.table([array for _, array in columns], pa.schema(field for field, _ in columns))
 

@@ -221,7 +221,7 @@ def test_col_cfg_applies_to_arrays(session):
     [
         ([(2,), (0,), (3,)], "?"),
         ([None, (1, 3), (4, 3), None], "?, 3"),
-        ([(2, 3, 1), (2, 3, 4)], "?, 3, ?"),
+        ([(2, 3, 1), (2, 3, 4)], "2, 3, ?"),
     ],
 )
 def test_a_list_of_arrays(session, rng, kind, shapes, expected):
@@ -274,3 +274,9 @@ def test_coordinates_that_xarray_would_align_must_agree(session, dim):
 def test_one_array_is_no_table(session):
     with refused("{'x': array}"):
         session.register("t", xr.DataArray(np.eye(2)))
+
+
+def test_a_variable_that_lacks_the_rows_is_named(session):
+    grids = xr.Dataset({"x": (("time", "lat"), np.zeros((3, 2))), "height": ("lat", [5.0, 6.0])})
+    with refused("column 'height' has its rows along 'lat'"):
+        session.register("t", grids.assign_coords(time=[0, 1, 2], lat=[10, 20]))
