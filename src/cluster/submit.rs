@@ -28,13 +28,15 @@ use crate::sizes::batch_bytes;
 
 type Partitions = Arc<Vec<Vec<RecordBatch>>>;
 
+type Running = BoxFuture<'static, Result<Partitions, Arc<DataFusionError>>>;
+
 /// Gives the rows of its input, which runs on the other side, in the same partitions.
 pub(super) struct Handover {
     input: Plan,
     /// Where the input runs. `None` is the client.
     scheduler: Option<Scheduler>,
     /// Started by the first partition that is read. Dropping it cancels the job.
-    result: OnceLock<Shared<BoxFuture<'static, Result<Partitions, Arc<DataFusionError>>>>>,
+    result: OnceLock<Shared<Running>>,
     metrics: ExecutionPlanMetricsSet,
 }
 

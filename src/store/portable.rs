@@ -31,6 +31,8 @@ use crate::Plan;
 use crate::error::{planning, running};
 use crate::files::Place;
 
+type Condition = Option<Arc<dyn PhysicalExpr>>;
+
 /// A run of one file's rows.
 #[derive(Serialize, Deserialize)]
 struct Part {
@@ -69,7 +71,7 @@ impl ScanExec {
     }
 
     /// The recipe, the condition, and the table of parts, which has a partition for each morsel.
-    pub fn portable(&self) -> Result<(ScanRecipe, Option<Arc<dyn PhysicalExpr>>, Plan)> {
+    pub fn portable(&self) -> Result<(ScanRecipe, Condition, Plan)> {
         let mut col_cfgs: Vec<&Arc<ColCfg>> = Vec::new();
         let mut partitions = Vec::new();
         for run in self.morsels.iter() {
@@ -105,13 +107,13 @@ impl ScanExec {
 #[derive(Debug, Clone)]
 pub(crate) struct PortableScanExec {
     pub recipe: ScanRecipe,
-    pub condition: Option<Arc<dyn PhysicalExpr>>,
+    pub condition: Condition,
     parts: Plan,
     properties: Arc<PlanProperties>,
 }
 
 impl PortableScanExec {
-    pub fn new(recipe: ScanRecipe, condition: Option<Arc<dyn PhysicalExpr>>, schema: SchemaRef, parts: Plan) -> Self {
+    pub fn new(recipe: ScanRecipe, condition: Condition, schema: SchemaRef, parts: Plan) -> Self {
         let of_parts = parts.properties();
         let properties = PlanProperties::new(
             EquivalenceProperties::new(schema),

@@ -19,11 +19,12 @@ mod statistic;
 mod step;
 
 pub use aggregate::{Aggregate, Grouping};
-pub(crate) use along::{cumsum, log_softmax, normalize, softmax, top_k};
+pub(crate) use along::{cumsum, log_softmax, normalize};
+pub use along::{softmax, top_k};
 pub use chain::Chain;
 pub use collate::{Collate, Piece};
 pub(crate) use concat::{Concat, concat_rows};
-pub(crate) use contract::contract;
+pub use contract::contract;
 pub(crate) use folding::Folding;
 pub use gather::swap_list_axes;
 pub(crate) use gather::{Gather, Take};
