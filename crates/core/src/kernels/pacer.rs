@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::ops::Range;
 
 use super::Isa;
-use super::stream::LINE;
+use super::stream::{LINE, prefetch};
 
 /// Memory is asked for in blocks of this size, and at most this many for a tile.
 const BLOCK: usize = 4 * LINE;
@@ -85,15 +85,4 @@ impl Pacer {
             start = end;
         }
     }
-}
-
-#[inline(always)]
-pub(super) fn prefetch(address: usize) {
-    // SAFETY: every x86-64 processor has SSE, and a prefetch reads nothing.
-    #[cfg(target_arch = "x86_64")]
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(std::ptr::without_provenance(address));
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
 }

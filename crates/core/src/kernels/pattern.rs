@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use super::pacer::{CHUNK, prefetch};
+use super::pacer::CHUNK;
 use super::shuffle::Shuffles;
-use super::stream::{LINE, stream_run};
+use super::stream::{LINE, prefetch, stream_run};
 use super::{Cell, Pacer, View, Writes, copy};
 
 /// A run with gaps or repeats that is shorter than this is listed element by element.

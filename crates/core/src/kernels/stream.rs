@@ -1,4 +1,4 @@
-//! Writes that go past the cache.
+//! Reads that come early into the cache, and writes that go past it.
 //!
 //! An ordinary store first reads the line that it overwrites. For a result too large to stay in cache that is a third
 //! of a copy's traffic, and streaming stores save it.
@@ -30,6 +30,18 @@ impl Writes {
             unsafe { std::arch::x86_64::_mm_sfence() }
         }
     }
+}
+
+/// Asks for a line. The non-temporal hint would suit data that is read once, but halves a copy's speed on Xeons.
+#[inline(always)]
+pub(super) fn prefetch(address: usize) {
+    // SAFETY: every x86-64 processor has SSE, and a prefetch reads nothing.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(std::ptr::without_provenance(address));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
 }
 
 /// Writes `len` elements to `target`: those at `source`, or with `REPEAT` the first of them each time.
@@ -69,8 +81,8 @@ unsafe fn stream_lines(isa: Isa, source: *const u8, step: usize, target: *mut u8
                 unsafe fn lines(source: *const u8, step: usize, target: *mut u8, count: usize) {
                     for line in 0..count {
                         let (source, target) = (source.wrapping_add(line * step), target.wrapping_add(line * LINE));
-                        // The processor's own prefetcher stops at each page. A prefetch of any address is harmless.
-                        _mm_prefetch::<_MM_HINT_NTA>(source.wrapping_add(32 * step).cast());
+                        // The processor's own prefetcher stops at each page.
+                        prefetch(source.addr().wrapping_add(32 * step));
                         for part in (0..LINE).step_by($bytes) {
                             // SAFETY: as the caller promises.
                             unsafe { $stream(target.add(part).cast(), $load(source.add(part).cast())) };
