@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
-use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::memory_pool::{FairSpillPool, MemoryLimit};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::prelude::{SessionConfig, SessionContext};
@@ -13,8 +13,8 @@ use tensql_core::kernels::Isa;
 
 use crate::engine::{
     AdoptMemoryTables, CopyInsertedRows, FindTable, Finish, Guard, GuardFilters, KeepOrder, OpaqueVariable, Prepare,
-    PruneUnbatch, Relations, Settings, SizeBatches, SortLargeRows, TensorSyntax, UnprintConstants, WidenBatches,
-    YieldAfterJoins, aggregate_udf, guarding_projections, scalar_udf, shielded,
+    PruneUnbatch, Relations, Settings, ShareGroups, SizeBatches, SortLargeRows, TensorSyntax, UnprintConstants,
+    WidenBatches, YieldAfterJoins, aggregate_udf, guarding_projections, scalar_udf, shielded,
 };
 use crate::error::planning;
 use crate::repairs::{self, Overflow};
@@ -59,13 +59,18 @@ fn register_with(context: &SessionContext, overflow: Overflow) -> Result<()> {
     physical.iter_mut().for_each(|rule| *rule = guarding_projections(rule.clone()));
     physical.insert(0, Arc::new(AdoptMemoryTables));
     repairs::install(&mut builder, overflow);
-    let state = builder
+    builder = builder
         .with_optimizer_rule(Arc::new(PruneUnbatch))
         .with_optimizer_rule(Arc::new(Guard))
         .with_optimizer_rule(Arc::new(CopyAtomically))
         .with_physical_optimizer_rule(Arc::new(GuardFilters))
         .with_physical_optimizer_rule(Arc::new(KeepOrder))
-        .with_physical_optimizer_rule(Arc::new(SizeBatches))
+        .with_physical_optimizer_rule(Arc::new(SizeBatches));
+    // A memory limit is checked between batches, and one large batch may start any number of groups.
+    if !matches!(context.runtime_env().memory_pool.memory_limit(), MemoryLimit::Finite(_)) {
+        builder = builder.with_physical_optimizer_rule(Arc::new(ShareGroups));
+    }
+    let state = builder
         .with_physical_optimizer_rule(Arc::new(WidenBatches))
         .with_physical_optimizer_rule(Arc::new(UnprintConstants))
         .with_physical_optimizer_rule(Arc::new(YieldAfterJoins))

@@ -88,7 +88,7 @@ impl Running {
         take: fn(&mut dyn Aggregate, usize) -> tensql_core::Result<ArrayRef>,
     ) -> Result<ArrayRef> {
         let count = if let EmitTo::First(count) = emit { count } else { self.groups };
-        let array = self.feeder.named(take(self.aggregate.as_mut(), count))?;
+        let array = self.feeder.named(with_idle_cores(|| take(self.aggregate.as_mut(), count)))?;
         self.aggregate.forget(count);
         self.groups -= count;
         Ok(array)

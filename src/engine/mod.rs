@@ -32,8 +32,8 @@ pub(crate) use negation::{is_refused_negation, rewrite_negations};
 pub(crate) use opaque::OpaqueVariable;
 pub use parameters::{Parameter, Parameters};
 pub(crate) use physical::{
-    AdoptMemoryTables, CopyInsertedRows, Flow, GuardFilters, KeepOrder, SizeBatches, SortLargeRows, UnprintConstants,
-    WidenBatches, YieldAfterJoins, guarding_projections, in_one_order, owned_batch, passes_rows_on,
+    AdoptMemoryTables, CopyInsertedRows, Flow, GuardFilters, KeepOrder, ShareGroups, SizeBatches, SortLargeRows,
+    UnprintConstants, WidenBatches, YieldAfterJoins, guarding_projections, in_one_order, owned_batch, passes_rows_on,
 };
 #[cfg(feature = "cluster")]
 pub(crate) use physical::{BatchSizeExec, LargeSortExec, OrderedMergeExec};

@@ -99,6 +99,11 @@ impl Piece {
         self.len().saturating_mul(self.row_bytes)
     }
 
+    pub fn row_bytes_of(&self, column: usize) -> usize {
+        let unit = &self.shard.reader.units()[self.unit];
+        unit.bytes[column].div_ceil(unit.rows)
+    }
+
     /// Some of its rows, counted from its own first.
     fn part(&self, rows: Range<usize>) -> Self {
         Self {

@@ -151,6 +151,27 @@ impl ScanExec {
         if partitions > scan.morsels.len() { scan.by_morsel() } else { scan }
     }
 
+    /// The same rows in one partition, in batches of up to `bytes`.
+    pub fn in_one_partition(&self, bytes: usize) -> Self {
+        let morsels = morsels::pack(self.morsels.iter().flatten().cloned(), bytes);
+        let morsels = morsels.iter().map(|morsel| morsels::joined(morsel).collect()).collect();
+        let properties = self.properties.as_ref().clone().with_partitioning(Partitioning::UnknownPartitioning(1));
+        Self { morsels, batch_bytes: bytes, batch_rows: usize::MAX, properties: Arc::new(properties), ..self.clone() }
+    }
+
+    pub fn has_usual_batches(&self) -> bool {
+        self.batch_bytes == BATCH_BYTES
+    }
+
+    /// The mean size of a row of one of its columns, in each part of the table.
+    pub fn row_bytes_of(&self, column: usize) -> impl Iterator<Item = usize> {
+        let stored = self.sources[column].map(|source| self.stored[source]);
+        self.morsels
+            .iter()
+            .flatten()
+            .map(move |piece| stored.map_or(size_of::<i64>(), |stored| piece.row_bytes_of(stored)))
+    }
+
     /// Whether no morsel needs decoding, and so each is a few megabytes that are soon read.
     pub fn is_read_by_rows(&self) -> bool {
         self.morsels.iter().flatten().all(Piece::is_read_by_rows)

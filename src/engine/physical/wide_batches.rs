@@ -78,7 +78,10 @@ fn widened(top: &Plan, threads: usize, is_aggregated: bool) -> Result<Option<Pla
     let next = |plan: &&Plan| passes_rows_on(plan).then(|| plan.children()[0].clone());
     let mut steps: Vec<_> = std::iter::successors(Some(top.clone()), |plan| next(&plan)).collect();
     let bottom = steps.pop().expect("a pipeline has its top");
-    let Some(scan) = bottom.downcast_ref::<ScanExec>().filter(|scan| scan.is_in_memory()) else { return Ok(None) };
+    let Some(scan) = bottom.downcast_ref::<ScanExec>().filter(|scan| scan.is_in_memory() && scan.has_usual_batches())
+    else {
+        return Ok(None);
+    };
     let measured = |plan: &Plan| plan.schema().fields().iter().map(measure).collect::<Option<Vec<_>>>();
     let Some(scanned) = measured(&bottom).filter(|_| ColumnType::occurs_among(bottom.schema().fields())) else {
         return Ok(None);

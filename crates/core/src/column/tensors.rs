@@ -155,11 +155,17 @@ impl Tensors {
         Self { dtype: elements.dtype, cells: elements.cells, ..self }
     }
 
-    /// The elements of one row of [dense](Self::dense) tensors.
+    /// Where the elements of one row of [dense](Self::dense) tensors lie.
+    #[inline]
+    pub fn dense_span(&self, row: usize) -> Range<usize> {
+        self.extents.start(row)..self.extents.start(row + 1)
+    }
+
+    /// Those elements.
     #[inline]
     pub fn dense_row(&self, row: usize) -> &[u8] {
-        let width = self.dtype.width();
-        &self.cells[self.extents.start(row) * width..self.extents.start(row + 1) * width]
+        let (span, width) = (self.dense_span(row), self.dtype.width());
+        &self.cells[span.start * width..span.end * width]
     }
 
     /// The rows of an operand whose values, and not only its shapes, decide each row's view or shape.

@@ -220,6 +220,11 @@ impl Chain {
         })
     }
 
+    /// Whether the result is an input's own elements.
+    pub(super) fn is_as_stored(&self) -> bool {
+        self.untouched_order().is_some()
+    }
+
     /// The type under which the result is cheapest to store.
     pub fn column(&self) -> ColumnType {
         let row_major = ColumnType { fill: self.fill.clone(), ..self.tensor.clone().into() };

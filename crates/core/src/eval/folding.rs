@@ -7,13 +7,18 @@ use arrow::array::{ArrayRef, AsArray, LargeBinaryArray};
 use arrow::buffer::{MutableBuffer, OffsetBuffer};
 use bytemuck::cast_slice;
 
-use super::lazy::{Finish, Totals};
+use super::lazy::{Finish, SHARED_TOTALS, Totals};
 use super::segmented::Terms;
+use super::slab::Slab;
 use super::{Aggregate, Chain, Grouping, Inputs, Lazy, Statistic, Value};
-use crate::column::{Move, Rows, produce, row_count};
-use crate::kernels::{Function, Isa, NOWHERE, Reducer, Tile, Total};
+use crate::column::{Move, Output, Rows, row_count};
+use crate::kernels::{Floats, Function, Isa, NOWHERE, Reducer, Tile, Total, Weights, Window, Writes};
+use crate::threads::run_all;
 use crate::types::{ColumnType, DType, TensorType, order_by_place};
 use crate::{Result, bail};
+
+/// The bytes of totals that a thread finishes at a time.
+const FINISHED_AT_ONCE: usize = 1 << 20;
 
 /// An aggregate, with no rows yet. Its state is large binary.
 pub struct Folding {
@@ -48,8 +53,24 @@ impl Folding {
         Arc::new(Self { input: x.permute(order), pooled, back, statistic, total, reducer, terms, output })
     }
 
+    /// Whether idle threads share the groups of a large batch of long rows, and read those where they lie.
+    pub fn shares_groups(&self) -> bool {
+        let dtype = self.input.tensor.dtype();
+        let Some(count) = self.output.fixed_shape().map(|shape| shape.iter().product::<usize>()) else { return false };
+        let has_lines = Floats { dtype, cells: &[], weights: Weights::Picked(&[]) }.suit(self.total, [1, 1, count]);
+        self.input.is_as_stored()
+            && self.pooled.iter().all(|&axis| axis < self.pooled.len())
+            && count.saturating_mul(self.reducer.width()) <= SHARED_TOTALS
+            && (has_lines || dtype == self.terms && dtype != DType::Bool)
+    }
+
     pub fn start(self: &Arc<Self>) -> Box<dyn Aggregate> {
-        Box::new(Groups { folding: self.clone(), groups: Vec::new(), slab: Tile::default(), shape: Arc::default() })
+        Box::new(Groups {
+            folding: self.clone(),
+            groups: Vec::new(),
+            slab: Slab::new(self.reducer),
+            shape: Arc::default(),
+        })
     }
 }
 
@@ -72,17 +93,9 @@ struct Groups {
     folding: Arc<Folding>,
     /// `None` until a group has a row that is not null.
     groups: Vec<Option<Group>>,
-    slab: Tile,
+    slab: Slab,
     /// The shape of the totals that are being added, which new groups share.
     shape: Arc<[usize]>,
-}
-
-/// Room at the end of a slab: on a cache line if it fills several, and else on a word.
-fn append(slab: &mut Tile, bytes: usize) -> Range<usize> {
-    let start = slab.bytes().len().next_multiple_of(if bytes < 256 { 8 } else { 64 });
-    slab.expect(start + bytes);
-    slab.resized(start + bytes);
-    start..start + bytes
 }
 
 impl Groups {
@@ -123,8 +136,7 @@ impl Groups {
                 )
             }
             slot => {
-                let place = append(&mut self.slab, shape.iter().product::<usize>() * self.folding.reducer.width());
-                self.folding.reducer.start(&mut self.slab.bytes_mut()[place.clone()]);
+                let place = self.slab.append(shape.iter().product::<usize>() * self.folding.reducer.width());
                 *slot = Some(Group { shape: shape.clone(), count, place });
             }
         }
@@ -141,7 +153,7 @@ impl Groups {
                 let counts = all.is_valid(row) && self.admit(group, count as u64)?;
                 places.push(if counts { self.place(group).start } else { NOWHERE });
             }
-            reducer.merge_each(Isa::best(), self.slab.bytes_mut(), &places, totals, terms.kept.iter().product());
+            reducer.merge_each(Isa::best(), self.slab.bytes(), &places, totals, terms.kept.iter().product());
             Ok(())
         })
     }
@@ -178,7 +190,7 @@ impl Totals for Batch<'_> {
 
     #[inline]
     fn slab(&mut self) -> &mut [u8] {
-        self.groups.slab.bytes_mut()
+        self.groups.slab.bytes()
     }
 }
 
@@ -189,7 +201,8 @@ impl Aggregate for Groups {
         let Value { x, joint } = Inputs::with(inputs, |read| {
             let value = folding.input.value(read)?;
             let is_pooled = value.joint.as_ref().is_some_and(|joint| folding.pooled.contains(&joint.axis));
-            if is_pooled && (grouping.groups.is_none() || !value.has_long_rows()) {
+            let is_apart = || value.has_long_rows() || value.x.is_shared_by_group(row_count(inputs));
+            if is_pooled && (grouping.groups.is_none() || !is_apart()) {
                 return Ok(value);
             }
             value.apart()?.to(folding.terms).for_rows(&Rows::plain(row_count(inputs))).map(Value::from)
@@ -238,12 +251,12 @@ impl Aggregate for Groups {
             self.expect(&header[1..].iter().map(|&size| size as usize).collect::<Vec<_>>());
             let totals = &totals[..self.shape.iter().product::<usize>() * reducer.width()];
             if self.groups[group].is_none() {
-                let place = append(&mut self.slab, totals.len());
-                self.slab.bytes_mut()[place.clone()].copy_from_slice(totals);
+                let place = self.slab.append(totals.len());
+                self.slab.bytes()[place.clone()].copy_from_slice(totals);
                 self.groups[group] = Some(Group { shape: self.shape.clone(), count: header[0], place });
             } else if self.admit(group, header[0])? {
                 let place = self.place(group);
-                reducer.merge(&mut self.slab.bytes_mut()[place], totals);
+                reducer.merge(&mut self.slab.bytes()[place], totals);
             }
         }
         Ok(())
@@ -257,29 +270,31 @@ impl Aggregate for Groups {
             Statistic::Min | Statistic::Max => *terms,
             _ => DType::Float64,
         };
-        let (finish, mut results) = (Finish { dtype, mean: *statistic == Statistic::Mean }, Tile::default());
-        let rows = Rows::one_by_one(self.groups[..count].iter().map(Option::is_some));
-        let group = |row: usize| self.groups[row].as_ref().expect("a row that is not null has a group");
-        let shape = |row, shape: &mut [usize]| {
-            shape.copy_from_slice(&group(row).shape);
-            Ok(())
-        };
-        // SAFETY: the target is filled from a tile of its own size.
-        let finished = unsafe {
-            produce(dtype, back.len(), &rows, shape, |rows, target| {
-                let group = group(rows.start);
-                if group.count == 0 && matches!(statistic, Statistic::Min | Statistic::Max) {
-                    bail!(
-                        "a group's rows have no elements along the pooled dimensions of {}",
-                        self.folding.input.tensor
-                    );
-                }
-                finish.write(*reducer, &self.slab.bytes()[group.place.clone()], group.count, &mut results)?;
-                target.bytes.write_copy_of_slice(results.bytes());
+        let (finish, groups) = (Finish { dtype, mean: *statistic == Statistic::Mean }, &self.groups[..count]);
+        let present: Vec<_> =
+            groups.iter().enumerate().filter_map(|(row, group)| Some((row, group.as_ref()?))).collect();
+        if matches!(statistic, Statistic::Min | Statistic::Max) && present.iter().any(|(_, group)| group.count == 0) {
+            bail!("a group's rows have no elements along the pooled dimensions of {}", self.folding.input.tensor);
+        }
+        let results =
+            Output::new(dtype, back.len(), &Rows::one_by_one(groups.iter().map(Option::is_some)), |row, shape| {
+                shape.copy_from_slice(&groups[row].as_ref().expect("a row that is not null has a group").shape);
+                Ok(())
+            })?;
+        let shares = present.iter().map(|(_, group)| group.place.len()).sum::<usize>() / FINISHED_AT_ONCE;
+        let slab = &*self.slab.bytes();
+        run_all(present.chunks(present.len().div_ceil(shares.max(1)).max(1)).collect(), |share| {
+            let mut tile = Tile::default();
+            share.iter().try_for_each(|&(row, group)| {
+                finish.write(*reducer, &slab[group.place.clone()], group.count, &mut tile)?;
+                // SAFETY: each row is in one share.
+                let target = unsafe { results.target(row..row + 1, &Window::default(), Writes::Cached) };
+                target.bytes.write_copy_of_slice(tile.bytes());
                 Ok(())
             })
-        };
-        let finished = Lazy::from(finished?).moved(Move::Permute(back.clone()));
+        })?;
+        // SAFETY: every row that is not null was filled from a tile of its own size.
+        let finished = Lazy::from(unsafe { results.tensors() }).moved(Move::Permute(back.clone()));
         let finished = if *statistic == Statistic::Std { finished.map(Function::Sqrt) } else { finished };
         let column = ColumnType::from(output.clone());
         finished.to(output.dtype()).with_plain_nan()?.finished()?.into_stored()?.to_array(&column, &column.tagged())
@@ -289,18 +304,18 @@ impl Aggregate for Groups {
         self.groups.drain(..count);
         self.groups.shrink_to(2 * self.groups.len());
         // Closing the gaps only once they are half the slab keeps many small steps linear.
-        if 2 * self.groups.iter().flatten().map(|group| group.place.len()).sum::<usize>() > self.slab.bytes().len() {
+        if 2 * self.groups.iter().flatten().map(|group| group.place.len()).sum::<usize>() > self.slab.size() {
             return;
         }
-        let before = std::mem::take(&mut self.slab);
+        let mut before = std::mem::replace(&mut self.slab, Slab::new(self.folding.reducer));
         for group in self.groups.iter_mut().flatten() {
             let totals = &before.bytes()[group.place.clone()];
-            group.place = append(&mut self.slab, totals.len());
-            self.slab.bytes_mut()[group.place.clone()].copy_from_slice(totals);
+            group.place = self.slab.append(totals.len());
+            self.slab.bytes()[group.place.clone()].copy_from_slice(totals);
         }
     }
 
     fn size(&self) -> usize {
-        self.slab.bytes().len() + self.groups.capacity() * size_of::<Option<Group>>()
+        self.slab.size() + self.groups.capacity() * size_of::<Option<Group>>()
     }
 }

@@ -7,6 +7,7 @@ use super::lanes::{Lanes, each};
 use super::partials::{Partial, Pending, Source};
 use super::planes::Planes;
 use super::reducer::Fold;
+use super::stream::LINE;
 
 /// The lines that are added to their totals at once.
 pub(super) const LINES: usize = 8;
@@ -233,14 +234,21 @@ impl<K: Partial<P>, A: Source<K::Lanes>, const P: usize> Loop<'_, K, A, P> {
         }
     }
 
-    /// Adds the lines that start at these positions, one term of each to each total.
+    /// Adds the lines that start at these positions, one term of each to each total. With `FETCH`, each has the
+    /// one that is listed [`LINES`] later fetched meanwhile.
     ///
     /// # Safety
-    /// The source has those terms, and the totals fill a vector.
+    /// The source has the terms of the first `N`, and the totals fill a vector.
     #[inline(always)]
-    unsafe fn lines<const N: usize>(self, starts: &[usize], totals: Planes<K::Word, P>) {
+    unsafe fn lines<const N: usize, const FETCH: bool>(self, starts: &[usize], totals: Planes<K::Word, P>) {
         let mut own = [0; LINES];
         own[..N].copy_from_slice(&starts[..N]);
+        let later: [usize; LINES] = each!(line => starts.get(LINES + line).copied().unwrap_or(own[line]));
+        macro_rules! fetch {
+            ($at:expr) => {
+                _ = each!(line => if line < N { self.source.fetch(later[line] + $at) })
+            };
+        }
         let [a, b, c, d, e, f, g, h] = own;
         macro_rules! added {
             ($at:expr) => {
@@ -258,12 +266,41 @@ impl<K: Partial<P>, A: Source<K::Lanes>, const P: usize> Loop<'_, K, A, P> {
             // It may overlap the one before, so it starts from the totals as they were.
             let at_end = added!(last);
             while at < last {
-                self.pacer.step(N * Self::LANES * A::WIDTH);
+                if !FETCH {
+                    self.pacer.step(N * Self::LANES * A::WIDTH);
+                } else if (at * A::WIDTH).is_multiple_of(LINE) {
+                    fetch!(at);
+                }
                 added!(at).store(totals, at);
                 at += Self::LANES;
             }
-            self.pacer.step(N * (totals.len - at) * A::WIDTH);
+            if FETCH {
+                fetch!(last);
+                fetch!(totals.len - 1);
+            } else {
+                self.pacer.step(N * (totals.len - at) * A::WIDTH);
+            }
             at_end.store(totals, last);
+        }
+    }
+
+    /// Adds the first `count` of the lines that start at these positions, and fetches those that follow.
+    ///
+    /// # Safety
+    /// The source has the terms of that many, and a line fills a vector.
+    #[inline(always)]
+    pub unsafe fn picked(self, starts: &[usize], count: usize, totals: Planes<K::Word, P>) {
+        // SAFETY: as the caller promises.
+        unsafe {
+            for first in (0..count - count % LINES).step_by(LINES) {
+                self.lines::<LINES, true>(&starts[first..], totals);
+            }
+            if count % LINES >= 4 {
+                self.lines::<4, true>(&starts[count - count % LINES..], totals);
+            }
+            for one in count - count % 4..count {
+                self.lines::<1, true>(&starts[one..], totals);
+            }
         }
     }
 
@@ -286,14 +323,14 @@ impl<K: Partial<P>, A: Source<K::Lanes>, const P: usize> Loop<'_, K, A, P> {
                 // SAFETY: as the caller promises.
                 unsafe {
                     if kept == LINES {
-                        self.lines::<LINES>(&starts, totals);
+                        self.lines::<LINES, false>(&starts, totals);
                         continue;
                     }
                     if kept >= 4 {
-                        self.lines::<4>(&starts, totals);
+                        self.lines::<4, false>(&starts, totals);
                     }
                     for one in kept / 4 * 4..kept {
-                        self.lines::<1>(&starts[one..], totals);
+                        self.lines::<1, false>(&starts[one..], totals);
                     }
                 }
             }

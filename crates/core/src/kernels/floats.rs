@@ -30,6 +30,9 @@ pub enum Weights<'a> {
     Run(&'a [u8]),
     /// A boolean for each of the `outer * count` lines.
     Mask(&'a [u8]),
+    /// Where each of the `count` lines starts, for an `outer` of 1. Any that follow are those of the next call, and are
+    /// only fetched.
+    Picked(&'a [usize]),
 }
 
 #[derive(Clone, Copy)]
@@ -50,7 +53,9 @@ impl Floats<'_> {
             && match (total, self.weights) {
                 (Total::Products, Weights::Each(_) | Weights::Run(_)) => is_along,
                 (Total::Sum | Total::Squares | Total::Min | Total::Max, Weights::None) => is_along || is_across,
-                (Total::Sum | Total::Squares | Total::Min | Total::Max, Weights::Mask(_)) => is_across,
+                (Total::Sum | Total::Squares | Total::Min | Total::Max, Weights::Mask(_) | Weights::Picked(_)) => {
+                    is_across
+                }
                 _ => false,
             }
     }
@@ -70,9 +75,11 @@ impl Floats<'_> {
     /// As [`super::Reducer::add`], of the reducer that `total` has for the dtype.
     pub fn add(self, pacer: &Pacer, total: Total, form: [usize; 3], totals: &mut [u8], at: usize) {
         assert!(self.suit(total, form) && self.cells.len() >= form.iter().product::<usize>() * self.dtype.width());
-        let mask = if let Weights::Mask(mask) = self.weights { Some(mask) } else { None };
-        let has_long_factors = matches!(self.weights, Weights::Run(factors) if factors.len() >= LONG_FACTORS);
-        let task = Task { pacer, form, mask, has_long_factors, totals, at };
+        if let Weights::Picked(starts) = self.weights {
+            let last = starts[..form[1]].iter().max().map_or(0, |start| start + form[2]);
+            assert!(form[0] == 1 && last * self.dtype.width() <= self.cells.len());
+        }
+        let task = Task { pacer, form, weights: self.weights, totals, at };
         macro_rules! run {
             ($fold:ty, $partial:ty, $across:literal, $type:ty = $source:expr) => {{
                 struct Kernel<'a>(Task<'a>, $type);
@@ -92,13 +99,13 @@ impl Floats<'_> {
                 match (total, self.weights) {
                     (_, Weights::Each(factors)) => {
                         let (weights, repeat) = (cast_slice(&factors[..self.cells.len()]), false);
-                        run!(Sum<$wide>, $products<S>, false, Times<&'a [$cell], &'a [$cell]> = Times { terms, weights, repeat })
+                        run!(Sum<$wide>, $products<S>, false, Times<&'a [$cell], &'a [$cell]> = Times(terms, weights, repeat))
                     }
                     (_, Weights::Run(factors)) => {
                         let factors = &cast_slice(factors)[..form[1]];
                         let short = (factors.len() < SHORTEST_RUN).then(|| repeated(factors));
                         let (weights, repeat) = (short.as_ref().map_or(factors, |short| &short[..]), true);
-                        run!(Sum<$wide>, $products<S>, false, Times<&'a [$cell], &'a [$wide]> = Times { terms, weights, repeat })
+                        run!(Sum<$wide>, $products<S>, false, Times<&'a [$cell], &'a [$wide]> = Times(terms, weights, repeat))
                     }
                     (Total::Min, _) => run!(Extreme<$wide, false>, Best<$lanes<S>, false>, true, &'a [$cell] = terms),
                     (Total::Max, _) => run!(Extreme<$wide, true>, Best<$lanes<S>, true>, true, &'a [$cell] = terms),
@@ -124,8 +131,7 @@ fn repeated<T: Cell>(factors: &[T]) -> [T; 2 * SHORTEST_RUN] {
 struct Task<'a> {
     pacer: &'a Pacer,
     form: [usize; 3],
-    mask: Option<&'a [u8]>,
-    has_long_factors: bool,
+    weights: Weights<'a>,
     totals: &'a mut [u8],
     at: usize,
 }
@@ -146,14 +152,14 @@ impl Task<'_> {
         let totals = Planes::new(cast_slice_mut(self.totals)).part(self.at, outer * inner);
         // SAFETY: as the caller promises.
         unsafe {
-            if ACROSS && inner > 1 {
-                terms.across(self.form, self.mask, totals);
-            } else if count < SHORTEST_RUN {
-                terms.short::<F>(count, totals);
-            } else if !ACROSS && self.has_long_factors {
-                terms.abreast::<F>(count, totals);
-            } else {
-                terms.along::<F>(count, totals);
+            match self.weights {
+                Weights::Picked(starts) if ACROSS => terms.picked(starts, count, totals),
+                weights if ACROSS && inner > 1 => {
+                    terms.across(self.form, if let Weights::Mask(mask) = weights { Some(mask) } else { None }, totals)
+                }
+                _ if count < SHORTEST_RUN => terms.short::<F>(count, totals),
+                Weights::Run(factors) if !ACROSS && factors.len() >= LONG_FACTORS => terms.abreast::<F>(count, totals),
+                _ => terms.along::<F>(count, totals),
             }
         }
     }

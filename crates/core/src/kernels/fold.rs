@@ -205,10 +205,14 @@ impl<F: Fold<P>, const P: usize> Reducer for Loops<F, P> {
 
     fn start(&self, totals: &mut [u8]) {
         let words = cast_slice_mut::<_, F::Word>(totals);
-        if cast_slice::<_, u8>(&F::START).iter().all(|&byte| byte == 0) {
+        if self.starts_at_zero() {
             return words.fill(F::Word::zeroed());
         }
         words.chunks_mut((words.len() / P).max(1)).zip(F::START).for_each(|(plane, word)| plane.fill(word));
+    }
+
+    fn starts_at_zero(&self) -> bool {
+        cast_slice::<_, u8>(&F::START).iter().all(|&byte| byte == 0)
     }
 
     fn add(

@@ -9,6 +9,7 @@ use std::mem::MaybeUninit;
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 use pulp::{Simd, WithSimd};
 
+use super::stream::{LINE, prefetch};
 use super::{Cell, Isa, Tile, View};
 
 /// The rows of the left matrix that are multiplied together.
@@ -89,6 +90,7 @@ impl<T: Factor> Product<'_, T> {
         let Self { a, b, out, packed } = self;
         let width = V * size_of::<T::Vector<S>>() / size_of::<T>();
         let (rows, terms, columns) = (a.1.shape()[0], a.1.shape()[1], b.1.shape()[1]);
+        let steps = [ROWS as isize * a.1.strides()[0], a.1.strides()[1]];
         let most_depth = terms.div_ceil(terms.div_ceil(DEPTH));
         let block = (BLOCK_BYTES / (most_depth * width * size_of::<T>())).max(1) * width;
         for first_column in (0..columns).step_by(block) {
@@ -109,10 +111,14 @@ impl<T: Factor> Product<'_, T> {
                         from_fn(|line| a.0.as_ptr().wrapping_offset(at(&a.1, (row + line).min(rows - 1), first_term)));
                     for (panel, column) in panels.chunks(depth).zip(starts.clone()) {
                         // SAFETY: each pointer is followed by `depth` elements of a row of `a`, whose view fits.
-                        let sums = unsafe { sums::<T, S, V>(simd, left, a.1.strides()[1], panel) };
+                        let sums = unsafe { sums::<T, S, V>(simd, left, steps, panel) };
                         for (line, sums) in sums.iter().enumerate().take(rows - row) {
                             let sums = &cast_slice::<_, T>(sums)[..width.min(columns - column)];
                             let first = out.0.as_mut_ptr().cast::<T>().wrapping_offset(at(&out.1, row + line, column));
+                            if first_term == 0 && depth == terms && out.1.strides()[1] == 1 && first.addr() % LINE == 0 && crate::trial(2) {
+                                unsafe { super::write_bytes(Isa::best(), cast_slice(sums), std::slice::from_raw_parts_mut(first.cast(), size_of_val(sums)), super::Writes::Streamed) };
+                                continue;
+                            }
                             // SAFETY: these are elements of `out`'s view, which fits. The first terms wrote them all.
                             unsafe { store(sums, width, first, out.1.strides()[1], first_term > 0) };
                         }
@@ -135,23 +141,30 @@ fn pack<T: Factor>(source: &[T], start: isize, stride: isize, available: usize, 
     }
 }
 
+/// The rows that lie `next` elements further on are fetched meanwhile.
+///
 /// # Safety
 /// From each of `rows`, one element for each line of the panel must be readable, `stride` apart.
 #[inline(always)]
 unsafe fn sums<T: Factor, S: Simd, const V: usize>(
     simd: S,
     rows: [*const T; ROWS],
-    stride: isize,
+    [next, stride]: [isize; 2],
     panel: &[[T::Vector<S>; V]],
 ) -> [[T::Vector<S>; V]; ROWS] {
     let mut sums = [[T::Vector::<S>::zeroed(); V]; ROWS];
-    for (line, term) in panel.iter().zip(0..) {
-        for row in 0..ROWS {
-            // SAFETY: as the caller promises.
-            let factor = unsafe { rows[row].offset(term * stride).read() };
-            for vector in 0..V {
-                sums[row][vector] = factor.mul_add(simd, line[vector], sums[row][vector]);
+    let mut at = 0;
+    for lines in panel.chunks(LINE / size_of::<T>()) {
+        rows.iter().for_each(|row| prefetch(row.wrapping_offset(at + next).addr()));
+        for line in lines {
+            for row in 0..ROWS {
+                // SAFETY: as the caller promises.
+                let factor = unsafe { rows[row].offset(at).read() };
+                for vector in 0..V {
+                    sums[row][vector] = factor.mul_add(simd, line[vector], sums[row][vector]);
+                }
             }
+            at += stride;
         }
     }
     sums

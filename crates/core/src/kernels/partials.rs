@@ -5,6 +5,7 @@ use bytemuck::Zeroable;
 use super::Cell;
 use super::lanes::{Doubles, Lanes, Loads, Singles};
 use super::planes::Planes;
+use super::stream::prefetch;
 use super::vectors::Vectors;
 
 /// Terms, a vector at a time. `at` is an element's position among all, and `within` that in its run.
@@ -18,6 +19,9 @@ pub(super) trait Source<L: Lanes>: Copy {
 
     /// As [`Self::load`], with zeros for the elements that there are not.
     fn load_padded(self, simd: L::Simd, at: usize, within: usize) -> L;
+
+    /// Asks for an element that will soon be loaded. Any position is harmless.
+    fn fetch(self, at: usize);
 }
 
 impl<T: Cell, L: Loads<T>> Source<L> for &[T] {
@@ -41,6 +45,11 @@ impl<T: Cell, L: Loads<T>> Source<L> for &[T] {
         // SAFETY: the array was found to have an element for each lane.
         unsafe { L::load(simd, padded.as_ptr()) }
     }
+
+    #[inline(always)]
+    fn fetch(self, at: usize) {
+        prefetch(self.as_ptr().wrapping_add(at).addr());
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -54,13 +63,9 @@ pub(super) struct Twice<A>(pub A);
 #[derive(Clone, Copy)]
 pub(super) struct Less<A>(pub A, pub f64);
 
-/// Products with an element for each term or, if they `repeat`, for each position in a run.
+/// Products with an element for each term or, if the last field is true, for each position in a run.
 #[derive(Clone, Copy)]
-pub(super) struct Times<A, B> {
-    pub terms: A,
-    pub weights: B,
-    pub repeat: bool,
-}
+pub(super) struct Times<A, B>(pub A, pub B, pub bool);
 
 /// Implements both loads from one expression, in which `load!` reads an inner source.
 macro_rules! source {
@@ -90,6 +95,11 @@ macro_rules! source {
                 let $this = self;
                 $body
             }
+
+            #[inline(always)]
+            fn fetch(self, at: usize) {
+                self.0.fetch(at);
+            }
         }
     };
 }
@@ -101,7 +111,7 @@ source!([A] Squared<A>, |this, simd, at, within, load| {
 source!([A] Twice<A> where 2, |this, simd, at, within, load| load!(this.0, at));
 source!([A] Less<A>, |this, simd, at, within, load| load!(this.0, at) - L::splat(simd, this.1));
 source!([A, B] Times<A, B>, |this, simd, at, within, load| {
-    let (term, weight): (L, L) = (load!(this.terms, at), load!(this.weights, if this.repeat { within } else { at }));
+    let (term, weight): (L, L) = (load!(this.0, at), load!(this.1, if this.2 { within } else { at }));
     term * weight
 });
 
@@ -225,7 +235,7 @@ impl<S: Vectors> Partial<1> for WideSum<S> {
     }
 }
 
-/// Sums of a few terms in `float32`, which are then added in `float64`. That is as accurate as summing by pairs.
+/// Sums of a few terms in `float32`, which are then added in `float64`.
 #[derive(Clone, Copy)]
 pub(super) struct QuickSum<S: Vectors>(Singles<S>);
 

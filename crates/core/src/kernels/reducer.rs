@@ -50,6 +50,9 @@ pub trait Reducer: Sync {
 
     fn start(&self, totals: &mut [u8]);
 
+    /// Whether [`Self::start`] writes only zeros.
+    fn starts_at_zero(&self) -> bool;
+
     /// Adds `terms`, of the shape `form`, along its middle axis into the totals from number `at` on. `first` is the
     /// position of each total's first term.
     fn add(&self, pacer: &Pacer, terms: &[u8], form: [usize; 3], first: usize, totals: &mut [u8], at: usize);

@@ -1,6 +1,10 @@
 //! Scratch memory that any dtype can use, and that starts on a cache line.
 
+use std::mem::MaybeUninit;
+
 use bytemuck::{Pod, Zeroable};
+
+use crate::threads::run_all;
 
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
@@ -13,6 +17,9 @@ unsafe impl Pod for Line {}
 
 /// Beyond this many bytes, a growing tile's room only doubles.
 const MOST_SPARE: usize = 32 << 20;
+
+/// The lines that one thread zeroes at a time.
+const ZEROED: usize = 16 << 10;
 
 #[derive(Default)]
 pub struct Tile {
@@ -31,14 +38,25 @@ impl Tile {
         &mut bytemuck::cast_slice_mut(&mut self.lines)[..len]
     }
 
-    /// Makes room for a tile that is about to grow to `len` bytes, and may go on. The room takes no memory until it is
-    /// written, so it grows in large steps and is seldom copied.
-    pub fn expect(&mut self, len: usize) {
-        let lines = len.div_ceil(size_of::<Line>());
+    /// Adds zeros to a tile that has only ever grown, up to `len` bytes. Room takes no memory until it is written, so it
+    /// grows in large steps and is seldom copied.
+    pub fn grow(&mut self, len: usize) {
+        let (before, lines) = (self.lines.len(), len.div_ceil(size_of::<Line>()));
         if lines > self.lines.capacity() {
             let step = (15 * self.lines.capacity()).min(MOST_SPARE / size_of::<Line>()).max(self.lines.capacity());
-            self.lines.reserve_exact(lines - self.lines.len() + step);
+            self.lines.reserve_exact(lines - before + step);
         }
+        if lines > before + 2 * ZEROED {
+            let zeroed =
+                run_all(self.lines.spare_capacity_mut()[..lines - before].chunks_mut(ZEROED).collect(), |part| {
+                    part.fill(MaybeUninit::new(Line::zeroed()));
+                    Ok(())
+                });
+            zeroed.expect("filling cannot fail");
+            // SAFETY: the vector has room for that many lines, and all were just written.
+            unsafe { self.lines.set_len(lines) };
+        }
+        self.resized(len);
     }
 
     #[inline]

@@ -84,6 +84,7 @@ fn fold(args: &Args, statistic: Statistic) -> Result<BoundAggregate> {
         state: DataType::LargeBinary,
         ordered: false,
         takes_calls: true,
+        shares_groups: folding.shares_groups(),
         start: Arc::new(move || folding.start()),
     })
 }
@@ -192,6 +193,7 @@ fn padding_lengths(args: &Args) -> Result<BoundAggregate> {
         output: sizes.clone(),
         state: sizes,
         ordered: false,
+        shares_groups: false,
         takes_calls: false,
         start: Arc::new(move || Box::new(LargestSizes::new(column.clone()))),
     })

@@ -82,6 +82,8 @@ pub struct BoundAggregate {
     pub ordered: bool,
     /// As [`Bound::takes_calls`].
     pub takes_calls: bool,
+    /// As [`Folding::shares_groups`](crate::eval::Folding::shares_groups). Such a batch may have any size.
+    pub shares_groups: bool,
     pub start: Arc<dyn Fn() -> Box<dyn Aggregate> + Send + Sync>,
 }
 
@@ -92,6 +94,7 @@ impl From<Join> for BoundAggregate {
             state: join.state_type(),
             ordered: true,
             takes_calls: false,
+            shares_groups: false,
             start: Arc::new(move || Box::new(Joining::new(join.clone()))),
         }
     }

@@ -3,21 +3,14 @@
 use std::ops::Range;
 
 use super::Lazy;
-use super::folder::{CACHED_TOTALS, Folder, bits, keep_cached};
+use super::folder::{Folder, bits, keep_cached};
 use super::program::Order;
-use super::short_rows::Slices;
 use crate::Result;
 use crate::eval::Grouping;
 use crate::kernels::{Isa, Pacer, Reducer, Tile, Total, Window};
 
-/// Rows of this many bytes can be read in any order at full speed.
-const LONG_ROW: usize = 512;
-
-/// How many bytes of such rows are fetched ahead.
-const AHEAD: usize = 8 << 10;
-
 /// Rows of this many elements are worth planning one by one.
-const PLANNED_ROW: usize = 8192;
+pub(super) const PLANNED_ROW: usize = 8192;
 
 /// Rows with up to this many totals are folded together, and then added to their groups.
 const FEW_TOTALS: usize = 64;
@@ -43,25 +36,25 @@ impl Lazy {
     /// Adds each row to the totals of its group, along `axes`. Our dtype is the one that `total` takes.
     pub fn accumulate(&self, axes: &[usize], total: Total, grouping: Grouping, totals: &mut impl Totals) -> Result<()> {
         self.rows().blocks().try_for_each(|block| totals.prepare(block))?;
-        let Some(first) = self.rows().blocks().next().map(|block| block.start) else { return Ok(()) };
-        let (reducer, bytes) = (total.reducer(self.dtype).0, totals.place(grouping.group(first)).len());
-        let count = |row| self.lead().with_shape(row, |shape| shape.iter().product::<usize>());
-        let is_scattered = bytes * grouping.total > 2 * CACHED_TOTALS
-            && (LONG_ROW..CACHED_TOTALS / 4).contains(&bytes)
-            && grouping.total < self.rows().len
-            && count(first) < PLANNED_ROW;
-        if let Some(slices) = if is_scattered { self.slices(axes)? } else { self.short_rows(axes)? } {
-            let rows: Vec<_> = self.rows().blocks().flatten().collect();
-            // Where the totals of all groups pass the cache, each group's are brought into it once.
-            add_slices(
-                &slices,
-                &if is_scattered { by_group(&rows, grouping) } else { rows },
-                reducer,
-                grouping,
-                totals,
-            );
+        if self.rows().blocks().next().is_none() {
             return Ok(());
         }
+        if let Some(reading) = self.reading_by_group((axes, total), grouping, totals)? {
+            return self.accumulate_by_group(&reading, (axes, total), grouping, totals);
+        }
+        let reducer = total.reducer(self.dtype).0;
+        if let Some(slices) = self.short_rows(axes)? {
+            let pacer = Pacer::new(Isa::best());
+            pacer.follow(slices.tensors.bytes(), 0);
+            for row in self.rows().blocks().flatten() {
+                let terms = slices.tensors.dense_row(row);
+                if !terms.is_empty() {
+                    reducer.add(&pacer, terms, slices.form(row), 0, totals.of(grouping.group(row)), 0);
+                }
+            }
+            return Ok(());
+        }
+        let count = |row| self.lead().with_shape(row, |shape| shape.iter().product::<usize>());
         let mut folder = Folder::new(self, total)?;
         for block in self.rows().blocks() {
             if grouping.groups.is_none() || block.len() == 1 || count(block.start) >= PLANNED_ROW {
@@ -104,39 +97,6 @@ impl Lazy {
             if !tiling.advance_any() {
                 return Ok(());
             }
-        }
-    }
-}
-
-/// A stable counting sort.
-fn by_group(rows: &[usize], grouping: Grouping) -> Vec<usize> {
-    let mut places = vec![0; grouping.total];
-    rows.iter().for_each(|&row| places[grouping.group(row)] += 1);
-    places.iter_mut().fold(0, |start, place| start + std::mem::replace(place, start));
-    let mut sorted = vec![0; rows.len()];
-    for &row in rows {
-        sorted[places[grouping.group(row)]] = row;
-        places[grouping.group(row)] += 1;
-    }
-    sorted
-}
-
-fn add_slices(slices: &Slices, rows: &[usize], reducer: &dyn Reducer, grouping: Grouping, totals: &mut impl Totals) {
-    let pacer = Pacer::new(Isa::best());
-    for (position, &row) in rows.iter().enumerate() {
-        let (terms, form) = (slices.tensors.dense_row(row), slices.form(row));
-        let ahead = position + AHEAD.div_ceil(terms.len().max(1));
-        if let Some(&later) = rows.get(ahead).filter(|_| terms.len() >= LONG_ROW / 2) {
-            let (terms, group) = (slices.tensors.dense_row(later), grouping.group(later));
-            pacer.begin();
-            pacer.want(terms.as_ptr(), terms.len());
-            if group != grouping.group(rows[ahead - 1]) {
-                let totals = totals.of(group);
-                pacer.want(totals.as_ptr(), totals.len());
-            }
-        }
-        if !terms.is_empty() {
-            reducer.add(&pacer, terms, form, 0, totals.of(grouping.group(row)), 0);
         }
     }
 }

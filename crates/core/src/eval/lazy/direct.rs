@@ -28,7 +28,7 @@ pub(super) struct Dense<'a> {
     reducer: Option<&'static dyn Reducer>,
 }
 
-fn unwidened(lazy: &Lazy) -> &Lazy {
+pub(super) fn unwidened(lazy: &Lazy) -> &Lazy {
     match &lazy.node {
         Node::Cast(_, half) if (half.dtype, lazy.dtype) == (DType::Float16, DType::Float32) => half,
         _ => lazy,

@@ -5,6 +5,7 @@
 //! is wanted, and then all of a tree runs on one cache-sized tile before the next.
 
 mod accumulate;
+mod by_group;
 mod deferred;
 mod direct;
 mod fit;
@@ -21,6 +22,7 @@ mod short_rows;
 use std::sync::Arc;
 
 pub use accumulate::Totals;
+pub use by_group::{SHARED_ROWS, SHARED_TOTALS};
 use deferred::Deferred;
 pub use fit::Fit;
 pub use folder::{Finish, sum_overflow};

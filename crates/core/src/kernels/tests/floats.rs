@@ -63,6 +63,10 @@ fn floats_fold_where_they_lie() {
         let odd = random.usize(..terms.len());
         terms[odd] = [1.0, f64::NAN, f64::INFINITY][random.usize(..3)];
         let mask: Vec<_> = (0..outer * count).map(|_| u8::from(random.bool())).collect();
+        // The first part's lines in another order, and then some that are only fetched.
+        let mut picked: Vec<_> = (0..count).map(|line| line * inner).collect();
+        random.shuffle(&mut picked);
+        picked.extend((0..random.usize(..12)).map(|_| random.usize(..1 << 40)));
         let (cells, each_cells, run_cells) =
             (stored(dtype, &terms), stored(dtype, &each), stored(dtype.of_mean(), &run));
 
@@ -70,6 +74,7 @@ fn floats_fold_where_they_lie() {
         for total in [Total::Sum, Total::Squares, Total::Min, Total::Max] {
             jobs.push((total, Weights::None));
             jobs.extend(is_across.then_some((total, Weights::Mask(&mask))));
+            jobs.extend((is_across && outer == 1).then_some((total, Weights::Picked(&picked))));
         }
         if !is_across {
             jobs.push((Total::Products, Weights::Each(bytes(&each_cells, dtype))));
