@@ -9,29 +9,21 @@ mod arrays;
 mod cli;
 #[cfg(feature = "cluster")]
 mod cluster;
-mod engine;
 mod error;
 mod files;
-mod messages;
-mod process;
-mod progress;
+mod functions;
+mod loader;
+mod plan;
 mod render;
 mod repairs;
-mod rows;
-mod secrets;
-mod selection;
 mod session;
-mod sizes;
-mod statement;
+mod sql;
 mod store;
-mod tables;
-mod yaml;
 
 pub use arrays::{Element, TensorArray, map_rows, map_rows_with_indices};
-pub use engine::{DataFusion, TensorExt};
-pub use messages::error_message;
-pub use session::register;
-pub use statement::{resolve, sql};
+pub use functions::{DataFusion, TensorExt};
+pub use render::messages::error_message;
+pub use session::{register, resolve, sql};
 pub use store::{ReadOptions, TensorTable};
 pub use tensql_core::Error as ParseError;
 pub use tensql_core::ops::IntoArg;
@@ -40,7 +32,7 @@ pub use tensql_core::types::{DType, Dim, Labels, TensorType};
 type Plan = std::sync::Arc<dyn datafusion::physical_plan::ExecutionPlan>;
 
 /// The tensor methods of an expression, which [`TensorExt::tensor`] gives.
-pub type TensorExpr = tensql_core::ops::Builder<engine::DataFusion>;
+pub type TensorExpr = tensql_core::ops::Builder<functions::DataFusion>;
 
 /// The type of a field of tensors: `None` for any other field, and an error if its metadata is malformed.
 pub fn tensor_type(field: &arrow::datatypes::Field) -> datafusion::error::Result<Option<TensorType>> {
@@ -65,17 +57,17 @@ pub mod internal {
     pub use crate::cli::run;
     #[cfg(feature = "cluster")]
     pub use crate::cluster::{Key, Reach, attach};
-    pub use crate::engine::{Parameter, Parameters};
     pub use crate::files::Loans;
-    pub use crate::process::ByProcess;
-    pub use crate::progress::with_progress;
+    pub use crate::files::batches::cut;
+    pub use crate::files::parse_bytes;
+    pub use crate::loader::RowReader;
+    pub use crate::loader::{Seed, Selection, Share};
+    pub use crate::render::progress::with_progress;
     pub use crate::render::{Detail, render_column, render_table};
-    pub use crate::rows::RowReader;
-    pub use crate::selection::{Seed, Selection, Share};
+    pub use crate::session::replace_table;
+    pub use crate::session::{execute_resolved, plan_text, start_plan, with_tagged_results};
     pub use crate::session::{new_context, runtime_builder};
-    pub use crate::sizes::{cut, parse_bytes};
-    pub use crate::statement::{execute_resolved, plan_text, start_plan, with_tagged_results};
+    pub use crate::sql::{Parameter, Parameters};
+    pub use crate::store::load_yaml;
     pub use crate::store::read_bytes;
-    pub use crate::tables::replace_table;
-    pub use crate::yaml::load_yaml;
 }

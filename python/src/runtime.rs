@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
-use tensql::internal::{ByProcess, runtime_builder, with_progress};
+use tensql::internal::{runtime_builder, with_progress};
+use tensql_core::threads::ByProcess;
 use tokio::runtime::Handle;
 
 const SIGNAL_CHECK: Duration = Duration::from_millis(50);

@@ -20,9 +20,9 @@ use tensql_core::types::{Content, Spec};
 
 use super::output::{self, Format};
 use crate::error::planning;
-use crate::progress::with_progress;
-use crate::rows::RowReader;
-use crate::secrets::shown;
+use crate::loader::RowReader;
+use crate::render::progress::with_progress;
+use crate::render::secrets::shown;
 use crate::{ReadOptions, TensorExt, TensorTable, error_message};
 
 /// No store has a column of this name.

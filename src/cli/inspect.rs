@@ -8,8 +8,8 @@ use datafusion::prelude::SessionContext;
 use tensql_core::types::describe;
 
 use super::output::{self, Format};
+use crate::render::secrets::shown;
 use crate::render::{Detail, printable, render_column};
-use crate::secrets::shown;
 use crate::{ReadOptions, TensorTable};
 
 /// The characters of a first value that are shown.

@@ -16,9 +16,9 @@ use datafusion::error::{DataFusionError, Result};
 
 #[cfg(feature = "cluster")]
 use crate::cluster;
+use crate::files::parse_bytes;
 use crate::render::printable;
 use crate::session::{new_context, runtime_builder};
-use crate::sizes::parse_bytes;
 use crate::{ReadOptions, error_message};
 use output::Format;
 
@@ -117,7 +117,7 @@ pub fn run(arguments: Vec<OsString>) -> u8 {
     let arguments = match Arguments::try_parse_from(arguments) {
         Ok(arguments) => arguments,
         Err(mistake) if mistake.use_stderr() => {
-            eprint!("{}", crate::secrets::without_secrets(&mistake.to_string()));
+            eprint!("{}", crate::render::secrets::without_secrets(&mistake.to_string()));
             return 2;
         }
         Err(help) => help.exit(),

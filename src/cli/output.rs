@@ -10,7 +10,7 @@ use futures::TryStreamExt;
 use tensql_core::column::check_distinct;
 
 use crate::error::running;
-use crate::progress;
+use crate::render::progress;
 use crate::render::{Detail, render_column, render_table};
 
 /// The rows that a table shows. The other formats are for programs, and give every row and element.

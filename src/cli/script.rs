@@ -9,8 +9,8 @@ use datafusion::sql::parser::{DFParser, Statement};
 
 use super::output::{self, Format};
 use crate::error_message;
-use crate::progress::with_progress;
-use crate::statement::{execute_resolved, plan_statement, start_plan};
+use crate::render::progress::with_progress;
+use crate::session::{execute_resolved, plan_statement, start_plan};
 
 pub(super) async fn run(context: &SessionContext, text: &str, file: Option<&Path>, format: Format) -> Result<()> {
     let located = |error: DataFusionError, place: String| match file {

@@ -16,7 +16,7 @@ use datafusion::scalar::ScalarValue;
 use tensql_core::column::batch_of;
 
 use super::Expr;
-use crate::engine::portable;
+use super::functions;
 
 #[derive(Debug, Clone)]
 enum Item {
@@ -86,7 +86,7 @@ fn evaluate(expr: &Expr) -> Result<ArrayRef> {
     expr.evaluate(&batch_of(Arc::new(Schema::empty()), Vec::new(), 1)?)?.into_array(1)
 }
 
-impl portable::Baggage for Baggage {
+impl functions::Baggage for Baggage {
     fn pack_value(&self, value: &ScalarValue) -> usize {
         self.pack(Item::Value(lit(value.clone())))
     }

@@ -24,10 +24,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Expr;
 use super::baggage::Baggage;
+use super::functions::{Aggregate, Scalar, is_baggage};
 use super::input::{Facts, Input, InputExec};
 use crate::Plan;
-use crate::engine::portable::{Aggregate, Scalar, is_baggage};
-use crate::engine::{BatchSizeExec, OrderedMergeExec};
+use crate::plan::physical::{BatchSizeExec, OrderedMergeExec};
 use crate::repairs::{Forget, ForgetExec};
 use crate::store::{PortableScanExec, ScanRecipe};
 

@@ -13,7 +13,7 @@ use url::Url;
 
 use super::key::Key;
 use super::{MESSAGE_BYTES, version};
-use crate::secrets::shown;
+use crate::render::secrets::shown;
 
 pub(super) const DEFAULT_PORT: u16 = 50050;
 

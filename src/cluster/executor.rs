@@ -35,8 +35,8 @@ use super::member::Member;
 use super::server;
 use super::tasks::Tasks;
 use crate::error::planning;
+use crate::files::parse_bytes;
 use crate::session::runtime_builder;
-use crate::sizes::parse_bytes;
 
 /// The clients whose folders for spilling are kept between tasks.
 const SESSIONS: usize = 16;

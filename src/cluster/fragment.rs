@@ -37,8 +37,9 @@ use super::codec::{Codec, garbled, read_schema, write_schema};
 use super::input::Input;
 use super::{Expr, relay, version};
 use crate::Plan;
-use crate::engine::{BatchSizeExec, SortLargeRows, UnprintConstants};
-use crate::sizes::batch_bytes;
+use crate::files::batches::batch_bytes;
+use crate::plan::physical::{BatchSizeExec, SortLargeRows};
+use crate::repairs::UnprintConstants;
 
 /// Starts a fragment's bytes. No protobuf message, and so none of Ballista's operators, starts with a zero.
 const MAGIC: &[u8] = b"\0tensql";

@@ -13,6 +13,7 @@ mod codec;
 mod connection;
 pub(crate) mod executor;
 mod fragment;
+mod functions;
 mod input;
 mod job;
 mod key;

@@ -40,7 +40,7 @@ use super::stages::merges;
 use super::submit::Handover;
 use super::{Expr, MOST_SENT_BYTES};
 use crate::Plan;
-use crate::engine::{BatchSizeExec, LargeSortExec};
+use crate::plan::physical::{BatchSizeExec, LargeSortExec};
 use crate::repairs::ForgetExec;
 use crate::store::ScanExec;
 

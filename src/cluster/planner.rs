@@ -19,7 +19,7 @@ use super::connection::Scheduler;
 use super::placement::{Distribute, PartitionOuterJoins, Reach};
 use crate::Plan;
 use crate::TensorTable;
-use crate::engine::Settings;
+use crate::plan::Settings;
 
 /// A scan has this many partitions for each core, so that a slow or lost executor holds up little. The number does not
 /// grow with the store, and so neither does what an aggregate shuffles.

@@ -17,7 +17,7 @@ use super::Expr;
 use super::fragment::FragmentExec;
 use super::input::InputExec;
 use crate::Plan;
-use crate::engine::{BatchSizeExec, OrderedMergeExec};
+use crate::plan::physical::{BatchSizeExec, OrderedMergeExec};
 use crate::store::{PortableScanExec, ScanExec};
 
 /// The plan for Ballista. `rows` is the batch size that `plan` would get from the operators above it.

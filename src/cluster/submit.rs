@@ -24,7 +24,7 @@ use super::input::InputExec;
 use super::stages::stages;
 use super::{Expr, MOST_SENT_BYTES, job};
 use crate::Plan;
-use crate::sizes::batch_bytes;
+use crate::files::batches::batch_bytes;
 
 type Partitions = Arc<Vec<Vec<RecordBatch>>>;
 

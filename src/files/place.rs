@@ -12,7 +12,7 @@ use tensql_core::{Result, bail, fault};
 
 use super::File;
 use super::remote::Server;
-use crate::secrets::shown;
+use crate::render::secrets::shown;
 
 /// As in a shell, so that a pattern never takes a hidden file, such as one that is being written.
 const GLOB: MatchOptions =

@@ -17,8 +17,8 @@ use tokio::runtime::{Builder, Runtime};
 
 use super::File;
 use super::file::changed;
-use crate::process::ByProcess;
-use crate::secrets::{shown, without_secrets};
+use crate::render::secrets::{shown, without_secrets};
+use tensql_core::threads::ByProcess;
 
 /// A file of up to this size is fetched whole.
 const SMALL_FILE: u64 = 1 << 20;

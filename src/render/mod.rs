@@ -1,5 +1,8 @@
-//! Results as text.
+//! What people read: results, messages, URLs and progress.
 
+pub(crate) mod messages;
+pub(crate) mod progress;
+pub(crate) mod secrets;
 mod table;
 mod value;
 

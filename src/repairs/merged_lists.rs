@@ -9,7 +9,7 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator};
 
 use super::plans::{Rewritten, change_exprs};
-use crate::engine::Internal;
+use crate::functions::Internal;
 
 /// What is tested, if DataFusion takes this for one test against a list, or will make it one.
 fn tested(test: &Expr) -> Option<&Expr> {

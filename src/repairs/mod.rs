@@ -2,13 +2,18 @@
 //!
 //! A file starts with a query that shows its fault, the upstream report, and when it can go.
 
+mod added_columns;
 mod aggregates;
 pub(crate) mod captured_names;
+mod cast_parameters;
 mod changed_files;
 mod computed_lists;
 mod date_bins;
 mod dropped_keys;
+mod eager_conditions;
+mod early_projections;
 mod empty_subqueries;
+mod endless_joins;
 mod false_constants;
 mod fences;
 mod filters_by_name;
@@ -16,6 +21,7 @@ mod forget;
 pub(crate) mod ignored_clauses;
 mod integer_overflow;
 mod integer_sums;
+mod lost_conditions;
 mod merged_lists;
 mod mirrored_tests;
 mod moved_keys;
@@ -26,6 +32,8 @@ mod padded_constants;
 mod parquet_tables;
 mod percentiles;
 mod plans;
+mod printed_constants;
+pub(crate) mod refused_negations;
 mod repeated_projections;
 mod running_extremes;
 mod set_operations;
@@ -38,8 +46,10 @@ mod sorted_limits;
 mod sorted_offsets;
 mod subqueries;
 mod sunk_filters;
+pub(crate) mod syntax;
 mod union_names;
 mod unnested_keys;
+mod unused_unnests;
 pub(crate) mod using_joins;
 
 use std::sync::Arc;
@@ -49,11 +59,17 @@ use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::OptimizerRule;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
 
 #[cfg(feature = "cluster")]
 pub(crate) use self::{
-    aggregates::Repair, aggregates::Repaired, date_bins::DateBin, forget::Forget, forget::ForgetExec,
+    aggregates::Repair,
+    aggregates::Repaired,
+    date_bins::DateBin,
+    forget::Forget,
+    forget::ForgetExec,
     integer_overflow::Checked,
+    printed_constants::{UnprintConstants, Unprinted},
 };
 pub(crate) use changed_files::no_caches;
 use fences::Fenced;
@@ -106,7 +122,7 @@ pub(crate) fn install(state: &mut SessionStateBuilder, overflow: Overflow) {
         })));
     }
     repaired.push(Arc::new(NodeRule("forget_window_orders", |node, _| running_extremes::repair(node))));
-    for rule in rules.drain(..) {
+    for rule in rules.drain(..).map(added_columns::where_it_suits) {
         if unnested_keys::TRUSTING.contains(&rule.name()) {
             repaired.push(forget_keys());
         }
@@ -131,10 +147,14 @@ pub(crate) fn install(state: &mut SessionStateBuilder, overflow: Overflow) {
     })));
     repaired.push(Arc::new(NodeRule("keep_sorts_under_offsets", |node, _| sorted_offsets::repair(node))));
     repaired.push(forget_keys());
+    repaired.push(Arc::new(unused_unnests::PruneUnbatch));
+    repaired.push(Arc::new(PlanRule("refuse_cast_parameters", cast_parameters::refuse)));
+    repaired.push(Arc::new(PlanRule("keep_conditions", lost_conditions::repair)));
     *rules = repaired;
 
     let physical = &mut state.physical_optimizers().get_or_insert_default().rules;
     for rule in physical.iter_mut() {
+        *rule = early_projections::stopped_at_filters(rule.clone());
         let needs_fence = match rule.name() {
             sorted_limits::RULE => sorted_limits::needs_fence,
             name if filters_by_name::RULES.contains(&name) => filters_by_name::needs_fence,
@@ -149,6 +169,12 @@ pub(crate) fn install(state: &mut SessionStateBuilder, overflow: Overflow) {
     physical.insert(4, Arc::new(ForgetBelow("forget_false_constants", false_constants::misleads)));
     physical.push(Arc::new(null_peers::AwaitNullPeers));
     physical.push(Arc::new(changed_files::WatchFiles));
+    physical.push(Arc::new(eager_conditions::TestInTurn));
+}
+
+/// The repairs that come after the rules for tensors, which would not know what they add.
+pub(crate) fn last_physical_rules() -> [Arc<dyn PhysicalOptimizerRule + Send + Sync>; 2] {
+    [Arc::new(printed_constants::UnprintConstants), Arc::new(endless_joins::YieldAfterJoins)]
 }
 
 /// Mends a statement or a table that has just been planned, before more SQL is planned on top of it.

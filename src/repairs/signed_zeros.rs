@@ -14,7 +14,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, GroupingSet, LogicalPlan, Op
 use tensql_core::types::children;
 
 use super::plans::{Rewritten, change_exprs};
-use crate::engine::{Internal, with_plain_floats};
+use crate::functions::{Internal, with_plain_floats};
 
 /// The functions that compare the items of their first two arguments.
 const SEARCHES: [&str; 15] = [

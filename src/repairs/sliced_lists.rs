@@ -11,7 +11,7 @@ use datafusion::logical_expr::{Cast, Expr, ExprSchemable, LogicalPlan, TryCast};
 use tensql_core::types::children;
 
 use super::plans::{Rewritten, change_exprs};
-use crate::engine::Internal;
+use crate::functions::Internal;
 
 fn has(kind: &DataType, test: fn(&DataType) -> bool) -> bool {
     test(kind) || children(kind).iter().any(|child| has(child.data_type(), test))

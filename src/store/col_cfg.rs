@@ -7,8 +7,8 @@ use tensql_core::types::{Constant, DType, Labels};
 use tensql_core::{Result, bail, fault, suggestion};
 
 use crate::files::{File, Place};
-use crate::secrets::shown;
-use crate::yaml::load_yaml;
+use crate::render::secrets::shown;
+use crate::store::load_yaml;
 
 /// The largest `col_cfg`, in bytes.
 const MAX_BYTES: usize = 64 << 20;

@@ -30,7 +30,7 @@ use super::output::{Encoder, Output};
 use crate::error::planning;
 use crate::files::Format;
 use crate::files::write::{Layout, Mode, Target, WriteOptions, check_csv};
-use crate::secrets::shown;
+use crate::render::secrets::shown;
 
 /// Lets the planner accept the name of a format that DataFusion lacks.
 #[derive(Debug)]

@@ -9,7 +9,7 @@ use tensql_core::{Result, bail, fault, suggestion};
 use super::col_cfg::ColCfg;
 use crate::files::write::COL_CFG_FILE;
 use crate::files::{File, Format, Place};
-use crate::secrets::shown;
+use crate::render::secrets::shown;
 
 /// The largest of a `datasets` folder's own JSON files, in bytes.
 const MOST_INDEX_BYTES: usize = 64 << 20;

@@ -19,10 +19,12 @@ mod shard;
 mod sql;
 mod table;
 mod unify;
+mod yaml;
 
 pub use options::ReadOptions;
 pub use probe::read_bytes;
 pub use table::TensorTable;
+pub use yaml::load_yaml;
 
 pub(crate) use copy::{CopyAtomically, format_names};
 pub(crate) use need::Need;

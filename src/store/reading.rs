@@ -12,7 +12,7 @@ use super::ScanExec;
 use super::filter::RowFilter;
 use super::morsels::Piece;
 use crate::error::running;
-use crate::sizes::cut;
+use crate::files::batches::cut;
 
 /// The rows of plain columns that a filter is given at once.
 const FILTER_ROWS: usize = 1 << 16;

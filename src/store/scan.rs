@@ -26,9 +26,9 @@ use super::filter::RowFilter;
 use super::morsels::{self, Morsel, Piece};
 use super::shard::Shard;
 use crate::files::Loans;
+use crate::files::batches::with_own_sizes;
 use crate::files::read::Memory;
-use crate::progress;
-use crate::sizes::with_own_sizes;
+use crate::render::progress;
 
 /// Partition `p` of `n` reads the morsels `p`, `p + n`, and so on.
 #[derive(Clone)]

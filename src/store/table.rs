@@ -21,7 +21,7 @@ use super::{Need, ReadOptions, ScanExec};
 use crate::error::planning;
 use crate::files::Format;
 use crate::files::read::{Memory, Rows};
-use crate::secrets::shown;
+use crate::render::secrets::shown;
 
 /// A table in which every list of numbers is a tensor, formatted as its `col_cfg` says.
 ///

@@ -19,7 +19,7 @@ use tensql_core::column::check_distinct;
 use tensql_core::{Result, bail};
 
 use super::Format;
-use crate::sizes::slices;
+use crate::files::batches::slices;
 pub use datasets::COL_CFG_FILE;
 pub use datasets_layout::Layout;
 pub use folder::{Folder, Mode};

@@ -6,7 +6,7 @@ use datafusion::parquet::basic::{Compression, ZstdLevel};
 use tensql_core::{Result, bail, fault, suggestion};
 
 use crate::files::Format;
-use crate::sizes::parse_bytes;
+use crate::files::parse_bytes;
 
 #[derive(Debug, Clone)]
 pub struct WriteOptions {

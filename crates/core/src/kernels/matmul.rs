@@ -115,8 +115,20 @@ impl<T: Factor> Product<'_, T> {
                         for (line, sums) in sums.iter().enumerate().take(rows - row) {
                             let sums = &cast_slice::<_, T>(sums)[..width.min(columns - column)];
                             let first = out.0.as_mut_ptr().cast::<T>().wrapping_offset(at(&out.1, row + line, column));
-                            if first_term == 0 && depth == terms && out.1.strides()[1] == 1 && first.addr() % LINE == 0 && crate::trial(2) {
-                                unsafe { super::write_bytes(Isa::best(), cast_slice(sums), std::slice::from_raw_parts_mut(first.cast(), size_of_val(sums)), super::Writes::Streamed) };
+                            if first_term == 0
+                                && depth == terms
+                                && out.1.strides()[1] == 1
+                                && first.addr() % LINE == 0
+                                && crate::trial(2)
+                            {
+                                unsafe {
+                                    super::write_bytes(
+                                        Isa::best(),
+                                        cast_slice(sums),
+                                        std::slice::from_raw_parts_mut(first.cast(), size_of_val(sums)),
+                                        super::Writes::Streamed,
+                                    )
+                                };
                                 continue;
                             }
                             // SAFETY: these are elements of `out`'s view, which fits. The first terms wrote them all.

@@ -1,0 +1,21 @@
+//! The registry's operations as DataFusion's scalar functions, aggregates and windows.
+
+mod accumulators;
+mod builder;
+mod call;
+mod comparable;
+mod constants;
+mod cores;
+pub(crate) mod internal;
+pub(crate) mod opaque;
+pub(crate) mod operators;
+mod owned;
+mod sliding;
+pub(crate) mod udaf;
+pub(crate) mod udf;
+
+pub use builder::{DataFusion, TensorExt};
+pub(crate) use comparable::with_plain_floats;
+pub(crate) use constants::constant_of;
+pub(crate) use internal::Internal;
+pub(crate) use owned::owned;

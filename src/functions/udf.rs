@@ -1,0 +1,154 @@
+//! The one adapter from scalar operations to DataFusion.
+
+use std::sync::Arc;
+
+use arrow::array::Array;
+use arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::{internal_err, plan_datafusion_err};
+use datafusion::error::Result;
+use datafusion::logical_expr::expr::ScalarFunction;
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
+use datafusion::scalar::ScalarValue;
+use tensql_core::ops::{Bound, Fused, Op};
+use tensql_core::types::Constant;
+
+use super::call::{Call, signature};
+use super::cores::with_idle_cores;
+use super::internal::Internal;
+use crate::error::running;
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Function {
+    Op(&'static Op),
+    /// Nested calls, and the name under which plans show them.
+    Fused(Fused, String),
+    Internal(Internal),
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct TensorUdf {
+    pub function: Function,
+    pub call: Call<Bound>,
+    signature: Signature,
+}
+
+pub(crate) fn scalar_udf(op: &'static Op) -> ScalarUDF {
+    TensorUdf::of_op(op, None)
+}
+
+impl Internal {
+    pub(crate) fn call(self, args: Vec<Expr>) -> Expr {
+        Expr::ScalarFunction(ScalarFunction::new_udf(Arc::new(self.udf()), args))
+    }
+
+    pub(crate) fn udf(self) -> ScalarUDF {
+        // An export must not be folded into a constant, which would lose the metadata of the tensors in its lists.
+        let signature =
+            Signature::user_defined(if self == Self::Export { Volatility::Volatile } else { Volatility::Immutable });
+        TensorUdf { function: Function::Internal(self), call: Call::new(Some(Vec::new())), signature }.into()
+    }
+
+    pub(crate) fn is_called_by(&self, expr: &Expr) -> bool {
+        Self::of(expr).is_some_and(|(called, _)| called == self)
+    }
+
+    /// The internal function that `expr` calls, if it calls one, and its arguments.
+    pub(crate) fn of(expr: &Expr) -> Option<(&Self, &[Expr])> {
+        let Expr::ScalarFunction(call) = expr else { return None };
+        match &TensorUdf::of(&call.func)?.function {
+            Function::Internal(internal) => Some((internal, &call.args)),
+            _ => None,
+        }
+    }
+}
+
+impl TensorUdf {
+    pub fn of(udf: &ScalarUDF) -> Option<&Self> {
+        udf.inner().downcast_ref()
+    }
+
+    pub fn of_op(op: &'static Op, constants: Option<Vec<Option<Constant>>>) -> ScalarUDF {
+        Self { function: Function::Op(op), call: Call::new(constants), signature: signature(op) }.into()
+    }
+
+    pub fn with_constants(&self, constants: Vec<Option<Constant>>) -> ScalarUDF {
+        Self { function: self.function.clone(), call: Call::new(Some(constants)), signature: self.signature.clone() }
+            .into()
+    }
+
+    pub fn fused(fused: Fused, constants: Vec<Option<Constant>>) -> ScalarUDF {
+        let (name, signature) = (fused.to_string(), Signature::user_defined(Volatility::Immutable));
+        Self { function: Function::Fused(fused, name), call: Call::new(Some(constants)), signature }.into()
+    }
+
+    pub fn bind<'a>(
+        &self,
+        fields: &[FieldRef],
+        literal: impl Fn(usize) -> Option<&'a ScalarValue>,
+    ) -> Result<Option<Arc<Bound>>> {
+        match &self.function {
+            Function::Op(op) => self.call.bind(Some(op), fields, literal, |args| op.bind_scalar(args)),
+            Function::Fused(fused, _) => self.call.bind(None, fields, literal, |args| fused.bind(args)),
+            Function::Internal(internal) => self.call.bind(None, fields, literal, |_| internal.bind(fields)),
+        }
+    }
+}
+
+impl ScalarUDFImpl for TensorUdf {
+    fn name(&self) -> &str {
+        match &self.function {
+            Function::Op(op) => op.name,
+            Function::Fused(_, name) => name,
+            Function::Internal(internal) => internal.name(),
+        }
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
+        Ok(types.to_vec())
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        internal_err!("{} is typed from its arguments' fields", self.name())
+    }
+
+    fn return_field_from_args(&self, args: ReturnFieldArgs) -> Result<FieldRef> {
+        let bound = self.bind(args.arg_fields, |index| args.scalar_arguments.get(index).copied().flatten())?;
+        let field = bound.map_or_else(|| Field::new("", DataType::Null, true), |bound| bound.field.clone());
+        Ok(Arc::new(field.with_name(self.name())))
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let literal = |index: usize| match &call.args[index] {
+            ColumnarValue::Scalar(value) => Some(value),
+            ColumnarValue::Array(_) => None,
+        };
+        let bound = self.bind(&call.arg_fields, literal)?;
+        let bound = bound.ok_or_else(|| {
+            plan_datafusion_err!("{} needs a context on which tensql::register was called", self.name())
+        })?;
+        let is_export = self.function == Function::Internal(Internal::Export);
+        let inputs = call.args.iter().map(|arg| match arg {
+            ColumnarValue::Array(array) => Ok(array.clone()),
+            ColumnarValue::Scalar(value) => value.to_array_of_size(if is_export { call.number_rows } else { 1 }),
+        });
+        let inputs = inputs.collect::<Result<Vec<_>>>()?;
+        let result = with_idle_cores(|| bound.run(&inputs)).map_err(|error| {
+            running(match &self.function {
+                Function::Op(op) | Function::Fused(Fused { op, .. }, _) => error.in_call(op.name),
+                Function::Internal(internal) => error.context(internal.context(&call.arg_fields)),
+            })
+        })?;
+        let all_constant = !is_export && (0..call.args.len()).all(|index| literal(index).is_some());
+        Ok(if all_constant || result.len() != call.number_rows {
+            ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?)
+        } else {
+            ColumnarValue::Array(result)
+        })
+    }
+}

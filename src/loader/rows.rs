@@ -1,0 +1,70 @@
+//! A frame's rows by number.
+
+use std::ops::Range;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use datafusion::error::Result;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::{ExecutionPlan, collect};
+use datafusion::prelude::DataFrame;
+use tensql_core::column::batch_of;
+
+use crate::plan::Settings;
+use crate::plan::physical::passes_rows_on;
+use crate::session::with_tagged_results;
+use crate::store::{RandomAccess, ScanExec};
+
+/// Reads single rows of a table of ours, or of expressions over one, without scanning it. Any other query is run
+/// once, and its result kept. Tensors come tagged.
+pub struct RowReader {
+    schema: SchemaRef,
+    rows: RandomAccess,
+    /// Innermost last.
+    projections: Vec<ProjectionExec>,
+}
+
+impl RowReader {
+    /// Plans the frame, and runs it if its rows cannot be found otherwise.
+    pub async fn new(frame: DataFrame) -> Result<Self> {
+        let (state, logical) = with_tagged_results(frame)?.into_parts();
+        let plan = Settings::local(&state).create_physical_plan(&logical).await?;
+        let (schema, mut projections, mut node) = (plan.schema(), Vec::new(), &plan);
+        while passes_rows_on(node) {
+            projections.extend(node.downcast_ref::<ProjectionExec>().cloned());
+            node = node.children()[0];
+        }
+        // A random() must not give a row another value each time that it is read.
+        let volatile = projections
+            .iter()
+            .flat_map(ProjectionExec::expr)
+            .any(|column| datafusion::physical_expr_common::physical_expr::is_volatile(&column.expr));
+        if let Some(scan) = node.downcast_ref::<ScanExec>().filter(|_| !volatile) {
+            return Ok(Self { schema, rows: RandomAccess::new(scan), projections });
+        }
+        let batches = collect(state.create_physical_plan(&logical).await?, state.task_ctx()).await?;
+        let scan = ScanExec::of_batches(schema.clone(), batches, None, None, state.config_options())?;
+        Ok(Self { schema, rows: RandomAccess::new(&scan), projections: Vec::new() })
+    }
+
+    /// The number of rows.
+    pub fn count(&self) -> usize {
+        self.rows.len()
+    }
+
+    /// These rows, in order, in at least one batch. A plain list column's uneven rows are lists of tensors.
+    pub fn read(&self, ranges: impl Iterator<Item = Range<usize>>) -> Result<Vec<RecordBatch>> {
+        let mut batches = Vec::new();
+        for rows in ranges.filter(|rows| !rows.is_empty()) {
+            for batch in self.rows.read(rows, self.projections.is_empty())? {
+                batches.push(self.projections.iter().try_rfold(batch, project)?);
+            }
+        }
+        Ok(if batches.is_empty() { vec![RecordBatch::new_empty(self.schema.clone())] } else { batches })
+    }
+}
+
+fn project(batch: RecordBatch, projection: &ProjectionExec) -> Result<RecordBatch> {
+    let columns = projection.expr().iter().map(|column| column.expr.evaluate(&batch)?.into_array(batch.num_rows()));
+    Ok(batch_of(projection.schema(), columns.collect::<Result<_>>()?, batch.num_rows())?)
+}

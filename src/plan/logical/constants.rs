@@ -1,0 +1,123 @@
+//! Evaluates the constant arguments of our functions, and fixes them in the call.
+
+use std::sync::Arc;
+
+use arrow::datatypes::FieldRef;
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::error::Result;
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::{AggregateUDF, Expr, ExprSchemable, WindowFunctionDefinition};
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use tensql_core::types::{ColumnType, Constant};
+
+use crate::functions::constant_of;
+use crate::functions::opaque::{has_opaque, opaque, opaque_value};
+use crate::functions::udaf::TensorUdaf;
+use crate::functions::udf::{Function, TensorUdf};
+use crate::repairs::with_checks;
+
+pub(super) fn is_ours(expr: &Expr) -> bool {
+    match expr {
+        Expr::ScalarFunction(call) => TensorUdf::of(&call.func).is_some(),
+        Expr::AggregateFunction(call) => TensorUdaf::of(&call.func).is_some(),
+        Expr::WindowFunction(call) => {
+            matches!(&call.fun, WindowFunctionDefinition::AggregateUDF(udaf) if TensorUdaf::of(udaf).is_some())
+        }
+        _ => false,
+    }
+}
+
+pub(super) fn settle(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    let aggregate = |udaf: &mut Arc<AggregateUDF>, args: &mut [Expr]| -> Result<()> {
+        if let Some(ours) = TensorUdaf::of(udaf).filter(|ours| !ours.call.is_analyzed()) {
+            *udaf = Arc::new(ours.with_constants(fold(args, schema)?));
+        }
+        Ok(())
+    };
+    match &mut expr {
+        Expr::ScalarFunction(call) => {
+            if let Some(ours) = TensorUdf::of(&call.func).filter(|ours| !ours.call.is_analyzed()) {
+                call.func = Arc::new(ours.with_constants(fold(&mut call.args, schema)?));
+            }
+        }
+        Expr::AggregateFunction(call) => aggregate(&mut call.func, &mut call.params.args)?,
+        Expr::WindowFunction(call) => {
+            if let WindowFunctionDefinition::AggregateUDF(udaf) = &mut call.fun {
+                aggregate(udaf, &mut call.params.args)?;
+            }
+        }
+        _ => {}
+    }
+    // Typing the call now reports its faults before DataFusion can wrap them in its own.
+    match registered_call(&expr) {
+        Some((udf, args)) => drop(udf.bind(&settled_fields(args, schema)?, |_| None)?),
+        None => drop(expr.get_type(schema)?),
+    }
+    Ok(expr)
+}
+
+/// A scalar call of a function of the registry, or of several that are fused.
+pub(super) fn registered_call(expr: &Expr) -> Option<(&TensorUdf, &[Expr])> {
+    let Expr::ScalarFunction(call) = expr else { return None };
+    let udf = TensorUdf::of(&call.func).filter(|udf| !matches!(udf.function, Function::Internal(_)))?;
+    Some((udf, &call.args))
+}
+
+/// The fields of arguments that have just been settled. DataFusion would type and name each call in them again, for
+/// each call around it.
+fn settled_fields(args: &[Expr], schema: &DFSchema) -> Result<Vec<FieldRef>> {
+    let field = |arg: &Expr| match registered_call(arg).and_then(|(udf, _)| udf.call.last_bound()) {
+        Some(bound) => Ok(Arc::new(bound.field.clone())),
+        None => Ok(arg.to_field(schema)?.1),
+    };
+    args.iter().map(field).collect()
+}
+
+/// Whether an expression may differ from row to row.
+pub(super) fn varies(expr: &Expr) -> Result<bool> {
+    expr.exists(|expr| {
+        Ok(expr.is_volatile_node()
+            || matches!(
+                expr,
+                Expr::Column(_)
+                    | Expr::OuterReferenceColumn(..)
+                    | Expr::ScalarSubquery(_)
+                    | Expr::Exists(_)
+                    | Expr::InSubquery(_)
+                    | Expr::SetComparison(_)
+                    | Expr::Placeholder(_)
+                    | Expr::LambdaVariable(_)
+            ))
+    })
+}
+
+/// An expression that does not vary, as a literal if the simplifier can make it one.
+pub(super) fn evaluated(expr: &Expr, schema: &DFSchema) -> Result<Expr> {
+    let simplifier = ExprSimplifier::new(SimplifyContext::default());
+    // The casts that coercion adds get the same check as those of the whole plan.
+    let expr = super::finish::check_casts(simplifier.coerce(expr.clone().unalias(), schema)?, schema)?;
+    let expr = with_checks(expr, schema)?;
+    opaque_value(&expr)?.map_or_else(|| simplifier.simplify(expr), |value| Ok(Expr::Literal(value, None)))
+}
+
+/// Replaces each argument that is the same in every row, and is no tensor, by its value.
+fn fold(args: &mut [Expr], schema: &DFSchema) -> Result<Vec<Option<Constant>>> {
+    let mut constants = Vec::new();
+    for arg in args {
+        if !matches!(arg, Expr::Literal(..)) && !varies(arg)? {
+            if !ColumnType::occurs_in(&arg.to_field(schema)?.1) {
+                *arg = evaluated(arg, schema)?;
+            } else if is_ours(arg)
+                && has_opaque(arg)?
+                && let Expr::Literal(value, _) = evaluated(arg, schema)?
+            {
+                // Otherwise it would be computed for each batch.
+                let name = arg.schema_name().to_string();
+                *arg = opaque(name, value);
+            }
+        }
+        constants.push(arg.as_literal().and_then(constant_of));
+    }
+    Ok(constants)
+}

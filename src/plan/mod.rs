@@ -1,0 +1,7 @@
+//! The rules that tensors need: tags and fusion in the logical plan, and order, batch sizes and memory in the physical.
+
+pub(crate) mod logical;
+pub(crate) mod physical;
+mod settings;
+
+pub(crate) use settings::Settings;

@@ -1,0 +1,23 @@
+//! Physical rules, each with the operators that it adds.
+
+mod batch_size;
+mod flow;
+mod keep_order;
+mod large_sort;
+mod memory_tables;
+mod ordered_merge;
+mod own_rows;
+mod shared_groups;
+mod wide_batches;
+
+pub(crate) use batch_size::{SizeBatches, passes_rows_on};
+pub(crate) use flow::Flow;
+pub(crate) use keep_order::{KeepOrder, in_one_order};
+pub(crate) use large_sort::SortLargeRows;
+pub(crate) use memory_tables::AdoptMemoryTables;
+pub(crate) use own_rows::{CopyInsertedRows, owned_batch};
+pub(crate) use shared_groups::ShareGroups;
+pub(crate) use wide_batches::WidenBatches;
+
+#[cfg(feature = "cluster")]
+pub(crate) use {batch_size::BatchSizeExec, large_sort::LargeSortExec, ordered_merge::OrderedMergeExec};

@@ -1,0 +1,102 @@
+//! DataFusion's errors as messages for people, which say what to do with a tensor.
+
+use datafusion::error::DataFusionError;
+use tensql_core::types::{ColumnType, TAG_PREFIX};
+
+use crate::render::secrets::without_secrets;
+
+/// What to use in place of one of SQL's own functions or operators.
+pub(crate) fn alternative(operation: &str) -> &'static str {
+    match operation {
+        "array_element" => "take an index with tensor_select(x, dim, index)",
+        "array_slice" | "array_reverse" | "array_pop_front" | "array_pop_back" => {
+            "use tensor_slice(x, dim, start, stop, step)"
+        }
+        "array_concat" | "array_append" | "array_prepend" => "join tensors with tensor_concat(a, b, dim)",
+        "flatten" => "merge dimensions with tensor_flatten(x, dims, name), or get a plain list with tensor_values(x)",
+        "array_length" | "cardinality" | "array_dims" | "array_ndims" | "empty" => {
+            "read its sizes with tensor_shape(x) or tensor_size(x, dim)"
+        }
+        "sum" | "array_sum" => "add elements with tensor_sum(x), or rows with tensor_sum_agg(x)",
+        "avg" | "array_avg" => "average elements with tensor_mean(x), or rows with tensor_mean_agg(x)",
+        "min" | "array_min" => "take the least element with tensor_min(x), or over rows with tensor_min_agg(x)",
+        "max" | "array_max" => "take the greatest element with tensor_max(x), or over rows with tensor_max_agg(x)",
+        "least" => "compare element by element with tensor_minimum(a, b)",
+        "greatest" => "compare element by element with tensor_maximum(a, b)",
+        "BETWEEN" => "write x >= low AND x <= high, or tensor_clip(x, low, high)",
+        "stddev" | "stddev_pop" => "use tensor_std(x), or over rows tensor_std_agg(x)",
+        "var" | "var_pop" => "use tensor_var(x), or over rows tensor_var_agg(x)",
+        "abs" => "use tensor_abs(x)",
+        "exp" => "use tensor_exp(x)",
+        "ln" | "log" => "use tensor_log(x), which is the natural logarithm",
+        "sqrt" => "use tensor_sqrt(x)",
+        "tanh" => "use tensor_tanh(x)",
+        "power" | "^" => "use tensor_pow(x, exponent)",
+        "isnan" => "use tensor_isnan(x)",
+        "array_sort" => "get the largest elements in order with tensor_top_k(x, dim, k)",
+        "array_distance" => "use tensor_norm(a - b)",
+        "cosine_distance" => "use 1 - tensor_cosine(a, b)",
+        "inner_product" => "use tensor_dot(a, b)",
+        "array_normalize" => "use tensor_normalize(x, dim)",
+        "array_resize" => "change its sizes with tensor_pad(x, lengths)",
+        "CAST" | "arrow_cast" => {
+            "change its dtype with tensor_cast(x, dtype), or get a plain list with tensor_to_list(x)"
+        }
+        _ => "reduce it to a number, as with tensor_sum(x), or get its elements as a plain list with tensor_values(x)",
+    }
+}
+
+/// The cause of an error in one message, without the layers of DataFusion that it passed through.
+///
+/// Where DataFusion itself refused a tensor, its storage type is replaced by the tensor's notation.
+pub fn error_message(error: &DataFusionError) -> String {
+    let message = match error.find_root() {
+        DataFusionError::Plan(message) | DataFusionError::Execution(message) => message.clone(),
+        DataFusionError::ResourcesExhausted(cause) => {
+            format!("the query needs more than the memory limit allows: {cause}")
+        }
+        DataFusionError::Internal(message) if message.starts_with("No suitable object store") => {
+            "DataFusion's own tables and writers take only local paths; read a URL with read_tensors or STORED AS TENSORS".to_owned()
+        }
+        other => other.to_string(),
+    };
+    explain_tags(without_secrets(&message))
+}
+
+fn explain_tags(mut message: String) -> String {
+    if !message.contains(TAG_PREFIX) {
+        return message;
+    }
+    let mut tensors = Vec::new();
+    while let Some(start) = message.find(TAG_PREFIX) {
+        let Ok((column, rest)) = ColumnType::parse_tag(&message[start..]) else { break };
+        let (tag, notation) = (message[start..message.len() - rest.len()].to_owned(), column.tensor.to_string());
+        message = message.replace(&column.tagged().to_string(), &notation).replace(&tag, &notation);
+        tensors.push(notation);
+    }
+    if tensors.is_empty() {
+        return message;
+    }
+    // What follows is a list of signatures that take no tensor, or a plea to report a bug that is none.
+    let end = [" No function matches", "\nThis issue was likely"].iter().filter_map(|rest| message.find(rest)).min();
+    let cause = message[..end.unwrap_or(message.len())].trim_end_matches('.');
+    let function =
+        message.split_once("argument types '").and_then(|(_, call)| call.split_once('(')).map_or("", |(name, _)| name);
+    let hint = match &tensors[..] {
+        [one] if cause.contains("non-boolean predicate") || cause.ends_with("to Boolean") => format!(
+            "{one} is a tensor: make it one condition with tensor_any(x) or tensor_all(x), or choose elements with tensor_where(mask, a, b)"
+        ),
+        [one] if cause.contains("comparison operation") => {
+            format!("{one} is a tensor, which = and <> compare whole: compare elements with tensor_eq or tensor_ne")
+        }
+        [one] if function.is_empty() && (cause.contains("convert") || cause.contains("cast")) => {
+            format!("{one} is a tensor, and here it needs the other side's kind of shape, fixed or variable")
+        }
+        [one] => format!("{one} is a tensor: {}", alternative(function)),
+        several => format!(
+            "cannot mix {} here; give them one type first, or use CASE or UNION, which convert",
+            several.join(" with ")
+        ),
+    };
+    format!("{}; {hint}", cause.replace("Execution error: ", "").replace("Internal error: ", ""))
+}

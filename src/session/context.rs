@@ -1,0 +1,114 @@
+//! Puts tensql into a DataFusion context.
+
+use std::sync::Arc;
+
+use datafusion::error::Result;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::memory_pool::{FairSpillPool, MemoryLimit};
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::optimizer::AnalyzerRule;
+use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::variable::VarType;
+use tensql_core::kernels::Isa;
+
+use super::tables::make_replaceable;
+use crate::error::planning;
+use crate::functions::opaque::OpaqueVariable;
+use crate::functions::udaf::aggregate_udf;
+use crate::functions::udf::scalar_udf;
+use crate::plan::Settings;
+use crate::plan::logical::{Finish, Prepare};
+use crate::plan::physical::{
+    AdoptMemoryTables, CopyInsertedRows, KeepOrder, ShareGroups, SizeBatches, SortLargeRows, WidenBatches,
+};
+use crate::repairs::{self, Overflow};
+use crate::sql::{FindTable, Relations, TensorSyntax};
+use crate::store::{CopyAtomically, ReadTensors, StoredAsTensors, format_names};
+
+/// Adds tensql's functions, `read_tensors`, `unbatch`, `STORED AS TENSORS`, writers, rules and settings to a context.
+///
+/// Tables and functions that the context has stay as they are, but DataFusion's known wrong answers are repaired. It
+/// turns `datafusion.execution.parquet.skip_metadata` off. Calling it again changes nothing.
+pub fn register(context: &SessionContext) -> Result<()> {
+    register_with(context, Overflow::Wraps)
+}
+
+fn register_with(context: &SessionContext, overflow: Overflow) -> Result<()> {
+    Isa::chosen().map_err(planning)?;
+    let mut state = context.state();
+    if state.analyzer().rules.iter().any(|rule| rule.name() == Prepare.name()) {
+        return Ok(());
+    }
+    // By default DataFusion's own Parquet reader drops field metadata, which would turn tensors into flat lists.
+    state.config_mut().options_mut().execution.parquet.skip_metadata = false;
+    state.table_options_mut().parquet.global.skip_metadata = false;
+    if state.config_options().extensions.get::<Settings>().is_none() {
+        state.config_mut().options_mut().extensions.insert(Settings::default());
+    }
+    let mut builder = SessionStateBuilder::new_from_existing(state).with_session_id(context.session_id());
+    for op in tensql_core::ops::all() {
+        if op.is_aggregate() {
+            builder.aggregate_functions().get_or_insert_default().push(Arc::new(aggregate_udf(op)));
+        } else {
+            builder.scalar_functions().get_or_insert_default().push(Arc::new(scalar_udf(op)));
+        }
+    }
+    builder.file_formats().get_or_insert_default().extend(format_names());
+    builder.expr_planners().get_or_insert_default().insert(0, Arc::new(TensorSyntax));
+    builder.relation_planners().get_or_insert_default().push(Arc::new(Relations));
+    builder.analyzer().get_or_insert_default().rules.insert(0, Arc::new(Prepare));
+    builder.analyzer().get_or_insert_default().rules.push(Arc::new(Finish));
+    builder.physical_optimizers().get_or_insert_default().rules.insert(0, Arc::new(AdoptMemoryTables));
+    repairs::install(&mut builder, overflow);
+    let physical = &mut builder.physical_optimizers().get_or_insert_default().rules;
+    physical.push(Arc::new(KeepOrder));
+    physical.push(Arc::new(SizeBatches));
+    // A memory limit is checked between batches, and one large batch may start any number of groups.
+    if !matches!(context.runtime_env().memory_pool.memory_limit(), MemoryLimit::Finite(_)) {
+        physical.push(Arc::new(ShareGroups));
+    }
+    physical.push(Arc::new(WidenBatches));
+    physical.extend(repairs::last_physical_rules());
+    physical.push(Arc::new(CopyInsertedRows));
+    let state = builder
+        .with_optimizer_rule(Arc::new(CopyAtomically))
+        .with_table_factory("TENSORS".to_owned(), Arc::new(StoredAsTensors))
+        .build();
+    *context.state_ref().write() = state;
+    context.register_udtf("read_tensors", Arc::new(ReadTensors));
+    context.register_udtf(FindTable::NAME, Arc::new(FindTable));
+    Ok(())
+}
+
+/// The context of the command line and of Python.
+pub fn new_context(threads: Option<usize>, memory_limit: Option<usize>) -> Result<SessionContext> {
+    let mut config = SessionConfig::new().with_information_schema(true);
+    if let Some(threads) = threads {
+        config = config.with_target_partitions(threads);
+    }
+    let mut runtime = RuntimeEnvBuilder::new()
+        .with_cache_manager(repairs::no_caches())
+        .with_disk_manager_builder(repairs::spill_files()?);
+    if let Some(bytes) = memory_limit {
+        // Each partition of a sort sets this much aside, which by default a small limit does not have.
+        let reserved = &mut config.options_mut().execution.sort_spill_reservation_bytes;
+        *reserved = (bytes / 32).min(*reserved);
+        runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(bytes)));
+    }
+    let context = SessionContext::new_with_config_rt(config, runtime.build_arc()?);
+    make_replaceable(&context, None)?;
+    register_with(&context, Overflow::Fails)?;
+    context.register_variable(VarType::System, Arc::new(OpaqueVariable));
+    let Some(bytes) = memory_limit else { return Ok(context) };
+    Ok(context.into_state_builder().with_physical_optimizer_rule(Arc::new(SortLargeRows(bytes))).build().into())
+}
+
+/// The threads that run queries.
+pub fn runtime_builder(threads: Option<usize>) -> tokio::runtime::Builder {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    if let Some(threads) = threads {
+        builder.worker_threads(threads);
+    }
+    builder.thread_name("tensql").enable_all();
+    builder
+}

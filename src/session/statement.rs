@@ -1,0 +1,118 @@
+//! Plans and starts SQL statements.
+
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, SessionState};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::execute_stream;
+use datafusion::prelude::{DataFrame, SessionContext};
+use datafusion::sql::parser::Statement;
+
+use super::tables::define;
+use crate::plan::logical::keep_tagged;
+use crate::repairs::captured_names::{self, Survey};
+use crate::repairs::syntax::visit;
+use crate::repairs::{after_planning, refused_negations, using_joins};
+use crate::sql::{Parameters, prepare_syntax};
+
+/// Checks a frame now, and gives it the schema that its results will have.
+///
+/// The batches of any frame hold canonical tensors. Its [`schema`](DataFrame::schema), until it has passed through
+/// here, shows the form that they have inside the query.
+pub fn resolve(frame: DataFrame) -> Result<DataFrame> {
+    let (state, mut plan) = frame.into_parts();
+    if !matches!(plan, LogicalPlan::Explain(_)) {
+        plan = state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})?;
+    }
+    Ok(DataFrame::new(state, plan))
+}
+
+/// Runs a statement as [`SessionContext::sql`] does, and [`resolve`]s the frame. Unlike that, it takes `-x` and `NOT x`
+/// of a tensor, `FROM t` for `SELECT * FROM t`, and `FROM 'path'` for `FROM read_tensors('path')`.
+pub async fn sql(context: &SessionContext, statement: &str) -> Result<DataFrame> {
+    let (state, plan) = plan_text(context, statement, None).await?;
+    start_plan(context, state, plan).await
+}
+
+/// Plans a statement, with these values for its placeholders. The state is the one to run it in.
+pub async fn plan_text(
+    context: &SessionContext,
+    text: &str,
+    parameters: Option<&Parameters>,
+) -> Result<(SessionState, LogicalPlan)> {
+    let mut state = context.state();
+    parameters.iter().try_for_each(|parameters| parameters.register(&mut state))?;
+    let parse = || {
+        let mut statement = state.sql_to_statement(text, &state.config_options().sql_parser.dialect)?;
+        parameters.iter().try_for_each(|parameters| parameters.substitute(&mut statement))?;
+        Ok(statement)
+    };
+    let plan = plan_statement(&state, parse).await?;
+    Ok((state, plan))
+}
+
+/// `statement` is called again if DataFusion refuses or misreads something that has another spelling.
+pub(crate) async fn plan_statement(
+    state: &SessionState,
+    statement: impl Fn() -> Result<Statement>,
+) -> Result<LogicalPlan> {
+    let (mut negations, mut keys_in_where) = (false, false);
+    let mut doubts = Vec::new();
+    loop {
+        let mut syntax = statement()?;
+        for doubt in &doubts {
+            let mut speller = surveyed(doubt, &mut syntax)?.speller();
+            visit(&mut syntax, &mut speller)?;
+        }
+        let mut syntax = prepare_syntax(syntax, keys_in_where)?;
+        if negations {
+            refused_negations::rewrite(&mut syntax);
+        }
+        match state.statement_to_plan(syntax).await {
+            Err(error) if !keys_in_where && using_joins::is_ambiguity(&error) => keys_in_where = true,
+            Err(_) if !negations && refused_negations::rewrite(&mut statement()?) => negations = true,
+            Err(error) => return Err(error),
+            Ok(plan) => match captured_names::doubts(&plan)? {
+                first if doubts.is_empty() && !first.is_empty() => doubts = first,
+                left => {
+                    left.iter().try_for_each(|doubt| surveyed(doubt, &mut statement()?)?.verdict())?;
+                    return after_planning(plan);
+                }
+            },
+        }
+    }
+}
+
+fn surveyed<'a>(doubt: &'a captured_names::Doubt, statement: &mut Statement) -> Result<Survey<'a>> {
+    let mut survey = Survey::new(doubt);
+    visit(statement, &mut survey).map(|()| survey)
+}
+
+/// The resolved frame of a plan. One that changes the context, as `CREATE` and `SET` do, runs now.
+pub async fn start_plan(context: &SessionContext, state: SessionState, plan: LogicalPlan) -> Result<DataFrame> {
+    resolve(match plan {
+        LogicalPlan::Ddl(statement) => define(context, state, statement).await?,
+        LogicalPlan::Statement(_) => context.execute_logical_plan(plan).await?,
+        // The context would do the same, with another copy of its state.
+        query => DataFrame::new(state, query),
+    })
+}
+
+/// Starts a plan that has been [`resolve`]d, without the cost of analyzing it again.
+pub async fn execute_resolved(state: &SessionState, plan: &LogicalPlan) -> Result<SendableRecordBatchStream> {
+    let physical = match plan {
+        LogicalPlan::Explain(_) => state.create_physical_plan(plan).await?,
+        _ => {
+            state
+                .query_planner()
+                .create_physical_plan(&state.optimizer().optimize(plan.clone(), state, |_, _| {})?, state)
+                .await?
+        }
+    };
+    execute_stream(physical, state.task_ctx())
+}
+
+/// A frame whose batches hold tagged tensors, for a reader that copies them itself.
+pub fn with_tagged_results(frame: DataFrame) -> Result<DataFrame> {
+    let (state, plan) = frame.into_parts();
+    Ok(DataFrame::new(state, keep_tagged(plan)?))
+}

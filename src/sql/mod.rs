@@ -1,0 +1,13 @@
+//! What tensql adds to SQL's syntax: parameters, operators, subscripts and `unbatch`.
+
+mod expressions;
+mod parameters;
+mod relations;
+mod syntax_tree;
+mod unbatch;
+
+pub(crate) use expressions::TensorSyntax;
+pub use parameters::{Parameter, Parameters};
+pub(crate) use relations::Relations;
+pub(crate) use syntax_tree::prepare_syntax;
+pub(crate) use unbatch::FindTable;
