@@ -1,5 +1,6 @@
 //! The one adapter from aggregate operations to DataFusion.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef};
@@ -16,6 +17,14 @@ use tensql_core::types::Constant;
 use super::accumulators::{Feeder, Running};
 use super::call::{Call, signature};
 use super::sliding::Sliding;
+
+/// Marks the field of an aggregate's partial results.
+const STATE_KEY: &str = "tensql.state";
+
+/// Whether a field holds each group's running totals, whose size its type does not tell.
+pub(crate) fn holds_totals(field: &Field) -> bool {
+    *field.data_type() == DataType::LargeBinary && field.metadata().contains_key(STATE_KEY)
+}
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct TensorUdaf {
@@ -127,11 +136,9 @@ impl AggregateUDFImpl for TensorUdaf {
     }
 
     fn state_fields(&self, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        Ok(vec![Arc::new(Field::new(
-            format_state_name(args.name, "state"),
-            self.bind(args.input_fields)?.state.clone(),
-            true,
-        ))])
+        let state = self.bind(args.input_fields)?.state.clone();
+        let marks = HashMap::from([(STATE_KEY.to_owned(), String::new())]);
+        Ok(vec![Arc::new(Field::new(format_state_name(args.name, "state"), state, true).with_metadata(marks))])
     }
 
     // The aggregate is handed its sort keys and sorts for itself, so large rows need not be sorted before it.

@@ -11,7 +11,7 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 use datafusion::scalar::ScalarValue;
-use tensql_core::ops::{Bound, Fused, Op};
+use tensql_core::ops::{Bound, Fused, Op, Property};
 use tensql_core::types::Constant;
 
 use super::call::{Call, signature};
@@ -81,6 +81,15 @@ impl TensorUdf {
     pub fn fused(fused: Fused, constants: Vec<Option<Constant>>) -> ScalarUDF {
         let (name, signature) = (fused.to_string(), Signature::user_defined(Volatility::Immutable));
         Self { function: Function::Fused(fused, name), call: Call::new(Some(constants)), signature }.into()
+    }
+
+    /// Whether it refuses some rows of its arguments' types.
+    pub fn may_fail(&self) -> bool {
+        match &self.function {
+            Function::Op(op) => !op.is(Property::Infallible),
+            Function::Fused(..) => true,
+            Function::Internal(internal) => !matches!(internal, Internal::Import | Internal::Comparable),
+        }
     }
 
     pub fn bind<'a>(

@@ -16,25 +16,11 @@ use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
 
 use crate::functions::udf::TensorUdf;
 
-/// Functions that accept any row of their type, and so make the guards.
-const TOTAL: [&str; 10] = [
-    "tensor_shape",
-    "tensor_size",
-    "tensor_len",
-    "tensor_rank",
-    "tensor_matches",
-    "tensor_mismatch",
-    "tensor_layout",
-    "tensql_import",
-    "tensql_comparable",
-    "tensor",
-];
-
 #[derive(Debug)]
 pub(super) struct TestInTurn;
 
 pub(super) fn may_fail(condition: &Arc<dyn PhysicalExpr>) -> bool {
-    let is_partial = |call: &ScalarFunctionExpr| TensorUdf::of(call.fun()).is_some() && !TOTAL.contains(&call.name());
+    let is_partial = |call: &ScalarFunctionExpr| TensorUdf::of(call.fun()).is_some_and(TensorUdf::may_fail);
     condition.exists(|expr| Ok(expr.downcast_ref().is_some_and(is_partial))).unwrap_or(false)
 }
 

@@ -9,7 +9,7 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::utils::{grouping_set_to_exprlist, merge_schema};
 use datafusion::logical_expr::{Distinct, Expr, ExprSchemable, LogicalPlan, Operator, WindowFunctionDefinition};
-use tensql_core::ops::{Fused, Op};
+use tensql_core::ops::{Fused, Op, Property};
 
 use super::constants::is_ours;
 use super::unify::is_equality;
@@ -18,34 +18,7 @@ use crate::functions::operators::tensor_field;
 use crate::functions::udaf::TensorUdaf;
 use crate::functions::udf::{Function, TensorUdf};
 
-/// Functions whose results count or name places in a tensor.
-const PLACES: [&str; 10] = [
-    "tensor_shape",
-    "tensor_rank",
-    "tensor_size",
-    "tensor_len",
-    "tensor_dim_index",
-    "tensor_spatial_dims",
-    "tensor_padding_lengths",
-    "tensor_layout",
-    "tensor_argmax",
-    "tensor_argmin",
-];
-
-/// Functions that hand on some of their first argument's elements as they are.
-const PICKERS: [&str; 8] = [
-    "tensor",
-    "tensor_select",
-    "tensor_take",
-    "tensor_slice",
-    "tensor_squeeze",
-    "tensor_unstack",
-    "tensor_values",
-    "tensor_to_list",
-];
-
-/// Functions that give structs, in which only the fields of these names hold elements.
-const RECORDS: [&str; 4] = ["tensor_cells", "tensor_top_k", "tensor_summary", "per_latent_rows"];
+/// The fields of [records](Property::Records) that hold elements.
 const ELEMENT_FIELDS: [&str; 2] = ["value", "values"];
 
 /// SQL's own functions whose results say nothing of their arguments' values.
@@ -71,14 +44,14 @@ impl Origin {
     }
 
     fn of_call(op: &Op, first: Self) -> Self {
-        match op.name {
-            name if PLACES.contains(&name) => Self::Places,
-            name if PICKERS.contains(&name) && first == Self::Places => Self::Places,
-            name if RECORDS.contains(&name) => {
-                Self::Fields(ELEMENT_FIELDS.map(|name| (name.to_owned(), Self::Elements)).into())
-            }
-            "field_at" | "field_rows" => first,
-            _ => Self::Elements,
+        if op.is(Property::Places) || op.is(Property::Picks) && first == Self::Places {
+            Self::Places
+        } else if op.is(Property::Records) {
+            Self::Fields(ELEMENT_FIELDS.map(|name| (name.to_owned(), Self::Elements)).into())
+        } else if op.is(Property::Fields) {
+            first
+        } else {
+            Self::Elements
         }
     }
 

@@ -25,6 +25,7 @@ use tensql_core::types::{ColumnType, children};
 
 use super::ordered_merge::OrderedMergeExec;
 use crate::Plan;
+use crate::functions::udaf::holds_totals;
 use crate::store::ScanExec;
 
 /// What a row of variable shape is taken to hold when it comes from a source that tells nothing of its rows.
@@ -136,9 +137,7 @@ fn field_bytes(field: &Field, variable: usize) -> usize {
         }
         (_, [item]) if ColumnType::occurs_in(item) => field_bytes(item, 0).max(variable),
         // A group's totals, which are twice as wide as most elements.
-        _ if field.name().ends_with("[state]") && *field.data_type() == arrow::datatypes::DataType::LargeBinary => {
-            2 * variable
-        }
+        _ if holds_totals(field) => 2 * variable,
         _ => 0,
     }
 }

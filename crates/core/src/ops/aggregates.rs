@@ -60,6 +60,7 @@ ops! {
 
     /// The largest size of each dimension, as a list that `tensor_pad` takes. Null rows are skipped.
     tensor_padding_lengths(x: Data) = Aggregate(padding_lengths),
+    is [Places],
     methods [padding_lengths()],
     example "tensor_padding_lengths(x) FROM (VALUES ([[1, 2, 3]]), ([[4], [5]])) t(x)" => "[2, 3]";
 

@@ -42,6 +42,7 @@ ops! {
     /// The `k` largest elements along `dim`, as `{values, indices}`: NaN first, then the largest, and ties by lowest
     /// index. A dimension named `top` takes the place of `dim`.
     tensor_top_k(x: Data, dim: Constant, k: Constant) = Scalar(top_k),
+    is [Records],
     methods [top_k(dim, k)],
     example "tensor_top_k(tensor([3, 9, 1, 9], ['latent']), 'latent', 3)['indices']" => "int64[top=3] [1, 3, 0]";
 }

@@ -15,6 +15,7 @@ use crate::{Result, bail, fault};
 ops! {
     /// Makes a tensor from lists of numbers, or gives a tensor's dimensions these names.
     tensor(values: Data; dims: Constant) = Scalar(tensor),
+    is [Infallible, Picks],
     methods [of_lists(), named(dims)],
     example "tensor([[1, 2, 3], [4, 5, 6]], ['y', 'x'])" => "int64[y=2, x=3] [[1, 2, 3], [4, 5, 6]]";
 

@@ -20,6 +20,21 @@ pub struct Param {
     pub optional: bool,
 }
 
+/// What a planner may count on, of an operation.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Property {
+    /// It takes every row of its type, so it may be tested before the conditions that guard others.
+    Infallible,
+    /// Its results count or name places in a tensor, and say nothing of the elements.
+    Places,
+    /// It hands on some of its first argument's elements as they are.
+    Picks,
+    /// It gives structs, in which only the fields `value` and `values` hold elements.
+    Records,
+    /// It hands on fields of its first argument as they are.
+    Fields,
+}
+
 #[derive(Debug)]
 pub enum Bind {
     Scalar(fn(&Args) -> Result<Bound>),
@@ -36,6 +51,7 @@ pub struct Op {
     /// What follows `SELECT` in a query, and the one value that it prints.
     pub example: (&'static str, &'static str),
     pub bind: Bind,
+    pub properties: &'static [Property],
 }
 
 /// An operation's name identifies it.
@@ -71,6 +87,10 @@ impl Op {
             text += param.name;
         }
         text + &"]".repeat(self.params.iter().filter(|param| param.optional).count()) + ")"
+    }
+
+    pub fn is(&self, property: Property) -> bool {
+        self.properties.contains(&property)
     }
 
     pub fn is_aggregate(&self) -> bool {
@@ -142,11 +162,12 @@ fn inputs(args: &[Arg]) -> Vec<Source> {
 
 /// Declares a file's operations, as `OPS`, and their methods on [`Builder`](super::Builder).
 ///
-/// Parameters after a semicolon are optional. Each method lists the arguments that it takes after the first.
+/// Parameters after a semicolon are optional, and `is` lists [properties](Property). Each method lists the arguments that it takes after the first.
 macro_rules! ops {
     ($(
         $(#[doc = $doc:literal])+
         $name:ident($($param:ident: $kind:ident),+ $(; $($optional:ident: $optional_kind:ident),+)?) = $shape:ident($bind:expr),
+        $(is [$($property:ident),+],)?
         $(form $form:literal,)?
         methods $methods:tt,
         example $sql:literal => $gives:literal;
@@ -161,6 +182,7 @@ macro_rules! ops {
             doc: concat!($($doc),+),
             example: ($sql, $gives),
             bind: $crate::ops::Bind::$shape($bind),
+            properties: &[$($($crate::ops::Property::$property),+)?],
         }),+];
 
         impl<E: $crate::ops::Engine> $crate::ops::Builder<E> {

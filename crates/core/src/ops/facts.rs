@@ -16,6 +16,7 @@ pub(super) const SPATIAL_DIMS: [&str; 3] = ["lat", "lon", "ngrid"];
 ops! {
     /// The size of each dimension.
     tensor_shape(x: Data) = Scalar(shape),
+    is [Infallible, Places],
     methods [shape()],
     example "tensor_shape([[1, 2, 3], [4, 5, 6]])" => "[2, 3]";
 
@@ -31,6 +32,7 @@ ops! {
 
     /// The number of dimensions.
     tensor_rank(x: Data) = Scalar(|args| of_type(args, |x| Ok(number(x.rank())))),
+    is [Infallible, Places],
     methods [rank()],
     example "tensor_rank([[1, 2]])" => "2";
 
@@ -46,31 +48,37 @@ ops! {
 
     /// The number of elements, or the size of one dimension.
     tensor_size(x: Data; dim: Constant) = Scalar(size),
+    is [Infallible, Places],
     methods [size(), size_of(dim)],
     example "tensor_size(tensor([[1, 2, 3], [4, 5, 6]], ['y', 'x']), 'x')" => "3";
 
     /// The size of the first dimension, or 1 at rank 0.
     tensor_len(x: Data) = Scalar(len),
+    is [Infallible, Places],
     methods [len()],
     example "tensor_len([[1, 2, 3], [4, 5, 6]])" => "2";
 
     /// The position of a dimension, from 0.
     tensor_dim_index(x: Data, dim: Constant) = Scalar(|args| of_type(args, |x| Ok(number(x.axis(args.constant(1))?)))),
+    is [Places],
     methods [dim_index(dim)],
     example "tensor_dim_index(tensor([[1, 2]], ['y', 'x']), 'x')" => "1";
 
     /// The positions of the dimensions named `lat`, `lon` and `ngrid`.
     tensor_spatial_dims(x: Data) = Scalar(spatial_dims),
+    is [Places],
     methods [spatial_dims()],
     example "tensor_spatial_dims(tensor([[[1]]], ['time', 'lat', 'lon']))" => "[1, 2]";
 
     /// The elements as one flat list, in row-major order.
     tensor_values(x: Data) = Scalar(values),
+    is [Picks],
     methods [values()],
     example "tensor_values([[1, 2, 3], [4, 5, 6]])" => "[1, 2, 3, 4, 5, 6]";
 
     /// The elements as nested lists.
     tensor_to_list(x: Data) = Scalar(to_list),
+    is [Picks],
     methods [to_list()],
     example "tensor_to_list(tensor_swap([[1, 2, 3], [4, 5, 6]], 0, 1))" => "[[1, 4], [2, 5], [3, 6]]";
 }

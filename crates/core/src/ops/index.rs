@@ -16,17 +16,20 @@ ops! {
     /// Takes one index or label of a dimension, and removes the dimension. The index may be a column. With a label,
     /// `dim` may be NULL for the dimension that has it, which is what `x['u']` means.
     tensor_select(x: Data, dim: Constant, index: Data) = Scalar(select),
+    is [Picks],
     methods [select(dim, index)],
     example "tensor_select(tensor([[1, 2, 3], [4, 5, 6]], ['y', 'x']), 'x', -1)" => "int64[y=2] [3, 6]";
 
     /// Keeps the positions of a dimension that a list of indices, of labels or of booleans gives. Labels follow,
     /// unless the list is a column. With labels, `dim` may be NULL, which is what `x[['u', 'v']]` means.
     tensor_take(x: Data, dim: Constant, indices: Data) = Scalar(take),
+    is [Picks],
     methods [take(dim, indices)],
     example "tensor_take(tensor_label([3, 4, 5], 0, ['u', 'v', 'w']), 0, ['w', 'u'])" => "int64[{w, u}] [5, 3]";
 
     /// A Python slice of a dimension. NULL is an open end. Labels follow, unless a bound is a column.
     tensor_slice(x: Data, dim: Constant, start: Data; stop: Data, step: Data) = Scalar(bind_slice),
+    is [Picks],
     methods [slice(dim, start, stop), slice_by(dim, start, stop, step)],
     example "tensor_slice(tensor([1, 2, 3, 4, 5], ['pos']), 'pos', -2, NULL, -2)" => "int64[pos=2] [4, 2]";
 
@@ -38,6 +41,7 @@ ops! {
 
     /// The list of a tensor's slices along a dimension, for `unnest`.
     tensor_unstack(x: Data, dim: Constant) = Scalar(unstack),
+    is [Picks],
     methods [unstack(dim)],
     example "tensor_unstack(tensor([[1, 2, 3], [4, 5, 6]], ['y', 'x']), 'y')" => "[int64[x=3] [1, 2, 3], int64[x=3] [4, 5, 6]]";
 }

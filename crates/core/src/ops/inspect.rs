@@ -17,11 +17,13 @@ ops! {
     /// A list of structs for `unnest`, one for each element: its index or label in each dimension, and its `value`.
     /// A dimension without a name is called `dim_0`, `dim_1` and so on.
     tensor_cells(x: Data) = Scalar(cells),
+    is [Records],
     methods [cells()],
     example "tensor_cells(tensor_label(tensor([[3, 4]], ['t', 'wind']), 'wind', ['u', 'v']))" => "[{t: 0, wind: u, value: 3}, {t: 0, wind: v, value: 4}]";
 
     /// The shape, the mean and the sample deviation of the elements, and the dtype.
     tensor_summary(x: Data) = Scalar(summary),
+    is [Records],
     methods [summary()],
     example "tensor_summary([1, 3, 5])" => "{shape: [3], element_mean: 3.0, element_std: 2.0, type: int64}";
 

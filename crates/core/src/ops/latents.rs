@@ -25,6 +25,7 @@ ops! {
     /// A list of `{hook, latent, value}` for `unnest`, from the raw or the mapped form. `hook` is the path of the
     /// struct field, joined with dots.
     per_latent_rows(x: Data) = Scalar(rows),
+    is [Records],
     methods [per_latent_rows()],
     example "per_latent_rows({mlp: {latents: [5, 9], per_latent: [0.5, 1.5]}})" => "[{hook: mlp, latent: 5, value: 0.5}, {hook: mlp, latent: 9, value: 1.5}]";
 }

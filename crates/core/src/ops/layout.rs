@@ -17,17 +17,20 @@ ops! {
     /// `{structured_type, batch_shape, fields, mismatch_reason}`. `structured_type` is SINGLE, BATCHED or
     /// UNSTRUCTURED. `fields` lists `{name, path, dtype, shape, batch_shape, mismatch_reason}`. Dtypes are not checked.
     tensor_layout(s: Data, spec: Constant) = Scalar(layout),
+    is [Infallible, Places],
     methods [layout(spec)],
     example "tensor_layout({id: [7, 8], pos: [[1, 2, 3], [4, 5, 6]]}, '{id: [], pos: [3]}')['batch_shape']" => "[2]";
 
     /// Whether a tensor, or a struct of them, has exactly the shapes of the spec, with no batch dimensions before
     /// them, and the dtypes, names and labels that the spec gives.
     tensor_matches(x: Data, spec: Constant) = Scalar(matches),
+    is [Infallible],
     methods [matches(spec)],
     example "tensor_matches({x: [[1, 2, 3]], y: [4, 5]}, '{x: [n, 3], y: [n]}')" => "false";
 
     /// Why `tensor_matches` is false, or NULL if it is not.
     tensor_mismatch(x: Data, spec: Constant) = Scalar(mismatch),
+    is [Infallible],
     methods [mismatch(spec)],
     example "tensor_mismatch({x: [[1, 2, 3]], y: [4, 5]}, '{x: [n, 3], y: [n]}')" => "y has shape (2,), not (n=1,)";
 

@@ -36,7 +36,7 @@ pub(crate) use args::Args;
 pub use bound::{Bound, BoundAggregate};
 pub use builder::{Builder, Engine, IntoArg};
 pub(crate) use declare::{Bind, Param};
-pub use declare::{Op, ParamKind};
+pub use declare::{Op, ParamKind, Property};
 pub use fused::Fused;
 pub use latents::LatentPair;
 pub use layout::mismatch_of_type;

@@ -64,11 +64,13 @@ ops! {
     /// The index of the first NaN, or else of the first greatest element. Over several dimensions it is a flat
     /// index, row-major in the tensor's own order.
     tensor_argmax(x: Data; dims: Constant, mask: Data) = Scalar(|args| reduce(args, Statistic::ArgMax)),
+    is [Places],
     methods [argmax(dims), argmax_where(dims, mask)],
     example "tensor_argmax(tensor([[1, 2, 6], [4, 8, 9]], ['y', 'x']), 'x')" => "int64[y=2] [2, 2]";
 
     /// As `tensor_argmax`, of the least element.
     tensor_argmin(x: Data; dims: Constant, mask: Data) = Scalar(|args| reduce(args, Statistic::ArgMin)),
+    is [Places],
     methods [argmin(dims), argmin_where(dims, mask)],
     example "tensor_argmin([[5, 2], [2, 7]])" => "1";
 }

@@ -38,6 +38,7 @@ ops! {
 
     /// Removes dimensions of size 1: `dims`, or by default all whose size is fixed at 1.
     tensor_squeeze(x: Data; dims: Constant) = Scalar(squeeze),
+    is [Picks],
     methods [squeeze(dims)],
     example "tensor_squeeze(tensor([[1, 2]], ['level', 'x']), 'level')" => "int64[x=2] [1, 2]";
 

@@ -17,12 +17,14 @@ ops! {
     /// A list of `{name, value}` for `unnest`, with one entry for each field of a struct. The fields must have one
     /// type, but for the sizes and order of their dimensions.
     field_rows(s: Data) = Scalar(field_rows),
+    is [Fields],
     methods [field_rows()],
     example "field_rows({a: 1, b: 2})" => "[{name: a, value: 1}, {name: b, value: 2}]";
 
     /// The nested field at a dotted path, whose names may themselves hold dots. `default` is the result if the
     /// struct has no such field.
     field_at(s: Data, path: Constant; default: Data) = Scalar(field_at),
+    is [Fields],
     methods [field_at(path), field_at_or(path, default)],
     example "field_at({acts: {'blocks.1.mlp': 7}}, 'acts.blocks.1.mlp')" => "7";
 }
