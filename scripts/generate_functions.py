@@ -25,12 +25,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 import polars as pl
 
-if TYPE_CHECKING:
-    from tensql._polars.expr import TensorExpr
+# What a method gives if more calls can be fused to it.
+Chained = TypeVar("Chained")
 
 
 class Array(Protocol):
@@ -45,9 +45,9 @@ Constant: TypeAlias = float | str | Sequence[Any] | Mapping[str, Any] | Array | 
 Data: TypeAlias = pl.Expr | Constant
 
 
-class Functions(ABC):
+class Functions(ABC, Generic[Chained]):
     @abstractmethod
-    def _chain(self, name: str, *values: Any) -> TensorExpr: ...
+    def _chain(self, name: str, *values: Any) -> Chained: ...
 
     @abstractmethod
     def _plain(self, name: str, *values: Any) -> pl.Expr: ...
@@ -83,7 +83,7 @@ def method(function: Mapping[str, Any]) -> str:
             parameters.append(f"{name}: {kind}{' = ...' if optional else ''}")
             values.append(name)
     # These give facts about tensors, for which Polars' own operators are the ones to expect.
-    result, call = ("pl.Expr", "_plain") if function["section"] == "Inspect" else ("TensorExpr", "_chain")
+    result, call = ("pl.Expr", "_plain") if function["section"] == "Inspect" else ("Chained", "_chain")
     body = f"{docstring(function)}\nreturn self.{call}({', '.join(values)})\n"
     head = f"def {method_name(function['name'])}({', '.join(parameters)}) -> {result}:"
     return f"\n{head}\n{textwrap.indent(body, ' ' * 4)}"

@@ -6,6 +6,7 @@ mod foreign;
 mod format;
 mod frame;
 mod loader;
+mod metadata;
 mod objects;
 mod plugin;
 mod registry;
@@ -51,6 +52,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(yaml_as_json, module)?)?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
+    module.add_function(wrap_pyfunction!(metadata::tensor_metadata, module)?)?;
     module.add_function(wrap_pyfunction!(registry::registry, module)?)?;
     module.add_function(wrap_pyfunction!(runtime::come_to_rest, module)?)?;
     module.add("MOST_NODES", tensql_calls::MOST_NODES)?;

@@ -7,17 +7,15 @@ import random
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from tensql._arguments import whole_number
 from tensql._devices import Placement
 from tensql._formats import Format, array_maker
-from tensql._native import Error
+from tensql._native import Error, Frame
 
 if TYPE_CHECKING:
     from torch.utils.data import IterableDataset
-
-    from tensql._frame import Frame
 
     _Dataset = IterableDataset[dict[str, Any]]
 else:
@@ -58,6 +56,13 @@ class Options:
         )
 
 
+class Rows(Protocol):
+    """A frame that can be pickled, and is then planned again in the other process."""
+
+    @property
+    def _frame(self) -> Frame: ...
+
+
 class Batches(_Dataset):  # type: ignore[misc, valid-type]
     """A frame's rows as padded batches, which `Frame.batches` gives.
 
@@ -67,7 +72,7 @@ class Batches(_Dataset):  # type: ignore[misc, valid-type]
 
     def __init__(
         self,
-        frame: Frame,
+        frame: Rows,
         options: Options,
         format: Format,
         *,

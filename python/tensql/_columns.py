@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tensql._extras import is_instance
-from tensql._native import Error
+from tensql._native import Error, tensor_metadata
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -134,7 +133,7 @@ def _of_one_shape(name: str, values: Any, rows: int, shape: tuple[int, ...], axe
     if 0 in shape:
         return _variable(name, elements, np.tile(shape, (rows, 1)), np.ones(rows, bool), shape, axes)
     storage = pa.FixedSizeListArray.from_arrays(elements, math.prod(shape))
-    return _tensors(name, storage, "arrow.fixed_shape_tensor", {"shape": shape}, axes)
+    return _tensors(name, storage, shape, axes)
 
 
 def _variable(
@@ -146,17 +145,14 @@ def _variable(
     data = pa.LargeListArray.from_arrays(np.append(0, shapes.prod(1).cumsum()), elements)
     sizes = pa.FixedSizeListArray.from_arrays(pa.array(shapes.ravel(), pa.int32()), len(axes))
     storage = pa.StructArray.from_arrays([data, sizes], ["data", "shape"], mask=pa.array(~valid))
-    return _tensors(name, storage, "arrow.variable_shape_tensor", {"uniform_shape": uniform}, axes)
+    return _tensors(name, storage, uniform, axes)
 
 
-def _tensors(name: str, storage: pa.Array, kind: str, sizes: dict[str, Any], axes: list[Axis]) -> Column:
+def _tensors(name: str, storage: pa.Array, sizes: Sequence[int | None], axes: list[Axis]) -> Column:
     """The type is in the field's metadata alone, where pyarrow passes it on unread."""
     import pyarrow as pa
 
-    ours = {"version": 1, "labels": [labels for _, labels in axes]}
-    settings = json.dumps({**sizes, "dim_names": [name for name, _ in axes], "tensql": ours})
-    metadata = {"ARROW:extension:name": kind, "ARROW:extension:metadata": settings}
-    return pa.field(name, storage.type, metadata=metadata), storage
+    return pa.field(name, storage.type, metadata=tensor_metadata(sizes, axes)), storage
 
 
 def record_batch(columns: Sequence[Column]) -> pa.RecordBatch:

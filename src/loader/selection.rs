@@ -106,7 +106,7 @@ impl Selection {
                     // Rows are dealt out one by one if only counting those that come through gives the ranks equal
                     // numbers, or if runs of so few blocks would be no fair sample.
                     let is_mixed = self.seed.is_none() || scan.blocks() / LEAST_BLOCKS >= self.rank.count;
-                    if self.rank == Share::ALL || flow == Flow::Same && is_mixed {
+                    if self.rank == Share::ALL || flow <= Flow::Rows && is_mixed {
                         scan = self.own_rows(&scan);
                         (left.rank, left.worker) = (Share::ALL, Share::ALL);
                     }

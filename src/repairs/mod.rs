@@ -75,6 +75,7 @@ pub(crate) use changed_files::no_caches;
 use fences::Fenced;
 use forget::ForgetBelow;
 pub(crate) use integer_overflow::with_checks;
+pub(crate) use plans::visible_columns;
 use plans::{NodeRule, PlanRule, Rewritten};
 pub(crate) use shared_spills::spill_files;
 pub(crate) use subqueries::references;

@@ -78,6 +78,15 @@ pub(super) fn has_expr(node: &LogicalPlan, test: impl Fn(&Expr) -> bool) -> bool
     searched.is_ok() && found
 }
 
+/// The columns that a node's expressions can use.
+pub(crate) fn visible_columns(plan: &LogicalPlan) -> Result<DFSchema> {
+    let mut schema = merge_schema(&plan.inputs());
+    if let LogicalPlan::TableScan(scan) = plan {
+        schema.merge(&DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema())?);
+    }
+    Ok(schema)
+}
+
 /// Offers `change` the parts of a node's expressions, from the leaves up, if any part `concerns` it. Columns keep their
 /// names.
 pub(super) fn change_exprs(
@@ -88,10 +97,7 @@ pub(super) fn change_exprs(
     if !has_expr(&node, concerns) {
         return Ok(Transformed::no(node));
     }
-    let (mut schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
-    if let LogicalPlan::TableScan(scan) = &node {
-        schema.merge(&DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema())?);
-    }
+    let (schema, names) = (visible_columns(&node)?, NamePreserver::new(&node));
     let mut change_one = |expr: Expr| {
         let name = names.save(&expr);
         Ok(expr.transform_up(|expr| change(expr, &schema))?.update_data(|expr| name.restore(expr)))

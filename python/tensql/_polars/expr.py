@@ -111,7 +111,7 @@ def _adopted(expr: pl.Expr, call: Call | None) -> TensorExpr:
 
 
 @pl.api.register_expr_namespace("tensor")
-class TensorNamespace(_Operators, Functions):
+class TensorNamespace(_Operators, Functions[TensorExpr]):
     """The tensor functions of an expression that holds tensors, arrays, lists or numbers."""
 
     def __init__(self, expr: pl.Expr) -> None:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 import polars as pl
 
-if TYPE_CHECKING:
-    from tensql._polars.expr import TensorExpr
+# What a method gives if more calls can be fused to it.
+Chained = TypeVar("Chained")
 
 
 class Array(Protocol):
@@ -25,14 +25,14 @@ Constant: TypeAlias = float | str | Sequence[Any] | Mapping[str, Any] | Array | 
 Data: TypeAlias = pl.Expr | Constant
 
 
-class Functions(ABC):
+class Functions(ABC, Generic[Chained]):
     @abstractmethod
-    def _chain(self, name: str, *values: Any) -> TensorExpr: ...
+    def _chain(self, name: str, *values: Any) -> Chained: ...
 
     @abstractmethod
     def _plain(self, name: str, *values: Any) -> pl.Expr: ...
 
-    def named(self, dims: Constant = ...) -> TensorExpr:
+    def named(self, dims: Constant = ...) -> Chained:
         """Makes a tensor from lists of numbers, or gives a tensor's dimensions these names.
 
         In SQL, `tensor(values [, dims])`, where this expression comes first:
@@ -42,7 +42,7 @@ class Functions(ABC):
         """
         return self._chain("tensor", dims)
 
-    def label(self, dim: Constant, labels: Constant) -> TensorExpr:
+    def label(self, dim: Constant, labels: Constant) -> Chained:
         """Labels the positions of a dimension, which fixes its size. The labels must be distinct.
 
         In SQL, `tensor_label(x, dim, labels)`, where this expression comes first:
@@ -52,7 +52,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_label", dim, labels)
 
-    def rename(self, dim: Constant, name: Constant) -> TensorExpr:
+    def rename(self, dim: Constant, name: Constant) -> Chained:
         """Sets the name of one dimension.
 
         In SQL, `tensor_rename(x, dim, name)`, where this expression comes first:
@@ -62,7 +62,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_rename", dim, name)
 
-    def cast(self, dtype: Constant) -> TensorExpr:
+    def cast(self, dtype: Constant) -> Chained:
         """Converts to another dtype. Fractions are cut towards zero; a value out of range is an error.
 
         In SQL, `tensor_cast(x, dtype)`, where this expression comes first:
@@ -72,7 +72,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_cast", dtype)
 
-    def like(self, x: Data) -> TensorExpr:
+    def like(self, x: Data) -> Chained:
         """Gives `values` the names and labels of `x`. Their other sizes may differ.
 
         In SQL, `tensor_like(values, x)`, where this expression comes first:
@@ -82,7 +82,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_like", x)
 
-    def batch_like(self, x: Data) -> TensorExpr:
+    def batch_like(self, x: Data) -> Chained:
         """Names the first dimension of `values` `batch`, and gives the rest the names and labels of `x`.
 
         In SQL, `tensor_batch_like(values, x)`, where this expression comes first:
@@ -92,7 +92,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_batch_like", x)
 
-    def full(self, value: Data, dims: Constant = ...) -> TensorExpr:
+    def full(self, value: Data, dims: Constant = ...) -> Chained:
         """A tensor of this shape in which every element is `value`, and has its dtype. If the shape is a list
         column, `dims` says how many dimensions there are.
 
@@ -103,7 +103,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_full", value, dims)
 
-    def empty_like(self) -> TensorExpr:
+    def empty_like(self) -> Chained:
         """A tensor with no elements and the dtype of `x`. It has the dimensions of `x`, with the first that
         has no labels cut to size 0. At rank 0 it has one dimension.
 
@@ -114,7 +114,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_empty_like")
 
-    def fill_null(self, value: Data) -> TensorExpr:
+    def fill_null(self, value: Data) -> Chained:
         """Replaces the null elements of a tensor, which other functions refuse.
 
         In SQL, `tensor_fill_null(x, value)`, where this expression comes first:
@@ -301,7 +301,7 @@ class Functions(ABC):
         """
         return self._plain("tensor_allclose", b, rtol, atol)
 
-    def swap(self, first: Constant, second: Constant) -> TensorExpr:
+    def swap(self, first: Constant, second: Constant) -> Chained:
         """Exchanges two dimensions. No element moves until the result leaves the query.
 
         In SQL, `tensor_swap(x, first, second)`, where this expression comes first:
@@ -311,7 +311,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_swap", first, second)
 
-    def permute(self, dims: Constant) -> TensorExpr:
+    def permute(self, dims: Constant) -> Chained:
         """Puts all the dimensions in a new order. No element moves until the result leaves the query.
 
         In SQL, `tensor_permute(x, dims)`, where this expression comes first:
@@ -321,7 +321,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_permute", dims)
 
-    def dyn_dim(self, k: Constant) -> TensorExpr:
+    def dyn_dim(self, k: Constant) -> Chained:
         """Exchanges dimensions 0 and `k`, in a tensor or in every tensor of a struct. A tensor whose rank is
         `k` or less is unchanged.
 
@@ -332,7 +332,7 @@ class Functions(ABC):
         """
         return self._chain("dyn_dim", k)
 
-    def flatten(self, dims: Constant, name: Constant) -> TensorExpr:
+    def flatten(self, dims: Constant, name: Constant) -> Chained:
         """Merges neighbouring dimensions into one called `name`. Their labels are dropped.
 
         In SQL, `tensor_flatten(x, dims, name)`, where this expression comes first:
@@ -342,7 +342,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_flatten", dims, name)
 
-    def unflatten(self, dim: Constant, sizes: Constant, names: Constant) -> TensorExpr:
+    def unflatten(self, dim: Constant, sizes: Constant, names: Constant) -> Chained:
         """Splits a dimension into several with these sizes and names. One size may be -1, and follows from
         the rest.
 
@@ -353,7 +353,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_unflatten", dim, sizes, names)
 
-    def squeeze(self, dims: Constant = ...) -> TensorExpr:
+    def squeeze(self, dims: Constant = ...) -> Chained:
         """Removes dimensions of size 1: `dims`, or by default all whose size is fixed at 1.
 
         In SQL, `tensor_squeeze(x [, dims])`, where this expression comes first:
@@ -363,7 +363,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_squeeze", dims)
 
-    def unsqueeze(self, name: Constant, position: Constant = ...) -> TensorExpr:
+    def unsqueeze(self, name: Constant, position: Constant = ...) -> Chained:
         """Adds a dimension of size 1 at `position`, by default 0. A position of -1 puts it last.
 
         In SQL, `tensor_unsqueeze(x, name [, position])`, where this expression comes first:
@@ -373,7 +373,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_unsqueeze", name, position)
 
-    def expand_like(self, other: Data, dims: Constant = ...) -> TensorExpr:
+    def expand_like(self, other: Data, dims: Constant = ...) -> Chained:
         """Repeats `x` along those of `other`'s `dims` that it lacks, by default `lat`, `lon` and `ngrid`.
         Each goes after the nearest dimension that comes before it in `other` and that `x` has, or else
         first.
@@ -385,7 +385,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_expand_like", other, dims)
 
-    def rearrange(self, pattern: Constant, sizes: Constant = ...) -> TensorExpr:
+    def rearrange(self, pattern: Constant, sizes: Constant = ...) -> Chained:
         """Reorders, splits and merges dimensions by an einops pattern, with `sizes` a struct such as `{h:
         2}`. Names on the left are matched to the tensor's, in any order; if it has none of them, they
         match by position. The result has the right side's names, and a merged group is named by its parts
@@ -398,7 +398,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_rearrange", pattern, sizes)
 
-    def concat(self, *others: Data, dim: Constant = ...) -> TensorExpr:
+    def concat(self, *others: Data, dim: Constant = ...) -> Chained:
         """Joins tensors along `dim`, by default the one that has labels, which is what `a || b` means. The
         other dimensions are matched by name. Labels must be distinct, and on all sides or none. A literal
         NULL is skipped.
@@ -410,7 +410,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_concat", *others, *(value for value in [dim] if value is not ...))
 
-    def stack(self, *others: Data, name: Constant = ..., position: Constant = ...) -> TensorExpr:
+    def stack(self, *others: Data, name: Constant = ..., position: Constant = ...) -> Chained:
         """Joins tensors along a new dimension `name` at `position`, by default 0. Dimensions are matched by
         name.
 
@@ -423,7 +423,7 @@ class Functions(ABC):
             "tensor_stack", *others, *(value for value in [name, position] if value is not ...)
         )
 
-    def pad(self, lengths: Data, value: Data = ..., side: Constant = ...) -> TensorExpr:
+    def pad(self, lengths: Data, value: Data = ..., side: Constant = ...) -> Chained:
         """Pads or cuts to `lengths`: a list with one for each dimension, or a struct by name. A longer list
         first adds trailing dimensions. `side`, `'right'` or `'left'`, is the end that is padded or cut.
 
@@ -434,7 +434,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_pad", lengths, value, side)
 
-    def pad_mask(self, dim: Constant, length: Data, side: Constant = ...) -> TensorExpr:
+    def pad_mask(self, dim: Constant, length: Data, side: Constant = ...) -> Chained:
         """A mask along `dim` that is true where `tensor_pad`, to this length and on this side, has data.
 
         In SQL, `tensor_pad_mask(x, dim, length [, side])`, where this expression comes first:
@@ -444,7 +444,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_pad_mask", dim, length, side)
 
-    def select(self, dim: Constant, index: Data) -> TensorExpr:
+    def select(self, dim: Constant, index: Data) -> Chained:
         """Takes one index or label of a dimension, and removes the dimension. The index may be a column. With
         a label, `dim` may be NULL for the dimension that has it, which is what `x['u']` means.
 
@@ -455,7 +455,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_select", dim, index)
 
-    def take(self, dim: Constant, indices: Data) -> TensorExpr:
+    def take(self, dim: Constant, indices: Data) -> Chained:
         """Keeps the positions of a dimension that a list of indices, of labels or of booleans gives. Labels
         follow, unless the list is a column. With labels, `dim` may be NULL, which is what `x[['u', 'v']]`
         means.
@@ -467,7 +467,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_take", dim, indices)
 
-    def slice(self, dim: Constant, start: Data, stop: Data = ..., step: Data = ...) -> TensorExpr:
+    def slice(self, dim: Constant, start: Data, stop: Data = ..., step: Data = ...) -> Chained:
         """A Python slice of a dimension. NULL is an open end. Labels follow, unless a bound is a column.
 
         In SQL, `tensor_slice(x, dim, start [, stop [, step]])`, where this expression comes first:
@@ -477,7 +477,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_slice", dim, start, stop, step)
 
-    def gather(self, dim: Constant, indices: Data) -> TensorExpr:
+    def gather(self, dim: Constant, indices: Data) -> Chained:
         """For each index, one element of `dim`. The indices' dimensions that `x` has are matched by name, and
         the rest take the place of `dim`. Without names, the indices have the rank of `x`, as in torch, or
         one less.
@@ -490,7 +490,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_gather", dim, indices)
 
-    def unstack(self, dim: Constant) -> TensorExpr:
+    def unstack(self, dim: Constant) -> Chained:
         """The list of a tensor's slices along a dimension, for `unnest`.
 
         In SQL, `tensor_unstack(x, dim)`, where this expression comes first:
@@ -500,7 +500,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_unstack", dim)
 
-    def add(self, b: Data) -> TensorExpr:
+    def add(self, b: Data) -> Chained:
         """`a + b`, with dimensions and labels matched by name. An integer that overflows is an error.
 
         In SQL, `tensor_add(a, b)`, where this expression comes first:
@@ -510,7 +510,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_add", b)
 
-    def sub(self, b: Data) -> TensorExpr:
+    def sub(self, b: Data) -> Chained:
         """`a - b`.
 
         In SQL, `tensor_sub(a, b)`, where this expression comes first:
@@ -520,7 +520,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_sub", b)
 
-    def mul(self, b: Data) -> TensorExpr:
+    def mul(self, b: Data) -> Chained:
         """`a * b`.
 
         In SQL, `tensor_mul(a, b)`, where this expression comes first:
@@ -530,7 +530,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_mul", b)
 
-    def div(self, b: Data) -> TensorExpr:
+    def div(self, b: Data) -> Chained:
         """`a / b`, always in floats. Dividing by 0 gives an infinity or NaN.
 
         In SQL, `tensor_div(a, b)`, where this expression comes first:
@@ -540,7 +540,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_div", b)
 
-    def neg(self) -> TensorExpr:
+    def neg(self) -> Chained:
         """`-x`.
 
         In SQL, `tensor_neg(x)`, where this expression comes first:
@@ -550,7 +550,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_neg")
 
-    def pow(self, b: Data) -> TensorExpr:
+    def pow(self, b: Data) -> Chained:
         """`a` to the power `b`. Between integers, a negative exponent is an error.
 
         In SQL, `tensor_pow(a, b)`, where this expression comes first:
@@ -560,7 +560,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_pow", b)
 
-    def minimum(self, b: Data) -> TensorExpr:
+    def minimum(self, b: Data) -> Chained:
         """The lesser of two elements, or NaN if either is.
 
         In SQL, `tensor_minimum(a, b)`, where this expression comes first:
@@ -570,7 +570,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_minimum", b)
 
-    def maximum(self, b: Data) -> TensorExpr:
+    def maximum(self, b: Data) -> Chained:
         """The greater of two elements, or NaN if either is.
 
         In SQL, `tensor_maximum(a, b)`, where this expression comes first:
@@ -580,7 +580,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_maximum", b)
 
-    def abs(self) -> TensorExpr:
+    def abs(self) -> Chained:
         """The absolute value.
 
         In SQL, `tensor_abs(x)`, where this expression comes first:
@@ -590,7 +590,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_abs")
 
-    def exp(self) -> TensorExpr:
+    def exp(self) -> Chained:
         """The exponential.
 
         In SQL, `tensor_exp(x)`, where this expression comes first:
@@ -600,7 +600,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_exp")
 
-    def log(self) -> TensorExpr:
+    def log(self) -> Chained:
         """The natural logarithm.
 
         In SQL, `tensor_log(x)`, where this expression comes first:
@@ -610,7 +610,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_log")
 
-    def sqrt(self) -> TensorExpr:
+    def sqrt(self) -> Chained:
         """The square root.
 
         In SQL, `tensor_sqrt(x)`, where this expression comes first:
@@ -620,7 +620,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_sqrt")
 
-    def relu(self) -> TensorExpr:
+    def relu(self) -> Chained:
         """The element, or 0 in place of a negative one.
 
         In SQL, `tensor_relu(x)`, where this expression comes first:
@@ -630,7 +630,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_relu")
 
-    def sigmoid(self) -> TensorExpr:
+    def sigmoid(self) -> Chained:
         """`1 / (1 + exp(-x))`.
 
         In SQL, `tensor_sigmoid(x)`, where this expression comes first:
@@ -640,7 +640,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_sigmoid")
 
-    def tanh(self) -> TensorExpr:
+    def tanh(self) -> Chained:
         """The hyperbolic tangent.
 
         In SQL, `tensor_tanh(x)`, where this expression comes first:
@@ -650,7 +650,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_tanh")
 
-    def clip(self, low: Data, high: Data = ...) -> TensorExpr:
+    def clip(self, low: Data, high: Data = ...) -> Chained:
         """The element, raised to `low` and then lowered to `high`. A literal NULL is an open bound.
 
         In SQL, `tensor_clip(x, low [, high])`, where this expression comes first:
@@ -660,7 +660,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_clip", low, high)
 
-    def fill_nan(self, value: Data) -> TensorExpr:
+    def fill_nan(self, value: Data) -> Chained:
         """`value` in place of each NaN. The dtype stays.
 
         In SQL, `tensor_fill_nan(x, value)`, where this expression comes first:
@@ -670,7 +670,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_fill_nan", value)
 
-    def eq(self, b: Data) -> TensorExpr:
+    def eq(self, b: Data) -> Chained:
         """Whether elements are equal. SQL's `=` compares whole tensors instead.
 
         In SQL, `tensor_eq(a, b)`, where this expression comes first:
@@ -680,7 +680,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_eq", b)
 
-    def ne(self, b: Data) -> TensorExpr:
+    def ne(self, b: Data) -> Chained:
         """Whether elements differ. NaN differs from everything.
 
         In SQL, `tensor_ne(a, b)`, where this expression comes first:
@@ -690,7 +690,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_ne", b)
 
-    def lt(self, b: Data) -> TensorExpr:
+    def lt(self, b: Data) -> Chained:
         """`a < b`.
 
         In SQL, `tensor_lt(a, b)`, where this expression comes first:
@@ -700,7 +700,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_lt", b)
 
-    def le(self, b: Data) -> TensorExpr:
+    def le(self, b: Data) -> Chained:
         """`a <= b`.
 
         In SQL, `tensor_le(a, b)`, where this expression comes first:
@@ -710,7 +710,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_le", b)
 
-    def gt(self, b: Data) -> TensorExpr:
+    def gt(self, b: Data) -> Chained:
         """`a > b`.
 
         In SQL, `tensor_gt(a, b)`, where this expression comes first:
@@ -720,7 +720,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_gt", b)
 
-    def ge(self, b: Data) -> TensorExpr:
+    def ge(self, b: Data) -> Chained:
         """`a >= b`.
 
         In SQL, `tensor_ge(a, b)`, where this expression comes first:
@@ -730,7 +730,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_ge", b)
 
-    def and_(self, b: Data) -> TensorExpr:
+    def and_(self, b: Data) -> Chained:
         """`a AND b`, of booleans.
 
         In SQL, `tensor_and(a, b)`, where this expression comes first:
@@ -740,7 +740,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_and", b)
 
-    def or_(self, b: Data) -> TensorExpr:
+    def or_(self, b: Data) -> Chained:
         """`a OR b`, of booleans.
 
         In SQL, `tensor_or(a, b)`, where this expression comes first:
@@ -750,7 +750,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_or", b)
 
-    def not_(self) -> TensorExpr:
+    def not_(self) -> Chained:
         """`NOT x`, of booleans.
 
         In SQL, `tensor_not(x)`, where this expression comes first:
@@ -760,7 +760,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_not")
 
-    def where(self, a: Data, b: Data) -> TensorExpr:
+    def where(self, a: Data, b: Data) -> Chained:
         """`a` where `mask` is true, and else `b`. The mask's dimensions come first in the result.
 
         In SQL, `tensor_where(mask, a, b)`, where this expression comes first:
@@ -770,7 +770,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_where", a, b)
 
-    def isnan(self) -> TensorExpr:
+    def isnan(self) -> Chained:
         """Whether an element is NaN.
 
         In SQL, `tensor_isnan(x)`, where this expression comes first:
@@ -780,7 +780,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_isnan")
 
-    def sum(self, dims: Constant = ..., mask: Data = ...) -> TensorExpr:
+    def sum(self, dims: Constant = ..., mask: Data = ...) -> Chained:
         """Sums over `dims`, by default all, and removes them. Only elements where `mask` is true count.
 
         In SQL, `tensor_sum(x [, dims [, mask]])`, where this expression comes first:
@@ -790,7 +790,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_sum", dims, mask)
 
-    def mean(self, dims: Constant = ..., mask: Data = ...) -> TensorExpr:
+    def mean(self, dims: Constant = ..., mask: Data = ...) -> Chained:
         """The mean. Over no elements it is NaN.
 
         In SQL, `tensor_mean(x [, dims [, mask]])`, where this expression comes first:
@@ -800,7 +800,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_mean", dims, mask)
 
-    def min(self, dims: Constant = ..., mask: Data = ...) -> TensorExpr:
+    def min(self, dims: Constant = ..., mask: Data = ...) -> Chained:
         """The least element, or NaN if any is. Over no elements it is an error.
 
         In SQL, `tensor_min(x [, dims [, mask]])`, where this expression comes first:
@@ -810,7 +810,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_min", dims, mask)
 
-    def max(self, dims: Constant = ..., mask: Data = ...) -> TensorExpr:
+    def max(self, dims: Constant = ..., mask: Data = ...) -> Chained:
         """The greatest element, or NaN if any is. Over no elements it is an error.
 
         In SQL, `tensor_max(x [, dims [, mask]])`, where this expression comes first:
@@ -820,7 +820,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_max", dims, mask)
 
-    def std(self, dims: Constant = ..., mask: Data = ...) -> TensorExpr:
+    def std(self, dims: Constant = ..., mask: Data = ...) -> Chained:
         """The sample standard deviation, as in SQL and torch. Over fewer than two elements it is NaN.
 
         In SQL, `tensor_std(x [, dims [, mask]])`, where this expression comes first:
@@ -830,7 +830,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_std", dims, mask)
 
-    def var(self, dims: Constant = ..., mask: Data = ...) -> TensorExpr:
+    def var(self, dims: Constant = ..., mask: Data = ...) -> Chained:
         """The sample variance.
 
         In SQL, `tensor_var(x [, dims [, mask]])`, where this expression comes first:
@@ -840,7 +840,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_var", dims, mask)
 
-    def norm(self, dims: Constant = ..., mask: Data = ...) -> TensorExpr:
+    def norm(self, dims: Constant = ..., mask: Data = ...) -> Chained:
         """The square root of the sum of squares.
 
         In SQL, `tensor_norm(x [, dims [, mask]])`, where this expression comes first:
@@ -850,7 +850,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_norm", dims, mask)
 
-    def count_nonzero(self, dims: Constant = ..., mask: Data = ...) -> TensorExpr:
+    def count_nonzero(self, dims: Constant = ..., mask: Data = ...) -> Chained:
         """How many elements are not 0 or false.
 
         In SQL, `tensor_count_nonzero(x [, dims [, mask]])`, where this expression comes first:
@@ -860,7 +860,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_count_nonzero", dims, mask)
 
-    def logsumexp(self, dims: Constant = ..., mask: Data = ...) -> TensorExpr:
+    def logsumexp(self, dims: Constant = ..., mask: Data = ...) -> Chained:
         """The logarithm of the sum of exponentials, without overflow.
 
         In SQL, `tensor_logsumexp(x [, dims [, mask]])`, where this expression comes first:
@@ -870,7 +870,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_logsumexp", dims, mask)
 
-    def any(self, dims: Constant = ..., mask: Data = ...) -> TensorExpr:
+    def any(self, dims: Constant = ..., mask: Data = ...) -> Chained:
         """Whether any element is not 0 or false.
 
         In SQL, `tensor_any(x [, dims [, mask]])`, where this expression comes first:
@@ -880,7 +880,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_any", dims, mask)
 
-    def all(self, dims: Constant = ..., mask: Data = ...) -> TensorExpr:
+    def all(self, dims: Constant = ..., mask: Data = ...) -> Chained:
         """Whether no element is 0 or false.
 
         In SQL, `tensor_all(x [, dims [, mask]])`, where this expression comes first:
@@ -890,7 +890,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_all", dims, mask)
 
-    def argmax(self, dims: Constant = ..., mask: Data = ...) -> TensorExpr:
+    def argmax(self, dims: Constant = ..., mask: Data = ...) -> Chained:
         """The index of the first NaN, or else of the first greatest element. Over several dimensions it is a
         flat index, row-major in the tensor's own order.
 
@@ -901,7 +901,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_argmax", dims, mask)
 
-    def argmin(self, dims: Constant = ..., mask: Data = ...) -> TensorExpr:
+    def argmin(self, dims: Constant = ..., mask: Data = ...) -> Chained:
         """As `tensor_argmax`, of the least element.
 
         In SQL, `tensor_argmin(x [, dims [, mask]])`, where this expression comes first:
@@ -911,7 +911,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_argmin", dims, mask)
 
-    def softmax(self, dim: Constant) -> TensorExpr:
+    def softmax(self, dim: Constant) -> Chained:
         """Exponentials that sum to 1 along `dim`. A logit of minus infinity gets 0. A run that has NaN or
         plus infinity, or nothing finite, is all NaN.
 
@@ -922,7 +922,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_softmax", dim)
 
-    def log_softmax(self, dim: Constant) -> TensorExpr:
+    def log_softmax(self, dim: Constant) -> Chained:
         """The logarithm of the softmax, without its underflow.
 
         In SQL, `tensor_log_softmax(x, dim)`, where this expression comes first:
@@ -932,7 +932,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_log_softmax", dim)
 
-    def cumsum(self, dim: Constant) -> TensorExpr:
+    def cumsum(self, dim: Constant) -> Chained:
         """The running sums along `dim`.
 
         In SQL, `tensor_cumsum(x, dim)`, where this expression comes first:
@@ -942,7 +942,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_cumsum", dim)
 
-    def normalize(self, dim: Constant) -> TensorExpr:
+    def normalize(self, dim: Constant) -> Chained:
         """Divides by the norm along `dim`. A run of zeros becomes NaN.
 
         In SQL, `tensor_normalize(x, dim)`, where this expression comes first:
@@ -952,7 +952,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_normalize", dim)
 
-    def cross_entropy(self, dim: Constant, targets: Data, ignore: Data = ...) -> TensorExpr:
+    def cross_entropy(self, dim: Constant, targets: Data, ignore: Data = ...) -> Chained:
         """Minus the log-softmax at each target. The targets are matched as the indices of `tensor_gather`
         are. One that equals `ignore` gives 0, and any other negative one is an error.
 
@@ -964,7 +964,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_cross_entropy", dim, targets, ignore)
 
-    def top_k(self, dim: Constant, k: Constant) -> TensorExpr:
+    def top_k(self, dim: Constant, k: Constant) -> Chained:
         """The `k` largest elements along `dim`, as `{values, indices}`: NaN first, then the largest, and ties
         by lowest index. A dimension named `top` takes the place of `dim`.
 
@@ -975,7 +975,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_top_k", dim, k)
 
-    def dot(self, b: Data, dims: Constant = ...) -> TensorExpr:
+    def dot(self, b: Data, dims: Constant = ...) -> Chained:
         """Multiplies and sums over `dims`, by default all that both have. Other shared dimensions are
         matched, as in a batched product. Without names or `dims`, it is NumPy's `matmul`.
 
@@ -986,7 +986,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_dot", b, dims)
 
-    def cosine(self, b: Data, dims: Constant = ...) -> TensorExpr:
+    def cosine(self, b: Data, dims: Constant = ...) -> Chained:
         """The cosine similarity over the dimensions that `tensor_dot` would sum. With a vector of zeros it is
         NaN.
 
@@ -997,7 +997,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_cosine", b, dims)
 
-    def sum_agg(self, dims: Constant = ...) -> TensorExpr:
+    def sum_agg(self, dims: Constant = ...) -> Chained:
         """Sums element by element over rows, and over `dims` too, whose sizes may differ by row. Null rows
         are skipped.
 
@@ -1008,7 +1008,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_sum_agg", dims)
 
-    def mean_agg(self, dims: Constant = ...) -> TensorExpr:
+    def mean_agg(self, dims: Constant = ...) -> Chained:
         """Averages element by element over rows, and over `dims` too, with every element weighing the same.
         Null rows are skipped.
 
@@ -1019,7 +1019,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_mean_agg", dims)
 
-    def min_agg(self, dims: Constant = ...) -> TensorExpr:
+    def min_agg(self, dims: Constant = ...) -> Chained:
         """The least, element by element over rows and over `dims` too, or NaN if any is. Null rows are
         skipped.
 
@@ -1030,7 +1030,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_min_agg", dims)
 
-    def max_agg(self, dims: Constant = ...) -> TensorExpr:
+    def max_agg(self, dims: Constant = ...) -> Chained:
         """The greatest, element by element over rows and over `dims` too, or NaN if any is. Null rows are
         skipped.
 
@@ -1041,7 +1041,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_max_agg", dims)
 
-    def std_agg(self, dims: Constant = ...) -> TensorExpr:
+    def std_agg(self, dims: Constant = ...) -> Chained:
         """The sample standard deviation, element by element over rows and over `dims` too. Null rows are
         skipped.
 
@@ -1052,7 +1052,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_std_agg", dims)
 
-    def var_agg(self, dims: Constant = ...) -> TensorExpr:
+    def var_agg(self, dims: Constant = ...) -> Chained:
         """The sample variance, element by element over rows and over `dims` too. Null rows are skipped.
 
         In SQL, `tensor_var_agg(x [, dims])`, where this expression comes first:
@@ -1062,7 +1062,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_var_agg", dims)
 
-    def stack_agg(self, name: Constant = ...) -> TensorExpr:
+    def stack_agg(self, name: Constant = ...) -> Chained:
         """Stacks rows of one shape along a new first dimension, by default `batch`, in the order of `ORDER
         BY`. A null row is an error.
 
@@ -1074,7 +1074,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_stack_agg", name)
 
-    def concat_agg(self, dim: Constant) -> TensorExpr:
+    def concat_agg(self, dim: Constant) -> Chained:
         """Joins rows along a dimension that they have, in the order of `ORDER BY`. A null row is an error.
 
         In SQL, `tensor_concat_agg(x, dim)`, where this expression comes first:
@@ -1085,7 +1085,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_concat_agg", dim)
 
-    def padding_lengths(self) -> TensorExpr:
+    def padding_lengths(self) -> Chained:
         """The largest size of each dimension, as a list that `tensor_pad` takes. Null rows are skipped.
 
         In SQL, `tensor_padding_lengths(x)`, where this expression comes first:
@@ -1095,7 +1095,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_padding_lengths")
 
-    def collate(self, pad_dims: Constant = ..., pad_value: Data = ..., side: Constant = ...) -> TensorExpr:
+    def collate(self, pad_dims: Constant = ..., pad_value: Data = ..., side: Constant = ...) -> Chained:
         """Pads rows to one shape and stacks them along a new first dimension, `batch`, in the order of `ORDER
         BY`. Only `pad_dims`, by default all, may differ in size. A null row is an error.
 
@@ -1106,7 +1106,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_collate", pad_dims, pad_value, side)
 
-    def collate_mask(self, dim: Constant, side: Constant = ...) -> TensorExpr:
+    def collate_mask(self, dim: Constant, side: Constant = ...) -> Chained:
         """A mask over `batch` and `dim` that is true where `tensor_collate` has data. A null row is an error.
 
         In SQL, `tensor_collate_mask(x, dim [, side])`, where this expression comes first:
@@ -1117,7 +1117,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_collate_mask", dim, side)
 
-    def per_latent(self) -> TensorExpr:
+    def per_latent(self) -> Chained:
         """Turns each `{latents, per_latent}` struct, at any depth, into a map from latent to tensor. Unequal
         lengths and repeated latents are errors.
 
@@ -1128,7 +1128,7 @@ class Functions(ABC):
         """
         return self._chain("per_latent")
 
-    def per_latent_rows(self) -> TensorExpr:
+    def per_latent_rows(self) -> Chained:
         """A list of `{hook, latent, value}` for `unnest`, from the raw or the mapped form. `hook` is the path
         of the struct field, joined with dots.
 
@@ -1139,7 +1139,7 @@ class Functions(ABC):
         """
         return self._chain("per_latent_rows")
 
-    def field_rows(self) -> TensorExpr:
+    def field_rows(self) -> Chained:
         """A list of `{name, value}` for `unnest`, with one entry for each field of a struct. The fields must
         have one type, but for the sizes and order of their dimensions.
 
@@ -1150,7 +1150,7 @@ class Functions(ABC):
         """
         return self._chain("field_rows")
 
-    def field_at(self, path: Constant, default: Data = ...) -> TensorExpr:
+    def field_at(self, path: Constant, default: Data = ...) -> Chained:
         """The nested field at a dotted path, whose names may themselves hold dots. `default` is the result if
         the struct has no such field.
 
@@ -1161,7 +1161,7 @@ class Functions(ABC):
         """
         return self._chain("field_at", path, default)
 
-    def layout(self, spec: Constant) -> TensorExpr:
+    def layout(self, spec: Constant) -> Chained:
         """Whether the fields of a struct share one batch shape before the intrinsic shapes that the spec
         gives them: `{structured_type, batch_shape, fields, mismatch_reason}`. `structured_type` is SINGLE,
         BATCHED or UNSTRUCTURED. `fields` lists `{name, path, dtype, shape, batch_shape, mismatch_reason}`.
@@ -1175,7 +1175,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_layout", spec)
 
-    def matches(self, spec: Constant) -> TensorExpr:
+    def matches(self, spec: Constant) -> Chained:
         """Whether a tensor, or a struct of them, has exactly the shapes of the spec, with no batch dimensions
         before them, and the dtypes, names and labels that the spec gives.
 
@@ -1186,7 +1186,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_matches", spec)
 
-    def mismatch(self, spec: Constant) -> TensorExpr:
+    def mismatch(self, spec: Constant) -> Chained:
         """Why `tensor_matches` is false, or NULL if it is not.
 
         In SQL, `tensor_mismatch(x, spec)`, where this expression comes first:
@@ -1196,7 +1196,7 @@ class Functions(ABC):
         """
         return self._chain("tensor_mismatch", spec)
 
-    def check(self, spec: Constant) -> TensorExpr:
+    def check(self, spec: Constant) -> Chained:
         """`x` itself if it matches the spec, as in `tensor_matches`, and otherwise an error that says what
         differs.
 

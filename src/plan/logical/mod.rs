@@ -24,10 +24,10 @@ use datafusion::common::{Column, DFSchema};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::Alias;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 use tensql_core::types::ColumnType;
 
+use crate::repairs::visible_columns;
 pub(crate) use finish::{Finish, keep_tagged};
 pub(crate) use prepare::Prepare;
 pub(crate) use prepare::import_columns;
@@ -55,15 +55,6 @@ fn concerns_tensors(plan: &LogicalPlan) -> Result<bool> {
 
 fn is_tensor_literal(expr: &Expr) -> bool {
     matches!(expr, Expr::Literal(value, _) if ColumnType::is_tagged(&value.data_type()))
-}
-
-/// The columns that a node's expressions can use.
-fn visible_columns(plan: &LogicalPlan) -> Result<DFSchema> {
-    let mut schema = merge_schema(&plan.inputs());
-    if let LogicalPlan::TableScan(scan) = plan {
-        schema.merge(&DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema())?);
-    }
-    Ok(schema)
 }
 
 /// Rewrites a node's expressions from the leaves up, and keeps the names of its columns.

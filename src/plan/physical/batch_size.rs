@@ -12,10 +12,8 @@ use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::CrossJoinExec;
-use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::unnest::UnnestExec;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, replace_children_if_necessary,
@@ -23,7 +21,7 @@ use datafusion::physical_plan::{
 use tensql_core::column::{MOST_SMALL_ROWS, rows_in_batch};
 use tensql_core::types::{ColumnType, children};
 
-use super::ordered_merge::OrderedMergeExec;
+use super::passes_rows_on;
 use crate::Plan;
 use crate::functions::udaf::holds_totals;
 use crate::store::ScanExec;
@@ -88,11 +86,6 @@ fn resize(plan: Plan, given: usize, limit: usize, most: usize) -> Result<Plan> {
         _ if below != given => Arc::new(BatchSizeExec { input: plan, rows }),
         _ => plan,
     })
-}
-
-/// Whether an operator gives one batch for each that it gets, with the same rows.
-pub(crate) fn passes_rows_on(plan: &Plan) -> bool {
-    plan.is::<ProjectionExec>() || plan.is::<CooperativeExec>() || plan.is::<OrderedMergeExec>()
 }
 
 /// The bytes of the tensors in one row of a plan's result, as far as they can be known.

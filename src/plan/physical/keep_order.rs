@@ -10,16 +10,13 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
-use datafusion::physical_plan::coop::CooperativeExec;
-use datafusion::physical_plan::filter::FilterExec;
-use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
-use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
-use datafusion::physical_plan::unnest::UnnestExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning, replace_children_if_necessary};
 use tensql_core::types::ColumnType;
 
+use super::Flow;
 use super::ordered_merge::OrderedMergeExec;
 use crate::Plan;
 use crate::store::ScanExec;
@@ -87,13 +84,8 @@ fn pipeline(plan: &Plan) -> Result<Option<Plan>> {
     let needs_one_partition = plan.is::<GlobalLimitExec>()
         || plan.is::<ScalarSubqueryExec>()
         || plan.fetch().is_some() && plan.output_partitioning().partition_count() == 1;
-    let row_by_row = plan.is::<ProjectionExec>()
-        || plan.is::<FilterExec>()
-        || plan.is::<CooperativeExec>()
-        || plan.is::<UnnestExec>()
-        || plan.is::<LocalLimitExec>();
     let mut children: Vec<_> = plan.children().into_iter().cloned().collect();
-    let input = if !row_by_row && !plan.is::<GlobalLimitExec>() && !plan.is::<ScalarSubqueryExec>() {
+    let input = if Flow::of(plan).is_none() || plan.is::<OrderedMergeExec>() {
         None
     } else if needs_one_partition {
         merged_in_order(&children[0])?

@@ -10,8 +10,8 @@ mod own_rows;
 mod shared_groups;
 mod wide_batches;
 
-pub(crate) use batch_size::{SizeBatches, passes_rows_on};
-pub(crate) use flow::Flow;
+pub(crate) use batch_size::SizeBatches;
+pub(crate) use flow::{Flow, passes_rows_on};
 pub(crate) use keep_order::{KeepOrder, in_one_order};
 pub(crate) use large_sort::SortLargeRows;
 pub(crate) use memory_tables::AdoptMemoryTables;

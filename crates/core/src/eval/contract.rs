@@ -8,7 +8,7 @@ use super::statistic::Over;
 use super::{Chain, Fit, Inputs, Lazy, Statistic, Value};
 use crate::Result;
 use crate::column::{Rows, Target, Tensors, produce};
-use crate::kernels::{Factor, Function, Isa, Tile, Total, View, list_positions, multiply};
+use crate::kernels::{Factor, Function, Isa, Tile, Total, View, list_positions, merge_axes, multiply};
 use crate::types::DType;
 
 /// Packing a matrix pays once the other has this many rows or columns, and the product this many terms.
@@ -98,12 +98,11 @@ fn products<T: Factor>(operands: [(&Tensors, View); 2], target: &mut Target, pac
     if depth == 0 || target.bytes.is_empty() {
         return target.bytes.fill(MaybeUninit::new(0));
     }
-    let mut axes: Vec<Axis> = Vec::new();
-    for (axis, &size) in views[2].shape().iter().enumerate().filter(|(_, size)| **size > 1) {
-        let strides = views.each_ref().map(|view| view.strides()[axis]);
-        let outer = axes.pop_if(|outer| outer.1 == strides.map(|stride| stride * size as isize));
-        axes.push((outer.map_or(size, |outer| outer.0 * size), strides));
-    }
+    let sizes = views[2].shape().iter().enumerate().filter(|(_, size)| **size > 1);
+    let mut axes: Vec<Axis> =
+        sizes.map(|(axis, &size)| (size, views.each_ref().map(|view| view.strides()[axis]))).collect();
+    let count = merge_axes(&mut axes, |axis| &mut axis.0, |axis| axis.1);
+    axes.truncate(count);
     // Each operand's longest axis that the other lacks.
     let own = [1, 0].map(|other| {
         let longest = (0..axes.len()).filter(|&axis| axes[axis].1[other] == 0).max_by_key(|&axis| axes[axis].0);

@@ -57,6 +57,7 @@ pub(crate) use tiling::{Sweep, Tiling};
 pub(crate) use top::top_k;
 pub(crate) use totals::Total;
 pub use view::View;
+pub(crate) use view::merge_axes;
 pub(crate) use window::{Divisible, Window};
 
 #[cfg(test)]

@@ -5,7 +5,7 @@
 
 use super::View;
 use super::fold::{FEWEST_TOTALS, SHORTEST_RUN};
-use super::view::MAX_AXES;
+use super::view::{MAX_AXES, merge_axes};
 
 /// What a box's elements may take up, and the fewest and the most of them. Each box has a fixed cost.
 const BYTES: usize = 24 << 10;
@@ -57,7 +57,8 @@ pub struct Tiling {
 }
 
 impl Tiling {
-    /// Stands on the first box. All `views` have one shape, with no size of 0. `reduced` has a bit for each axis.
+    /// Stands on the first box. All `views` have one shape, with no size of 0. `reduced` has a bit for each axis,
+    /// and the totals' view is then among them.
     /// `weight` is the bytes that each element takes up in cache.
     pub fn new<'a>(views: impl Iterator<Item = &'a View> + Clone, reduced: u32, sweep: Sweep, weight: usize) -> Self {
         let mut tiling = Self { first: matches!(sweep, Sweep::Accumulate { by_row: true }).into(), ..Self::default() };
@@ -72,7 +73,10 @@ impl Tiling {
             let stride = |cut: &Cut| lead.strides()[cut.axis].unsigned_abs().wrapping_sub(1);
             tiling.cuts[..tiling.rank].sort_by_key(|cut| std::cmp::Reverse(stride(cut)));
         }
-        tiling.merge(views);
+        // The totals repeat along the reduced axes and no other, so such an axis never joins one that is kept.
+        let strides = |cut: Cut| views.clone().map(move |view| view.strides()[cut.axis]);
+        tiling.rank =
+            tiling.first + merge_axes(&mut tiling.cuts[tiling.first..tiling.rank], |cut| &mut cut.size, strides);
         if let Sweep::Map(operands) = sweep {
             tiling.reserve_crossing(operands);
         }
@@ -83,27 +87,6 @@ impl Tiling {
 
     fn cuts(&self) -> &[Cut] {
         &self.cuts[..self.rank]
-    }
-
-    /// Joins neighbours that every view crosses without a jump.
-    fn merge<'a>(&mut self, views: impl Iterator<Item = &'a View> + Clone) {
-        let mut rank = self.first;
-        for position in self.first..self.rank {
-            let inner = self.cuts[position];
-            let follows = |outer: &Cut| {
-                let joins =
-                    |view: &View| view.strides()[outer.axis] == view.strides()[inner.axis] * inner.size as isize;
-                outer.reduced == inner.reduced && views.clone().all(joins)
-            };
-            match self.cuts[self.first..rank].last_mut() {
-                Some(outer) if follows(outer) => *outer = Cut { size: outer.size * inner.size, ..inner },
-                _ => {
-                    self.cuts[rank] = inner;
-                    rank += 1;
-                }
-            }
-        }
-        self.rank = rank;
     }
 
     /// Lets a box use the whole of each cache line that it reads from a transposed operand.

@@ -5,6 +5,29 @@ use crate::types::MAX_RANK;
 /// Beside a tensor's own axes there is one for the rows, and one more for the groups that rows are collated into.
 pub(super) const MAX_AXES: usize = MAX_RANK + 2;
 
+/// Joins each axis with the one before it, where every view crosses the two without a jump, and gives the number that
+/// are left. `strides` gives an axis's stride in each view. A joined axis is the inner one, with the size of both.
+#[inline(always)]
+pub fn merge_axes<A: Copy, S: IntoIterator<Item = isize>>(
+    axes: &mut [A],
+    size: impl Fn(&mut A) -> &mut usize,
+    strides: impl Fn(A) -> S,
+) -> usize {
+    let mut count = 0;
+    for position in 0..axes.len() {
+        let mut inner = axes[position];
+        let span = *size(&mut inner) as isize;
+        if count > 0 && strides(axes[count - 1]).into_iter().eq(strides(inner).into_iter().map(|stride| stride * span))
+        {
+            count -= 1;
+            *size(&mut inner) *= *size(&mut axes[count]);
+        }
+        axes[count] = inner;
+        count += 1;
+    }
+    count
+}
+
 /// A shape with strides, in elements. Changing a view moves no data.
 #[derive(Debug, Clone, Copy)]
 pub struct View {
@@ -132,9 +155,9 @@ impl View {
 
     /// Whether `count` axes from `axis` on can be stepped through as one.
     pub fn can_merge(&self, axis: usize, count: usize) -> bool {
-        let axes: Vec<_> = (axis..axis + count).filter(|&axis| self.shape[axis] != 1).collect();
-        self.count() == 0
-            || axes.windows(2).all(|pair| self.strides[pair[0]] == self.strides[pair[1]] * self.shape[pair[1]] as isize)
+        let axes = (axis..axis + count).map(|axis| (self.shape[axis], self.strides[axis]));
+        let mut axes: Vec<_> = axes.filter(|&(size, _)| size != 1).collect();
+        self.count() == 0 || merge_axes(&mut axes, |axis| &mut axis.0, |axis| [axis.1]) <= 1
     }
 
     /// Merges axes for which [`Self::can_merge`] holds.

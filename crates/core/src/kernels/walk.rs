@@ -1,7 +1,7 @@
 //! Drives a strided copy: it walks two views of one shape in step, with as few axes as possible.
 
 use super::View;
-use super::view::MAX_AXES;
+use super::view::{MAX_AXES, merge_axes};
 
 /// One axis of a walk, with its stride in the view that is read and in the one that is written.
 #[derive(Debug, Clone, Copy)]
@@ -39,21 +39,7 @@ impl Walk {
             }
         }
         sort(&mut axes[..count], |axis| axis.to);
-
-        let mut rank = 0usize;
-        for position in 0..count {
-            let inner = axes[position];
-            let span = inner.size as isize;
-            match axes[..rank].last_mut() {
-                Some(outer) if outer.from == inner.from * span && outer.to == inner.to * span => {
-                    *outer = Axis { size: outer.size * inner.size, ..inner };
-                }
-                _ => {
-                    axes[rank] = inner;
-                    rank += 1;
-                }
-            }
-        }
+        let rank = merge_axes(&mut axes[..count], |axis| &mut axis.size, |axis| [axis.from, axis.to]);
         Some(Self { axes, rank, start: (from.offset, to.offset) })
     }
 

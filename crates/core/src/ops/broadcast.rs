@@ -99,13 +99,8 @@ impl Broadcast {
         let mut aligned = Vec::new();
         for ((operand, places), role) in operands.into_iter().zip(&self.places).zip(roles) {
             let given = operand.tensor.clone();
-            let order = order_by_place(places);
-            let (mut operand, mut rigid) = (operand.permute(order), 0);
-            for (place, dim) in self.dims.iter_mut().enumerate() {
-                if !places.contains(&place) {
-                    operand = operand.insert(place, None)?;
-                    continue;
-                }
+            let (mut operand, mut rigid) = (placed(operand, places, self.dims.len())?, 0);
+            for (place, dim) in self.dims.iter_mut().enumerate().filter(|(place, _)| places.contains(place)) {
                 let own = &operand.tensor.dims()[place];
                 let stretches = dim.name.is_none() && own.labels.is_none() && !self.rigid.contains(&place);
                 rigid |= u32::from(!stretches) << place;
@@ -131,6 +126,37 @@ impl Broadcast {
         }
         Ok((aligned, fit))
     }
+}
+
+/// An operand with its axes at these places, and with a size of 1 at the others.
+fn placed(operand: Chain, places: &[usize], rank: usize) -> Result<Chain> {
+    let mut lacking = (0..rank).filter(|place| !places.contains(place));
+    lacking.try_fold(operand.permute(order_by_place(places)), |operand, place| operand.insert(place, None))
+}
+
+/// Broadcasts a mask against `x`, which itself neither stretches nor gains a dimension.
+pub(super) fn align_mask(mask: Chain, x: &TensorType) -> Result<(Chain, Fit)> {
+    let given = mask.tensor.clone();
+    if given.dtype() != DType::Bool {
+        bail!("the mask must be bool, not {given}");
+    }
+    let mut both = Broadcast { dims: Vec::new(), places: Vec::new(), rigid: Vec::new() };
+    if both.add(x).and_then(|()| both.add(&given)).is_err() || both.dims.len() > x.rank() {
+        bail!("the mask {given} does not match {x}; name its dimensions after some of the tensor's");
+    }
+    let mut mask = placed(mask, &both.places[1], x.rank())?;
+    for (axis, dim) in x.dims().iter().enumerate().filter(|(axis, _)| both.places[1].contains(axis)) {
+        // Only a dimension that has a name on neither side may stretch.
+        let named = mask.tensor.edit(|dims| dims[axis].name = dims[axis].name.take().or(dim.name.clone()))?;
+        let own = &named.dims()[axis];
+        if own.size.zip(dim.size).is_some_and(|(masked, size)| masked != size && (masked != 1 || own.name.is_some())) {
+            bail!("dimension {} has different sizes in {x} and in the mask {given}", x.describe(axis));
+        }
+        mask = mask.typed(named).align_labels(axis, dim)?;
+    }
+    let named = mask.tensor.dims().iter().zip(0..).map(|(dim, axis)| u32::from(dim.name.is_some()) << axis).sum();
+    let axes = (0..x.rank()).map(|axis| x.describe(axis)).collect();
+    Ok((mask, Fit { axes, operands: vec![("the tensor", u32::MAX), ("the mask", named)] }))
 }
 
 /// An element-wise function of up to three operands, whose result is made `dtype`.

@@ -1,6 +1,6 @@
 //! Reduces dimensions of each row.
 
-use super::align::align_mask;
+use super::broadcast::align_mask;
 use super::{Args, Bound};
 use crate::Result;
 use crate::eval::{Reduce, Statistic, Step};
