@@ -20,8 +20,9 @@ mod session;
 mod sql;
 mod store;
 
-pub use arrays::{Element, TensorArray, map_rows, map_rows_with_indices};
+pub use arrays::{Batch, Element, TensorArray, batches, map_rows, map_rows_with_indices};
 pub use functions::{DataFusion, TensorExt};
+pub use loader::{BatchOptions, PadValue};
 pub use render::messages::error_message;
 pub use session::{register, resolve, sql};
 pub use store::{ReadOptions, TensorTable};
@@ -57,11 +58,10 @@ pub mod internal {
     pub use crate::cli::run;
     #[cfg(feature = "cluster")]
     pub use crate::cluster::{Key, Reach, attach};
-    pub use crate::files::Loans;
     pub use crate::files::batches::cut;
     pub use crate::files::parse_bytes;
     pub use crate::loader::RowReader;
-    pub use crate::loader::{Seed, Selection, Share};
+    pub use crate::loader::{Dense, Loader, Objects, Pass, Seed, Share, Value, by_column, whole_columns};
     pub use crate::render::progress::with_progress;
     pub use crate::render::{Detail, render_column, render_table};
     pub use crate::session::replace_table;

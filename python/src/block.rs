@@ -6,9 +6,9 @@ use arrow::buffer::MutableBuffer;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use tensql_core::column::Tensors;
-use tensql_core::types::DType;
-use tensql_core::{Result, fault};
+use tensql::internal::Dense;
+
+use crate::Error;
 
 /// Writable bytes that nothing else refers to, so writing to an array over them changes no file and no table.
 #[pyclass(module = "tensql._native")]
@@ -26,22 +26,9 @@ impl Block {
     }
 }
 
-/// A row-major array that is ready for Python.
-pub struct Dense {
-    bytes: MutableBuffer,
-    dtype: DType,
-    pub shape: Vec<usize>,
-}
-
-impl Dense {
-    /// Takes over the buffer of a new column of one tensor.
-    pub fn new(tensors: Tensors) -> Result<Self> {
-        let (dtype, shape) = (tensors.dtype(), tensors.row_view(0).shape().to_vec());
-        let bytes = tensors.into_buffer().into_mutable().map_err(|_| fault!("a batch's memory is shared"))?;
-        Ok(Self { bytes, dtype, shape })
-    }
-
-    pub fn into_python<'py>(self, wrap: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        wrap.call1((Block(self.bytes), self.dtype.name(), PyTuple::new(wrap.py(), self.shape)?))
-    }
+/// What `wrap(block, dtype, shape)` makes of an array, whose memory it takes over.
+pub fn python_array<'py>(Dense { tensors, shape }: Dense, wrap: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    let dtype = tensors.dtype();
+    let bytes = tensors.into_buffer().into_mutable().map_err(|_| Error::new_err("a batch's memory is shared"))?;
+    wrap.call1((Block(bytes), dtype.name(), PyTuple::new(wrap.py(), shape)?))
 }

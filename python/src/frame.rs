@@ -9,16 +9,18 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{DataFrame, ident};
 use pyo3::prelude::*;
-use tensql::internal::{Detail, RowReader, execute_resolved, render_column, render_table, with_tagged_results};
+use tensql::internal::{
+    Detail, Objects, RowReader, execute_resolved, render_column, render_table, whole_columns, with_tagged_results,
+};
 use tensql_core::column::check_distinct;
 use tensql_core::types::{ColumnType, Dim, describe};
 
 use crate::loader::{Loader, Options};
-use crate::objects::Objects;
-use crate::rows::{Rows, whole_columns};
+use crate::rows::Rows;
 use crate::runtime::Runtime;
 use crate::stream::Stream;
 use crate::table::Table;
+use crate::values::{python_rows, python_value};
 use crate::{Error, raise, raise_core};
 
 /// A dimension's name and labels.
@@ -119,7 +121,7 @@ impl Frame {
         let column = |(field, array): (&Arc<_>, &ArrayRef)| {
             let texts = render_column(field, array, Detail::Preview).map_err(raise)?;
             let tensors = ColumnType::is_tagged(array.data_type()).then(|| Objects::new(field, array).ok()).flatten();
-            Ok((texts, tensors.map_or(Ok(Vec::new()), |tensors| tensors.into_python(wrap))?))
+            Ok((texts, tensors.map_or(Ok(Vec::new()), |tensors| python_rows(tensors, wrap))?))
         };
         table.schema.fields().iter().zip(batch.columns()).map(column).collect()
     }
@@ -137,7 +139,7 @@ impl Frame {
     fn arrays<'py>(&self, wrap: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let Table { schema, batches } = self.tagged_rows(wrap.py(), self.with_distinct_names()?)?;
         let parts: Vec<_> = batches.into_iter().map(|batch| Arc::new(StructArray::from(batch)) as ArrayRef).collect();
-        wrap.py().detach(move || whole_columns(schema.fields(), &parts)).map_err(raise_core)?.into_python(wrap)
+        python_value(wrap.py().detach(move || whole_columns(schema.fields(), &parts)).map_err(raise_core)?, wrap)
     }
 
     fn loader(&self, options: Options) -> PyResult<Loader> {

@@ -3,19 +3,17 @@
 mod block;
 mod effect;
 mod foreign;
-mod format;
 mod frame;
 mod loader;
 mod metadata;
-mod objects;
 mod plugin;
 mod registry;
 mod rows;
 mod runtime;
 mod session;
-mod stack;
 mod stream;
 mod table;
+mod values;
 mod wire;
 
 use datafusion::error::DataFusionError;

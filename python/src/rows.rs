@@ -1,17 +1,9 @@
-//! Rows and columns of a frame, formatted without padding.
+//! Rows of a frame by number.
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch};
-use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
-use tensql::internal::RowReader;
-use tensql_core::Result;
-use tensql_core::column::check_distinct;
-use tensql_core::types::ColumnType;
+use tensql::internal::{RowReader, by_column};
 
-use crate::format::Value;
-use crate::objects::Objects;
-use crate::stack::unpadded;
+use crate::values::python_value;
 use crate::{raise, raise_core};
 
 #[pyclass(frozen, module = "tensql._native")]
@@ -23,52 +15,10 @@ impl Rows {
         self.0.count()
     }
 
-    /// A dict by column of these rows, which are in range. With `stack`, a column is one array where its rows' shapes
-    /// agree; otherwise it is a list.
-    fn take<'py>(&self, rows: Vec<usize>, stack: bool, wrap: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
-        let columns = wrap.py().detach(|| {
-            let runs = rows.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len());
-            let batches = self.0.read(runs).map_err(raise)?;
-            let names = batches[0].schema_ref().fields().iter().map(|field| field.name());
-            let column = |(index, name): (usize, &String)| {
-                let value = format_column(&batches, index, stack)
-                    .map_err(|error| error.context(format_args!("column '{name}'")));
-                Ok((name.clone(), value.map_err(raise_core)?))
-            };
-            names.enumerate().map(column).collect::<PyResult<Vec<_>>>()
-        })?;
-        Ok(Value::Dict(columns).into_python(wrap)?.cast_into()?)
+    /// These rows, which are in range, as [`by_column`] gives them.
+    fn take<'py>(&self, rows: Vec<usize>, stack: bool, wrap: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let runs = rows.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len());
+        let columns = wrap.py().detach(|| by_column(&self.0.read(runs).map_err(raise)?, stack).map_err(raise_core))?;
+        python_value(columns, wrap)
     }
-}
-
-fn format_column(batches: &[RecordBatch], index: usize, stack: bool) -> Result<Value> {
-    let parts: Vec<ArrayRef> = batches.iter().map(|batch| batch.column(index).clone()).collect();
-    if stack && let Some(array) = unpadded(batches[0].schema_ref().field(index), &parts)? {
-        return Ok(Value::Array(array));
-    }
-    let objects = batches.iter().zip(&parts).map(|(batch, part)| Objects::new(batch.schema_ref().field(index), part));
-    Ok(Value::List(objects.collect::<Result<_>>()?))
-}
-
-/// A dict of whole columns, each of which is one array where it can be, and a dict if it is a struct without nulls.
-/// `parts` are structs of these fields, and there is at least one.
-pub fn whole_columns(fields: &Fields, parts: &[ArrayRef]) -> Result<Value> {
-    check_distinct(fields)?;
-    let column = |index: usize, field: &Field| {
-        let parts: Vec<_> = parts.iter().map(|part| part.as_struct().column(index).clone()).collect();
-        match (unpadded(field, &parts)?, field.data_type()) {
-            (Some(array), _) => Ok(Value::Array(array)),
-            (None, DataType::Struct(inner))
-                if ColumnType::stacked(field)?.is_none() && parts.iter().all(|part| part.null_count() == 0) =>
-            {
-                whole_columns(inner, &parts)
-            }
-            (None, _) => Ok(Value::List(parts.iter().map(|part| Objects::new(field, part)).collect::<Result<_>>()?)),
-        }
-    };
-    let entry = |(index, field): (usize, &FieldRef)| {
-        let value = column(index, field).map_err(|error| error.context(format_args!("column '{}'", field.name())))?;
-        Ok((field.name().clone(), value))
-    };
-    fields.iter().enumerate().map(entry).collect::<Result<_>>().map(Value::Dict)
 }

@@ -15,6 +15,7 @@ use fastrand::Rng;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::Plan;
+use crate::files::Loans;
 use crate::plan::Settings;
 use crate::plan::physical::{Flow, in_one_order};
 use crate::store::ScanExec;
@@ -32,7 +33,7 @@ pub struct Share {
 }
 
 impl Share {
-    const ALL: Self = Self { index: 0, count: 1 };
+    pub(crate) const ALL: Self = Self { index: 0, count: 1 };
 
     /// This reader's run of `rows`, in whole units. The readers' counts of units differ by at most one.
     fn of(self, rows: usize, unit: usize) -> Range<usize> {
@@ -92,7 +93,9 @@ impl Selection {
     }
 
     /// Starts the frame, and gives with its rows the selection that is still to be made from them.
-    pub async fn start(self, frame: DataFrame) -> Result<(SendableRecordBatchStream, Self)> {
+    ///
+    /// Floats are lent if all of it works row by row. A sort, for one, relies on values that hold still.
+    pub async fn start(self, frame: DataFrame, loans: Arc<Loans>) -> Result<(SendableRecordBatchStream, Self)> {
         let (given, logical) = frame.into_parts();
         // A cluster could neither give a scan other rows, nor keep one order.
         let selects = !self.keeps_all() || self.seed.is_some();
@@ -125,6 +128,9 @@ impl Selection {
                 "the query's rows depend on random(), so each shard or worker would see different ones; \
                  store them first with COPY, or use shuffle"
             );
+        }
+        if Flow::is_throughout(&plan) {
+            state.config_mut().set_extension(loans);
         }
         let rows = execute_stream(plan, state.task_ctx())?;
         Ok((if left.is_even && left.rank != Share::ALL { in_whole_rounds(rows, left.rank.count) } else { rows }, left))

@@ -8,7 +8,7 @@ use tensql_core::column::Stored;
 use tensql_core::types::{ColumnType, describe};
 use tensql_core::{Result, fault, suggestion};
 
-use super::batcher::{Part, Parts};
+use super::parts::{Part, Parts};
 
 /// The batches whose rows are sorted together. With more, a row would have the same neighbours in every epoch.
 const POOL_BATCHES: usize = 64;

@@ -7,9 +7,16 @@ use arrow::datatypes::Field;
 use tensql_core::column::{Extents, Stored, Tensors};
 use tensql_core::eval::{Chain, Collate, Piece, Side};
 use tensql_core::types::{ColumnType, Constant};
-use tensql_core::{Result, bail, fault};
+use tensql_core::{Result, bail};
 
-use crate::block::Dense;
+/// A row-major array, in memory that nothing else refers to.
+#[derive(Debug)]
+pub struct Dense {
+    /// A column of one tensor, which has the elements.
+    pub tensors: Tensors,
+    /// The array's sizes.
+    pub shape: Vec<usize>,
+}
 
 /// Stacks tensors or numbers.
 pub struct Stack {
@@ -19,13 +26,13 @@ pub struct Stack {
 }
 
 impl Stack {
-    pub fn new(column: ColumnType, fill: Option<&String>, side: Side) -> Result<Self> {
-        let given = fill
-            .map(|text| Constant::parse_number(text).ok_or_else(|| fault!("pad_value: expected a number, got {text}")))
-            .transpose()?;
+    pub fn new(column: ColumnType, fill: Option<&Constant>, side: Side) -> Result<Self> {
         // One value for all columns need not suit those that are never padded.
-        let fill =
-            given.or(column.fill.clone()).filter(|_| column.tensor.fixed_shape().is_none()).unwrap_or(Constant::Int(0));
+        let fill = fill
+            .or(column.fill.as_ref())
+            .cloned()
+            .filter(|_| column.tensor.fixed_shape().is_none())
+            .unwrap_or(Constant::Int(0));
         let fill = Chain::scalar(&fill, column.tensor.dtype()).map_err(|error| error.context("pad_value"))?.run(&[])?;
         let collate = Collate { tensor: column.tensor.clone(), padded: (0..column.tensor.rank()).collect(), side };
         Ok(Self { column, collate, fill })
@@ -40,7 +47,8 @@ impl Stack {
                 "a row is null, and an array has no place for that; filter with WHERE … IS NOT NULL, or use coalesce"
             );
         }
-        Dense::new(self.collate.run(&[pieces])?)
+        let tensors = self.collate.run(&[pieces])?;
+        Ok(Dense { shape: tensors.row_view(0).shape().to_vec(), tensors })
     }
 
     pub fn each_row(&self, array: &ArrayRef) -> Result<Vec<Option<Dense>>> {

@@ -4,22 +4,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StructArray};
-use tensql::internal::Selection;
 use tensql_core::Result;
 use tensql_core::column::referenced_bytes;
 
+use super::format::Format;
+use super::parts::{Part, Parts};
+use super::selection::Selection;
 use super::window::Window;
-use crate::format::{Format, Loaded};
-
-/// Some rows of one of the query's own batches.
-pub struct Part {
-    pub loaded: Arc<Loaded>,
-    pub rows: Range<usize>,
-    pub bytes: usize,
-}
-
-/// The rows of one batch.
-pub type Parts = Vec<Part>;
 
 pub struct Batcher {
     pub format: Arc<Format>,

@@ -1,21 +1,22 @@
-//! One pass over a frame, whose next few batches are formatted on all threads while Python works.
+//! One pass over a frame, whose next few batches are formatted on all threads while its reader works.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SendableRecordBatchStream;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt, future};
-use pyo3::prelude::*;
-use tensql::internal::Loans;
+use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use super::batcher::{Batcher, Parts};
-use crate::format::Value;
-use crate::runtime::Runtime;
+use super::batcher::Batcher;
+use super::format::Value;
+use super::parts::Parts;
+use crate::error::running;
+use crate::files::Loans;
 
-/// How far each thread may work ahead of Python, in the bytes of the rows and in jobs. With less, threads wait for
+/// How far each thread may work ahead of the reader, in the bytes of the rows and in jobs. With less, threads wait for
 /// each other to wake. A job larger than this still gets a thread.
 const BYTES_AHEAD: usize = 32 << 20;
 const JOBS_AHEAD: usize = 16;
@@ -27,39 +28,50 @@ const JOB_PARTS: usize = 8192;
 /// Formats some batches. Its permit holds their share of [`BYTES_AHEAD`].
 type Job = (SpawnedTask<Vec<Result<Value>>>, OwnedSemaphorePermit);
 
-struct Queue {
+/// The batches of one pass, in order. Nothing may be asked of it after an error.
+pub struct Pass {
     jobs: mpsc::Receiver<Job>,
     ready: std::vec::IntoIter<Result<Value>>,
     /// Dropping it stops the query.
     producer: Option<SpawnedTask<Result<()>>>,
-}
-
-#[pyclass(frozen, module = "tensql._native")]
-pub struct Pass {
-    queue: Mutex<Option<Queue>>,
     loans: Arc<Loans>,
-    wrap: Py<PyAny>,
-    runtime: Arc<Runtime>,
-    process: u32,
 }
 
 impl Pass {
-    pub fn start(
-        runtime: Arc<Runtime>,
-        rows: SendableRecordBatchStream,
-        batcher: Batcher,
-        loans: Arc<Loans>,
-        wrap: Bound<PyAny>,
-    ) -> PyResult<Self> {
-        let handle = runtime.handle(wrap.py())?;
-        let threads = handle.metrics().num_workers();
+    /// It runs on the current runtime.
+    pub(super) fn start(rows: SendableRecordBatchStream, batcher: Batcher, loans: Arc<Loans>) -> Self {
+        let threads = Handle::current().metrics().num_workers();
         let (sender, jobs) = mpsc::channel(JOBS_AHEAD * threads);
-        let producer = {
-            let _inside = handle.enter();
-            SpawnedTask::spawn(start_jobs(rows, batcher, threads, sender))
-        };
-        let queue = Mutex::new(Some(Queue { jobs, ready: Vec::new().into_iter(), producer: Some(producer) }));
-        Ok(Self { queue, loans, wrap: wrap.unbind(), runtime, process: std::process::id() })
+        let producer = Some(SpawnedTask::spawn(start_jobs(rows, batcher, threads, sender)));
+        Self { jobs, ready: Vec::new().into_iter(), producer, loans }
+    }
+
+    /// The next batch, if it needs no waiting.
+    pub fn ready(&mut self) -> Option<Result<Value>> {
+        self.ready.next()
+    }
+
+    /// The next batch, or `None` after the last.
+    pub async fn wait(&mut self) -> Result<Option<Value>> {
+        loop {
+            if let Some(value) = self.ready.next() {
+                return value.map(Some);
+            }
+            match self.jobs.recv().await {
+                Some((job, _permit)) => self.ready = job.await.map_err(joined)?.into_iter(),
+                // A producer that failed closes the channel as one that finished does.
+                None => match self.producer.take() {
+                    Some(producer) => return producer.await.map_err(joined)?.map(|()| None),
+                    None => return Ok(None),
+                },
+            }
+        }
+    }
+
+    /// Fails if a file that is read in place has changed. The reader asks once it has copied a batch's plain values, and
+    /// after an error or the end, of which that is a likely cause too.
+    pub fn check_files(&self) -> Result<()> {
+        self.loans.check().map_err(running)
     }
 }
 
@@ -135,52 +147,4 @@ fn into_jobs(batches: Vec<Parts>) -> impl Iterator<Item = (Vec<Parts>, usize)> {
         }
         (!job.is_empty()).then_some((job, bytes))
     })
-}
-
-impl Queue {
-    async fn next(&mut self) -> Result<Option<Value>> {
-        loop {
-            if let Some(value) = self.ready.next() {
-                return value.map(Some);
-            }
-            match self.jobs.recv().await {
-                Some((job, _permit)) => self.ready = job.await.map_err(joined)?.into_iter(),
-                // A producer that failed closes the channel as one that finished does.
-                None => match self.producer.take() {
-                    Some(producer) => return producer.await.map_err(joined)?.map(|()| None),
-                    None => return Ok(None),
-                },
-            }
-        }
-    }
-}
-
-#[pymethods]
-impl Pass {
-    fn __iter__(this: Py<Self>) -> Py<Self> {
-        this
-    }
-
-    fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        if self.process != std::process::id() {
-            return Err(crate::Error::new_err(
-                "this pass over the batches was started before a fork; start another in the worker",
-            ));
-        }
-        let slot = || self.queue.lock().unwrap_or_else(PoisonError::into_inner);
-        // The queue is put back only after a good batch, so that nothing follows an error as if it were whole.
-        let Some(mut queue) = slot().take() else {
-            return Err(crate::Error::new_err("these batches have failed, or another thread is reading them"));
-        };
-        let value = match queue.ready.next() {
-            Some(value) => value.map(Some).map_err(crate::raise),
-            None => self.runtime.wait_quietly(py, queue.next()),
-        };
-        let batch = value.and_then(|value| value.map(|value| value.into_python(self.wrap.bind(py))).transpose());
-        // A changed file is the likely cause of an error too, or of an early end.
-        self.loans.check().map_err(crate::raise_core)?;
-        let batch = batch?;
-        *slot() = Some(queue);
-        Ok(batch)
-    }
 }

@@ -1,27 +1,17 @@
 //! Turns rows into what a batch holds: padded arrays, dicts and lists.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Field, Fields, Schema};
-use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList};
 use tensql_core::column::{Tensors, check_distinct, with_nulls};
 use tensql_core::eval::{Chain, Side};
 use tensql_core::types::{ColumnType, Constant, DType, Dim};
 use tensql_core::{Result, bail, suggestion};
 
-use crate::block::Dense;
-use crate::objects::Objects;
-use crate::stack::Stack;
-
-pub struct Padding<'a> {
-    pub fill: Option<&'a String>,
-    pub fills: &'a HashMap<String, String>,
-    pub side: Side,
-    pub masks: bool,
-}
+use super::objects::Objects;
+use super::options::BatchOptions;
+use super::stack::{Dense, Stack};
 
 /// How a column appears in a batch.
 pub enum Format {
@@ -30,7 +20,7 @@ pub enum Format {
     Mask(Box<(Stack, Chain)>),
     /// Each entry has its name, and the position of the field that it is made from.
     Dict(Vec<(String, usize, Format)>),
-    /// A Python list, with an object for each row.
+    /// A list, with a value for each row.
     List(Field),
 }
 
@@ -41,38 +31,41 @@ pub enum Loaded {
     Plain(ArrayRef),
 }
 
-/// A column of a batch, complete but for the part that needs the GIL.
+/// A column of a batch, or all of them.
 pub enum Value {
+    /// Tensors or numbers, along a first axis for the rows.
     Array(Dense),
+    /// The columns of a batch, or the fields of a struct.
     Dict(Vec<(String, Value)>),
+    /// Any other rows, one run after another.
     List(Vec<Objects>),
 }
 
 impl Format {
-    pub fn of_batch(schema: &Schema, padding: &Padding) -> Result<Self> {
+    pub fn of_batch(schema: &Schema, options: &BatchOptions) -> Result<Self> {
         let names = || schema.fields().iter().map(|field| field.name().as_str());
-        if let Some(unknown) = padding.fills.keys().find(|name| !names().any(|known| known == *name)) {
+        if let Some(unknown) = options.pad_values.keys().find(|name| !names().any(|known| known == *name)) {
             bail!("pad_value names '{unknown}', but there is no such column{}", suggestion(unknown, names()));
         }
-        Self::of_fields(schema.fields(), padding, |field| {
-            let fill = padding.fills.get(field.name()).or(padding.fill);
-            Self::of(field, fill, padding).map_err(|error| error.context(format_args!("column '{}'", field.name())))
+        Self::of_fields(schema.fields(), options, |field| {
+            let fill = options.pad_values.get(field.name()).or(options.pad_value.as_ref()).map(|fill| &fill.0);
+            Self::of(field, fill, options).map_err(|error| error.context(format_args!("column '{}'", field.name())))
         })
     }
 
-    fn of_fields(fields: &Fields, padding: &Padding, format: impl Fn(&Field) -> Result<Self>) -> Result<Self> {
+    fn of_fields(fields: &Fields, options: &BatchOptions, format: impl Fn(&Field) -> Result<Self>) -> Result<Self> {
         check_distinct(fields)?;
         let mut entries = Vec::new();
         for (index, field) in fields.iter().enumerate() {
             entries.push((field.name().clone(), index, format(field)?));
             if let Some(column) =
-                ColumnType::stacked(field)?.filter(|column| padding.masks && column.tensor.fixed_shape().is_none())
+                ColumnType::stacked(field)?.filter(|column| options.masks && column.tensor.fixed_shape().is_none())
             {
                 let name = format!("{}_mask", field.name());
                 if fields.find(&name).is_some() {
                     bail!("masks would add '{name}', but that name is taken; rename it with AS");
                 }
-                entries.push((name, index, Self::mask(column, padding.side)?));
+                entries.push((name, index, Self::mask(column, options.side())?));
             }
         }
         Ok(Self::Dict(entries))
@@ -87,11 +80,11 @@ impl Format {
         Ok(Self::Mask(Box::new((Stack::new(mask.tensor.clone().into(), None, side)?, mask))))
     }
 
-    fn of(field: &Field, fill: Option<&String>, padding: &Padding) -> Result<Self> {
+    fn of(field: &Field, fill: Option<&Constant>, options: &BatchOptions) -> Result<Self> {
         match (ColumnType::stacked(field)?, field.data_type()) {
-            (Some(column), _) => Ok(Self::Array(Box::new(Stack::new(column, fill, padding.side)?))),
-            (None, DataType::Struct(fields)) => Self::of_fields(fields, padding, |field| {
-                Self::of(field, fill, padding).map_err(|error| error.in_field(field.name()))
+            (Some(column), _) => Ok(Self::Array(Box::new(Stack::new(column, fill, options.side())?))),
+            (None, DataType::Struct(fields)) => Self::of_fields(fields, options, |field| {
+                Self::of(field, fill, options).map_err(|error| error.in_field(field.name()))
             }),
             (None, _) => Ok(Self::List(field.clone())),
         }
@@ -149,24 +142,5 @@ impl Format {
                 Value::Dict(entries.iter().enumerate().map(entry).collect::<Result<_>>()?)
             }
         })
-    }
-}
-
-impl Value {
-    pub fn into_python<'py>(self, wrap: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        match self {
-            Self::Array(dense) => dense.into_python(wrap),
-            Self::Dict(entries) => {
-                let dict = PyDict::new(wrap.py());
-                for (name, value) in entries {
-                    dict.set_item(name, value.into_python(wrap)?)?;
-                }
-                Ok(dict.into_any())
-            }
-            Self::List(parts) => {
-                let parts = parts.into_iter().map(|part| part.into_python(wrap)).collect::<PyResult<Vec<_>>>()?;
-                Ok(PyList::new(wrap.py(), parts.concat())?.into_any())
-            }
-        }
     }
 }
