@@ -56,9 +56,11 @@ impl Loader {
 #[pymethods]
 impl Loader {
     /// `wrap(block, dtype, shape)` makes an array. A seed shuffles, and comes with whether the user chose it.
-    fn start(&self, wrap: Bound<PyAny>, seed: Option<(u64, bool)>, (index, count): (usize, usize)) -> PyResult<Pass> {
+    fn start(&self, wrap: Bound<PyAny>, seed: Option<(u64, bool)>, worker: (usize, usize)) -> PyResult<Pass> {
         let seed = seed.map(|(value, is_chosen)| Seed { value, is_chosen });
-        let pass = self.runtime.wait_quietly(wrap.py(), self.loader.start(seed, Share { index, count }))?;
+        let pass = self
+            .runtime
+            .wait_quietly(wrap.py(), self.loader.start(seed, Share { index: worker.0, count: worker.1 }))?;
         Ok(Pass {
             pass: Mutex::new(Some(pass)),
             wrap: wrap.unbind(),

@@ -14,6 +14,9 @@ const SIGNAL_CHECK: Duration = Duration::from_millis(50);
 /// The longest that a fork waits for the threads to come to rest.
 const FORK_PATIENCE: Duration = Duration::from_secs(2);
 
+/// How long a thread for blocking work waits for more.
+const IDLE_LIFE: Duration = Duration::from_millis(20);
+
 /// The process of each runtime, and how many of its threads are awake. It is locked only with the GIL.
 static AWAKE: Mutex<Vec<(u32, std::sync::Weak<AtomicIsize>)>> = Mutex::new(Vec::new());
 
@@ -43,8 +46,10 @@ fn start(count: Option<usize>) -> std::io::Result<tokio::runtime::Runtime> {
         let awake = awake.clone();
         move || _ = awake.fetch_add(change, Ordering::SeqCst)
     };
-    let runtime = runtime_builder(count).on_thread_unpark(add(1)).on_thread_park(add(-1)).build()?;
-    add(runtime.metrics().num_workers() as isize)();
+    let mut builder = runtime_builder(count);
+    builder.on_thread_start(add(1)).on_thread_stop(add(-1)).on_thread_unpark(add(1)).on_thread_park(add(-1));
+    // A thread that waits for a server never parks, so it counts until it ends.
+    let runtime = builder.thread_keep_alive(IDLE_LIFE).build()?;
     let mut all = AWAKE.lock().unwrap_or_else(PoisonError::into_inner);
     all.retain(|(_, awake)| awake.strong_count() > 0);
     all.push((std::process::id(), Arc::downgrade(&awake)));

@@ -107,7 +107,7 @@ impl File {
     }
 
     /// Whether a small read costs little.
-    pub(super) fn is_near(&self) -> bool {
+    pub fn is_near(&self) -> bool {
         matches!(self.source, Source::Memory(_) | Source::Local(_))
     }
 
@@ -137,7 +137,7 @@ impl File {
             _ if self.len == 0 => Ok(Bytes::new()),
             Source::Memory(bytes) => Ok(bytes.slice(start..end)),
             Source::Local(local) => local.read(start..end),
-            Source::Remote(object) => object.fetch(start..end),
+            Source::Remote(object) => Ok(object.fetch(std::iter::once(start..end).collect())?.remove(0)),
             Source::Buffered(buffered) => {
                 let Buffered { file, ahead, last } = &**buffered;
                 let mut last = last.lock().unwrap_or_else(PoisonError::into_inner);
@@ -151,6 +151,16 @@ impl File {
 
     pub(super) fn read(&self, start: impl TryInto<usize>, len: impl TryInto<usize>) -> Result<Bytes> {
         self.part(start, len)?.bytes()
+    }
+
+    /// Runs of `len` bytes, one after another.
+    pub(super) fn read_runs(&self, starts: impl Iterator<Item = usize>, len: usize) -> Result<Bytes> {
+        let parts = starts.map(|start| self.part(start, len)).collect::<Result<Vec<_>>>()?;
+        let runs = match &self.source {
+            Source::Remote(object) => object.fetch(parts.iter().map(|part| part.start..part.start + len).collect())?,
+            _ => parts.iter().map(Self::bytes).collect::<Result<_>>()?,
+        };
+        Ok(runs.concat().into())
     }
 
     /// Bytes that hold only floats, which may be [lent](Loans).

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use futures::stream::BoxStream;
-use futures::{FutureExt, TryStreamExt};
+use futures::stream::{self, BoxStream};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use object_store::aws::AmazonS3Builder;
 use object_store::http::HttpBuilder;
 use object_store::path::Path;
@@ -22,6 +22,9 @@ use tensql_core::threads::ByProcess;
 
 /// A file of up to this size is fetched whole.
 const SMALL_FILE: u64 = 1 << 20;
+
+/// The ranges of one read that are under way together.
+const REQUESTS_AT_ONCE: usize = 16;
 
 /// Requests have threads of their own, so that those which wait for them cannot starve them.
 static REQUESTS: ByProcess<Arc<Runtime>> = ByProcess::empty();
@@ -197,16 +200,26 @@ impl Object {
             }
     }
 
-    pub fn fetch(&self, range: Range<usize>) -> Result<Bytes> {
-        let (key, wanted) = (self.about.location.clone(), range.start as u64..range.end as u64);
+    /// The bytes of each range.
+    pub fn fetch(&self, ranges: Vec<Range<usize>>) -> Result<Vec<Bytes>> {
         // A weak tag never matches.
-        let if_match = self.about.e_tag.clone().filter(|tag| !tag.starts_with("W/"));
-        let options = GetOptions { if_match, range: Some(wanted.into()), ..Default::default() };
-        let answer = self.server.ask(|client| async move {
-            let answer = client.get_opts(&key, options).await?;
-            Ok((answer.meta.clone(), answer.bytes().await?))
+        let (key, if_match) =
+            (self.about.location.clone(), self.about.e_tag.clone().filter(|tag| !tag.starts_with("W/")));
+        let answers = self.server.ask(|client| {
+            let get = move |range: Range<usize>| {
+                let (client, key, range) = (client.clone(), key.clone(), range.start as u64..range.end as u64);
+                let options =
+                    GetOptions { if_match: if_match.clone(), range: Some(range.into()), ..Default::default() };
+                async move {
+                    let answer = client.get_opts(&key, options).await?;
+                    Ok((answer.meta.clone(), answer.bytes().await?))
+                }
+            };
+            stream::iter(ranges.clone()).map(get).buffered(REQUESTS_AT_ONCE).try_collect::<Vec<_>>()
         })?;
-        let is_whole = |(now, bytes): &(_, Bytes)| self.is_same(now) && bytes.len() == range.len();
-        answer.filter(is_whole).map(|(_, bytes)| bytes).ok_or_else(changed)
+        let whole = |((now, bytes), range): ((_, Bytes), &Range<usize>)| {
+            (self.is_same(&now) && bytes.len() == range.len()).then_some(bytes)
+        };
+        answers.and_then(|answers| answers.into_iter().zip(&ranges).map(whole).collect()).ok_or_else(changed)
     }
 }

@@ -7,7 +7,7 @@ use arrow::datatypes::Schema;
 use arrow::ipc::writer::StreamWriter;
 use tensql_core::Result;
 
-use super::read::{Rows, open};
+use super::read::{Request, Rows, Wanted, open};
 use super::{File, Format};
 
 pub struct Spool(StreamWriter<BufWriter<std::fs::File>>);
@@ -21,12 +21,16 @@ impl Spool {
         Ok(self.0.write(batch)?)
     }
 
-    /// The batches again, read in place.
+    /// The batches that have rows, read in place.
     pub fn finish(self) -> Result<Vec<RecordBatch>> {
         let file = File::map_temporary(self.0.into_inner()?.into_inner().map_err(IntoInnerError::into_error)?)?;
         let reader = open("", file, Some(Format::ArrowStream), Rows::First)?;
-        let columns = Vec::from_iter(0..reader.schema().fields().len());
-        let units = (0..reader.units().len()).map(|unit| reader.read(unit, &columns, usize::MAX));
-        units.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect()
+        let (columns, mut batches) = (Wanted::all(&reader.schema()), Vec::new());
+        for (unit, about) in reader.units().iter().enumerate().filter(|(_, about)| about.rows > 0) {
+            let request =
+                Request { unit, rows: 0..about.rows, keep: None, columns: columns.clone(), batch_rows: about.rows };
+            batches.push(request.read_at_once(&reader)?);
+        }
+        Ok(batches)
     }
 }

@@ -3,20 +3,16 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{BooleanArray, BooleanBufferBuilder, RecordBatch};
-use arrow::compute::filter_record_batch;
+use arrow::array::{BooleanArray, RecordBatch};
+use tensql_core::Result;
 use tensql_core::column::BATCH_BYTES;
-use tensql_core::{Result, fault};
 
 use super::shard::Shard;
-use crate::files::read::{Batches, guarded};
+use crate::files::read::{Batches, Request};
 
 /// The size of the blocks that a shuffle reads, in a table that then has no more than the most.
 const BLOCK_BYTES: usize = 256 << 10;
 const MOST_BLOCKS: usize = 1 << 18;
-
-/// Rows that a filter drops are read too, if they lie between kept ones and are no more than this.
-const GAP_BYTES: usize = 64 << 10;
 
 /// Some rows of one unit.
 #[derive(Clone)]
@@ -39,8 +35,10 @@ pub(super) fn pieces(shards: &[Arc<Shard>], columns: &[usize], limit: usize) -> 
         let mut file_row = 0;
         for (index, unit) in shard.reader.units().iter().enumerate().filter(|(_, unit)| unit.rows > 0) {
             let rows = 0..unit.rows.min(limit - table_row);
-            let row_bytes =
-                columns.iter().fold(0usize, |sum, &column| sum.saturating_add(unit.bytes[column])).div_ceil(unit.rows);
+            let row_bytes = columns
+                .iter()
+                .fold(0usize, |sum, &column| sum.saturating_add(shard.bytes(index, column)))
+                .div_ceil(unit.rows);
             let whole = Piece { shard: shard.clone(), unit: index, rows, row_bytes, file_row, table_row };
             pieces.extend(whole.split(BATCH_BYTES));
             file_row += whole.len();
@@ -100,8 +98,7 @@ impl Piece {
     }
 
     pub fn row_bytes_of(&self, column: usize) -> usize {
-        let unit = &self.shard.reader.units()[self.unit];
-        unit.bytes[column].div_ceil(unit.rows)
+        self.shard.bytes(self.unit, column).div_ceil(self.shard.reader.units()[self.unit].rows)
     }
 
     /// Some of its rows, counted from its own first.
@@ -125,68 +122,26 @@ impl Piece {
         self.shard.reader.units()[self.unit].by_rows
     }
 
+    /// What asks for some of its rows, counted from its own first.
+    fn request(&self, columns: &[usize], rows: Range<usize>) -> Request {
+        let columns = columns.iter().map(|&column| self.shard.wanted[column].clone()).collect();
+        let rows = self.rows.start + rows.start..self.rows.start + rows.end;
+        Request { unit: self.unit, batch_rows: rows.len(), rows, keep: None, columns }
+    }
+
     /// All of the unit that this is a piece of.
     pub fn whole_unit(&self, columns: &[usize]) -> Result<RecordBatch> {
-        let rows = self.shard.reader.units()[self.unit].rows;
-        let batch = guarded(|| self.shard.reader.read(self.unit, columns, rows)?.next().transpose())?;
-        batch.filter(|batch| batch.num_rows() == rows).ok_or_else(cut_short)
+        let rows = 0..self.shard.reader.units()[self.unit].rows;
+        Request { rows, ..self.request(columns, 0..0) }.read_at_once(&self.shard.reader)
     }
 
-    /// Those of the piece's rows that `keep` marks.
-    pub fn read_kept(&self, columns: &[usize], batch_rows: usize, keep: &BooleanArray) -> Result<Batches> {
-        if self.is_read_by_rows() || keep.true_count() == 0 {
-            return Ok(self.read_runs(columns, keep));
-        }
-        let mut of_unit = BooleanBufferBuilder::new(0);
-        of_unit.append_n(self.rows.start, false);
-        of_unit.append_buffer(keep.values());
-        of_unit.append_n(self.shard.reader.units()[self.unit].rows - self.rows.end, false);
-        let batches = guarded(|| self.shard.reader.read_kept(self.unit, columns, batch_rows, of_unit.finish().into()))?;
-        Ok(only(batches, 0..keep.true_count()))
-    }
-
-    /// The piece's rows as the file has them.
-    pub fn read(&self, columns: &[usize], batch_rows: usize) -> Result<Batches> {
-        if self.is_read_by_rows() {
-            return Ok(Box::new(std::iter::once(self.read_rows(columns, 0..self.len()))));
-        }
-        Ok(only(guarded(|| self.shard.reader.read(self.unit, columns, batch_rows))?, self.rows.clone()))
+    /// The piece's rows as the file has them: all, or those that `keep` marks.
+    pub fn read(&self, columns: &[usize], batch_rows: usize, keep: Option<BooleanArray>) -> Result<Batches> {
+        Request { batch_rows, keep, ..self.request(columns, 0..self.len()) }.read(&self.shard.reader)
     }
 
     /// Some rows of a piece that is read by rows, counted from its own first.
     pub fn read_rows(&self, columns: &[usize], rows: Range<usize>) -> Result<RecordBatch> {
-        let rows = self.rows.start + rows.start..self.rows.start + rows.end;
-        guarded(|| self.shard.reader.read_rows(self.unit, columns, rows))
+        self.request(columns, rows).read_at_once(&self.shard.reader)
     }
-
-    fn read_runs(&self, columns: &[usize], keep: &BooleanArray) -> Batches {
-        let mut runs: Vec<Range<usize>> = Vec::new();
-        for (start, end) in keep.values().set_slices() {
-            match runs.last_mut() {
-                Some(run) if (start - run.end).saturating_mul(self.row_bytes) <= GAP_BYTES => run.end = end,
-                _ => runs.push(start..end),
-            }
-        }
-        let (piece, columns, keep) = (self.clone(), columns.to_vec(), keep.clone());
-        Box::new(runs.into_iter().map(move |run| {
-            Ok(filter_record_batch(&piece.read_rows(&columns, run.clone())?, &keep.slice(run.start, run.len()))?)
-        }))
-    }
-}
-
-fn cut_short() -> tensql_core::Error {
-    fault!("the file has fewer rows than it states")
-}
-
-/// Exactly these rows of some batches.
-fn only(mut batches: Batches, mut rows: Range<usize>) -> Batches {
-    let in_range = std::iter::from_fn(move || {
-        let wanted = Some(std::mem::take(&mut rows)).filter(|wanted| !wanted.is_empty())?;
-        Some(guarded(|| batches.next().ok_or_else(cut_short)?).map(|batch| {
-            let (start, end) = (wanted.start.min(batch.num_rows()), wanted.end.min(batch.num_rows()));
-            rows = wanted.start - start..wanted.end - end;
-            batch.slice(start, end - start)
-        }))
-    });
-    Box::new(in_range.filter(|batch| !batch.as_ref().is_ok_and(|batch| batch.num_rows() == 0)))
 }

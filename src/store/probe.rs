@@ -6,16 +6,16 @@ use tensql_core::Result;
 
 use super::col_cfg::ColCfg;
 use super::shard::Shard;
-use crate::files::read::{self, Rows, guarded};
+use crate::files::read::{self, Request, Rows};
 
 /// Opens `bytes` as a file called `name`, and formats the first rows of each column.
 pub fn read_bytes(name: &str, bytes: &[u8], col_cfg: &str) -> Result<()> {
     let col_cfg = Arc::new(ColCfg::parse("col_cfg", col_cfg)?);
     let reader = read::open(name, bytes::Bytes::copy_from_slice(bytes).into(), None, Rows::First)?;
     let shard = Shard::new(name.to_owned(), reader, col_cfg)?;
-    let columns = Vec::from_iter(0..shard.columns.len());
-    for unit in 0..shard.reader.units().len().min(2) {
-        if let Some(batch) = guarded(|| shard.reader.read(unit, &columns, 16)?.next().transpose())? {
+    for (unit, about) in shard.reader.units().iter().enumerate().take(2) {
+        let request = Request { unit, rows: 0..about.rows, keep: None, columns: shard.wanted.clone(), batch_rows: 16 };
+        if let Some(batch) = request.read(&shard.reader)?.next().transpose()? {
             let first = batch.slice(0, batch.num_rows().min(16));
             shard
                 .columns

@@ -31,10 +31,7 @@ impl ScanExec {
         let keep = self.filter.as_ref().map(|filter| self.passing(filter, &piece)).transpose()?;
         let kept: Option<Vec<_>> = keep.as_ref().map(|keep| keep.values().set_indices().collect());
         self.count(kept.as_ref().map_or(0, |kept| piece.len() - kept.len()));
-        let batches = match keep {
-            Some(keep) => piece.read_kept(&self.stored, rows, &keep),
-            None => piece.read(&self.stored, rows),
-        };
+        let batches = piece.read(&self.stored, rows, keep);
         let sized = batches.map_err(|error| in_file(error, &piece))?.flat_map(move |batch| {
             batch.map_or_else(
                 |error| vec![Err(error)],
@@ -60,7 +57,7 @@ impl ScanExec {
             filter.columns.iter().filter_map(|&column| Some(self.stored[self.sources[column]?])).collect();
         stored.sort_unstable();
         let mut keep = BooleanBufferBuilder::new(0);
-        for batch in piece.read(&stored, FILTER_ROWS).map_err(|error| in_file(error, piece))? {
+        for batch in piece.read(&stored, FILTER_ROWS, None).map_err(|error| in_file(error, piece))? {
             let batch = batch.map_err(|error| in_file(error, piece))?;
             keep.append_buffer(self.evaluate(filter, piece, &batch, keep.len(), &stored)?.values());
         }

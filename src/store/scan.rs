@@ -19,6 +19,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
 };
+use futures::{StreamExt, stream};
 use indicatif::ProgressBar;
 use tensql_core::column::{BATCH_BYTES, Rewrite};
 
@@ -27,7 +28,7 @@ use super::morsels::{self, Morsel, Piece};
 use super::shard::Shard;
 use crate::files::Loans;
 use crate::files::batches::with_own_sizes;
-use crate::files::read::Memory;
+use crate::files::read::{Memory, in_background};
 use crate::render::progress;
 
 /// Partition `p` of `n` reads the morsels `p`, `p + n`, and so on.
@@ -89,13 +90,12 @@ impl ScanExec {
         config: &ConfigOptions,
     ) -> Result<Self> {
         let columns = schema.fields().iter().map(Rewrite::unchanged).collect();
-        let shard = Shard {
-            name: "memory".to_owned(),
-            col_cfg: Arc::default(),
-            reader: Arc::new(Memory::new(schema.clone(), batches)),
+        let shard = Shard::of_columns(
+            "memory".to_owned(),
+            Arc::new(Memory::new(schema.clone(), batches)),
+            Arc::default(),
             columns,
-            origin: None,
-        };
+        );
         Self::new("memory", &[Arc::new(shard)], &schema, projection, limit, config)
     }
 
@@ -256,12 +256,13 @@ impl ExecutionPlan for ScanExec {
             BATCH_BYTES => self.pieces(partition).cloned().collect(),
             _ => self.morsels_of(partition).flat_map(morsels::joined).collect(),
         };
-        let scan = Arc::new(self.clone());
+        let (scan, is_near) = (Arc::new(self.clone()), pieces.iter().all(|piece| piece.shard.is_near));
         let mut batches = pieces.into_iter().flat_map(move |piece| scan.clone().read(piece));
         let loans = context.session_config().get_extension::<Loans>();
         let batches = std::iter::from_fn(move || Loans::during(loans.as_ref(), || batches.next()));
         let is_counted = matches!(context.memory_pool().memory_limit(), MemoryLimit::Finite(_));
         let batches = batches.map(move |batch| if is_counted { with_own_sizes(batch?) } else { batch });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), futures::stream::iter(batches))))
+        let batches = if is_near { stream::iter(batches).boxed() } else { in_background(batches).boxed() };
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }
 }

@@ -4,19 +4,20 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use tensql_core::bail;
+use tensql_core::types::Region;
 
 use super::col_cfg::ColCfg;
 use super::filter::RowFilter;
 use super::locate::{Found, Search};
 use super::shard::{Origin, Shard};
-use super::unify::unify;
+use super::unify::{unify, widen};
 use super::{Need, ReadOptions, ScanExec};
 use crate::error::planning;
 use crate::files::Format;
@@ -85,7 +86,6 @@ impl TensorTable {
         build().map_err(planning)
     }
 
-    #[cfg(feature = "cluster")]
     pub(crate) fn is_in_files(&self) -> bool {
         self.shards[0].origin.is_some()
     }
@@ -95,6 +95,30 @@ impl TensorTable {
         let row_index = self.schema.fields().get(self.shards[0].columns.len()).map(|field| field.name().as_str());
         let shards = self.shards.iter().map(|shard| shard.narrowed(needs)).collect::<Result<_, _>>();
         shards.and_then(|shards| Self::new(&self.name, shards, row_index)).map_err(planning)
+    }
+
+    /// The same table with one more column, `field`, which is a region of another. `None` unless every file reads it for
+    /// less than the whole.
+    pub(crate) fn with_region(&self, column: &str, region: &Region, field: FieldRef) -> Result<Option<Self>> {
+        let (column, place, mut shards) = (self.schema.index_of(column)?, self.shards[0].columns.len(), Vec::new());
+        if let Some((known, _)) = self.schema.fields().find(field.name()) {
+            let is_it = self.shards[0].wanted.get(known).is_some_and(|wanted| wanted.region.is_some());
+            return Ok(is_it.then(|| Self {
+                name: self.name.clone(),
+                schema: self.schema.clone(),
+                shards: self.shards.clone(),
+            }));
+        }
+        for shard in &self.shards {
+            let Some(mut shard) = shard.with_region(column, region, field.name()).map_err(planning)? else {
+                return Ok(None);
+            };
+            widen(&mut shard.columns[place], &field).map_err(planning)?;
+            shards.push(Arc::new(shard));
+        }
+        let mut fields = self.schema.fields().to_vec();
+        fields.insert(place, field);
+        Ok(Some(Self { name: self.name.clone(), schema: Arc::new(Schema::new(fields)), shards }))
     }
 
     fn new(name: &str, mut shards: Vec<Shard>, row_index: Option<&str>) -> tensql_core::Result<Self> {

@@ -17,7 +17,7 @@ pub(super) fn unify(shards: &mut [Shard]) -> Result<()> {
     let mut fields: Vec<_> = first.columns.iter().map(|column| column.field.clone()).collect();
     for other in others {
         if names(first) != names(other) {
-            other.reorder(order_like(first, other)?)?;
+            other.reorder(order_like(first, other)?);
         }
         for ((field, ours), theirs) in fields.iter_mut().zip(&first.columns).zip(&other.columns) {
             let Some(both) = common(field, &theirs.field) else {

@@ -4,16 +4,16 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
+use arrow::array::{ArrayRef, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use serde::Deserialize;
 use tensql_core::column::{BATCH_BYTES, Extents, Stored, batch_of, nest, nested_type};
-use tensql_core::types::{ColumnType, Dim, MAX_RANK, TensorType};
+use tensql_core::types::{ColumnType, Dim, MAX_RANK, Region, TensorType};
 use tensql_core::{Result, bail, fault, first_repeated};
 
 use super::elements::Element;
-use super::{Batches, Reader, Unit, check_room, one_batch};
+use super::{Batches, Reader, Request, Unit, Wanted, check_room};
 use crate::files::File;
 
 /// The version of the names and labels that we store beside arrays.
@@ -22,6 +22,9 @@ pub const METADATA_VERSION: u64 = 1;
 /// Rows without elements take no room, so nothing else bounds what a header may claim of them.
 const MOST_EMPTY_ROWS: usize = 1 << 32;
 const MOST_UNIT_ROWS: usize = 1 << 19;
+
+/// A region is read on its own if this many bytes lie between one run of it and the next.
+const LEAST_GAP: usize = 32 << 10;
 
 /// What the rows of a file of arrays are.
 #[derive(Debug, Clone, Copy, Default, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -120,7 +123,20 @@ impl Column {
         }
     }
 
-    fn read(&self, rows: Range<usize>) -> Result<ArrayRef> {
+    /// The bytes from one position of a stored axis to the next.
+    fn stride(&self, axis: usize) -> usize {
+        self.stored_shape[axis + 1..].iter().product::<usize>() * self.array.element.width()
+    }
+
+    fn takes_region(&self, region: &Region) -> bool {
+        let Array { data, checksum, is_fortran, .. } = &self.array;
+        let is_plain = matches!(data, Data::Ready(_)) && checksum.is_none() && !(*is_fortran && self.is_split);
+        is_plain
+            && self.row_bytes > 0
+            && (self.stored_shape[region.axis] - region.positions.len()) * self.stride(region.axis) >= LEAST_GAP
+    }
+
+    fn read(&self, rows: Range<usize>, wanted: &Wanted) -> Result<ArrayRef> {
         let file = match &self.array.data {
             Data::Ready(file) => file,
             Data::Spooled(spool, file) => file.get_or_init(spool).as_ref().map_err(Clone::clone)?,
@@ -131,16 +147,21 @@ impl Column {
         }
         let own = if self.is_split { rows.clone() } else { 0..1 };
         check_room(own.len() * self.row_bytes)?;
-        let bytes = if self.array.is_fortran && self.is_split {
+        let (mut shape, mut tensors) = (self.stored_shape.clone(), self.tensors.clone());
+        let all = own.start * self.row_bytes..own.end * self.row_bytes;
+        let bytes = if let Some(region @ Region { axis, positions, .. }) = &wanted.region {
+            let (stride, starts) = (self.stride(*axis), all.step_by(shape[*axis] * self.stride(*axis)));
+            region.apply(&mut shape, positions.len());
+            tensors = ColumnType::declared(&wanted.field)?;
+            file.read_runs(starts.map(|start| start + positions.start * stride), positions.len() * stride)?
+        } else if self.array.is_fortran && self.is_split {
             transposed(&file.bytes()?, self.array.element.width(), self.array.shape[0], own.clone()).into()
         } else {
-            file.read(own.start * self.row_bytes, own.len() * self.row_bytes)?
+            file.read(all.start, all.len())?
         };
-        let values = self.array.element.decode(bytes, own.len() * self.stored_shape.iter().product::<usize>())?;
-        let stored =
-            Stored { values, len: own.len(), nulls: None, extents: Extents::Uniform(self.stored_shape.clone()) };
-        let array =
-            self.tensors.as_ref().map_or_else(|| nest(&stored), |column| stored.to_array(column, &column.tagged()))?;
+        let values = self.array.element.decode(bytes, own.len() * shape.iter().product::<usize>())?;
+        let stored = Stored { values, len: own.len(), nulls: None, extents: Extents::Uniform(shape) };
+        let array = tensors.map_or_else(|| nest(&stored), |column| stored.to_array(&column, &column.tagged()))?;
         Ok(if own.len() == rows.len() { array } else { take(&array, &UInt32Array::from_value(0, rows.len()), None)? })
     }
 }
@@ -238,15 +259,23 @@ impl Reader for Arrays {
         &self.units
     }
 
-    fn read(&self, unit: usize, columns: &[usize], _: usize) -> Result<Batches> {
-        self.read_rows(unit, columns, 0..self.units[unit].rows).map(one_batch)
+    fn decode(&self, request: &Request) -> Result<Batches> {
+        let first = request.unit * self.unit_rows;
+        let mut arrays = Vec::new();
+        for wanted in &request.columns {
+            let column = &self.columns[wanted.column];
+            let array = column.read(first + request.rows.start..first + request.rows.end, wanted);
+            arrays.push(array.map_err(|error| error.context(format_args!("array '{}'", column.array.name)))?);
+        }
+        request.answer(batch_of(Wanted::schema(&request.columns), arrays, request.rows.len())?)
     }
 
-    fn read_rows(&self, unit: usize, columns: &[usize], rows: Range<usize>) -> Result<RecordBatch> {
-        let rows = unit * self.unit_rows + rows.start..unit * self.unit_rows + rows.end;
-        let arrays = columns.iter().map(|&column| &self.columns[column]).map(|column| {
-            column.read(rows.clone()).map_err(|error| error.context(format_args!("array '{}'", column.array.name)))
-        });
-        Ok(batch_of(Arc::new(self.schema.project(columns)?), arrays.collect::<Result<_>>()?, rows.len())?)
+    fn bytes(&self, unit: usize, wanted: &Wanted) -> usize {
+        let (whole, shape) = (self.units[unit].bytes[wanted.column], &self.columns[wanted.column].stored_shape);
+        wanted.region.as_ref().map_or(whole, |region| whole / shape[region.axis] * region.positions.len())
+    }
+
+    fn takes_region(&self, column: usize, region: &Region) -> bool {
+        self.columns[column].takes_region(region)
     }
 }

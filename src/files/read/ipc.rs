@@ -19,7 +19,7 @@ use tensql_core::column::batch_of;
 use tensql_core::{Result, bail};
 
 use super::ipc_rows::{Position, RowReader, is_read_by_rows};
-use super::{Batches, Reader, Unit, check_room, one_batch};
+use super::{Batches, Reader, Request, Unit, check_room};
 use crate::files::File;
 use crate::files::file::damaged;
 
@@ -234,7 +234,19 @@ impl Reader for Ipc {
         &self.units
     }
 
-    fn read(&self, unit: usize, columns: &[usize], _: usize) -> Result<Batches> {
+    fn decode(&self, request: &Request) -> Result<Batches> {
+        let (unit, columns, rows) = (&self.units[request.unit], request.numbers(), request.rows.clone());
+        let is_in_place = rows.len() == unit.rows && self.batches[request.unit].frame.body.is_in_memory();
+        request.answer(if unit.by_rows && !is_in_place {
+            self.read_rows(request.unit, &columns, rows)?
+        } else {
+            self.read_whole(request.unit, &columns)?
+        })
+    }
+}
+
+impl Ipc {
+    fn read_whole(&self, unit: usize, columns: &[usize]) -> Result<RecordBatch> {
         let Batch { frame, dictionaries, columns: places } = &self.batches[unit];
         let wanted = || columns.iter().map(|&column| places[column].start.buffer..places[column].end.buffer);
         let message = frame.message()?;
@@ -250,7 +262,7 @@ impl Reader for Ipc {
             Some(columns),
             &message.version(),
         )?;
-        Ok(one_batch(batch))
+        Ok(batch)
     }
 
     fn read_rows(&self, unit: usize, columns: &[usize], rows: Range<usize>) -> Result<RecordBatch> {

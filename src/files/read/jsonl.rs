@@ -12,7 +12,7 @@ use tensql_core::column::{BATCH_BYTES, batch_of};
 use tensql_core::{Result, bail, fault};
 
 use super::json_types::{Type, Widen};
-use super::{Batches, Reader, Unit, check_room, one_batch};
+use super::{Batches, Reader, Request, Unit, check_room};
 use crate::files::File;
 use crate::files::file::damaged;
 
@@ -124,16 +124,17 @@ impl Reader for Jsonl {
         &self.units
     }
 
-    fn read(&self, unit: usize, columns: &[usize], _: usize) -> Result<Batches> {
+    fn decode(&self, request: &Request) -> Result<Batches> {
+        let (unit, columns) = (request.unit, &request.numbers());
         let (schema, rows, range) =
             (Arc::new(self.schema.project(columns)?), self.units[unit].rows, &self.ranges[unit]);
         if columns.is_empty() {
-            return Ok(one_batch(batch_of(schema, Vec::new(), rows)?));
+            return request.answer(batch_of(schema, Vec::new(), rows)?);
         }
         // A number of one digit takes two bytes here, and some forty while it is decoded.
         check_room(20 * range.len())?;
         let mut decoder = ReaderBuilder::new(schema).with_batch_size(rows).build_decoder()?;
         decoder.decode(&respelt(&self.file.read(range.start, range.len())?, |text| text))?;
-        Ok(one_batch(decoder.flush()?.ok_or_else(damaged)?))
+        request.answer(decoder.flush()?.ok_or_else(damaged)?)
     }
 }

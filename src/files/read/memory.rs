@@ -1,13 +1,11 @@
 //! Record batches that are already in memory.
 
-use std::ops::Range;
-
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use tensql_core::Result;
 use tensql_core::column::referenced_bytes;
 
-use super::{Batches, Reader, Unit, one_batch};
+use super::{Batches, Reader, Request, Unit};
 
 pub struct Memory {
     schema: SchemaRef,
@@ -35,11 +33,9 @@ impl Reader for Memory {
         &self.units
     }
 
-    fn read(&self, unit: usize, columns: &[usize], _: usize) -> Result<Batches> {
-        Ok(one_batch(self.batches[unit].project(columns)?))
-    }
-
-    fn read_rows(&self, unit: usize, columns: &[usize], rows: Range<usize>) -> Result<RecordBatch> {
-        Ok(self.batches[unit].project(columns)?.slice(rows.start, rows.len()))
+    fn decode(&self, request: &Request) -> Result<Batches> {
+        request.answer(
+            self.batches[request.unit].project(&request.numbers())?.slice(request.rows.start, request.rows.len()),
+        )
     }
 }

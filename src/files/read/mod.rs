@@ -1,36 +1,35 @@
 //! A reader for each format, which gives a file's rows in units that threads can share out.
 
 mod arrays;
+mod background;
 mod elements;
 mod ipc;
 mod ipc_rows;
 mod json_types;
 mod jsonl;
 mod memory;
-mod narrowed;
 mod npy;
 mod npz;
 mod parquet;
 mod parquet_pages;
-mod reordered;
+mod request;
 mod safetensors;
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{BooleanArray, RecordBatch};
-use arrow::compute::filter_record_batch;
+use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use tensql_core::types::Region;
 use tensql_core::{Result, bail, fault};
 
 use super::{File, Format};
 use arrays::Arrays;
 pub use arrays::{METADATA_VERSION, Rows};
+pub use background::in_background;
 pub use memory::Memory;
-pub use narrowed::narrowed;
 pub use npy::MAGIC as NPY_MAGIC;
 pub use parquet_pages::{check_pages, is_unbounded};
-pub use reordered::reordered;
+pub use request::{Request, Wanted};
 
 pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
@@ -40,7 +39,7 @@ pub struct Unit {
     pub rows: usize,
     /// The decoded size of each column.
     pub bytes: Vec<usize>,
-    /// Whether any run of its rows can be [read alone](Reader::read_rows), so that threads can share them out.
+    /// Whether any run of its rows can be read alone, so that threads can share them out.
     pub by_rows: bool,
 }
 
@@ -48,27 +47,18 @@ pub trait Reader: Send + Sync {
     fn schema(&self) -> SchemaRef;
     fn units(&self) -> &[Unit];
 
-    /// Some columns of a unit, in ascending order. `batch_rows` is a wish, for formats that decode row by row.
-    fn read(&self, unit: usize, columns: &[usize], batch_rows: usize) -> Result<Batches>;
+    /// Only [`Request::read`] calls this. It asks for columns in ascending order, and for a whole unit unless that is
+    /// read [by rows](Unit::by_rows), which gives one batch. Structs may come with more fields than are wanted.
+    fn decode(&self, request: &Request) -> Result<Batches>;
 
-    /// Some rows of a unit that is read [by rows](Unit::by_rows).
-    fn read_rows(&self, _unit: usize, _columns: &[usize], _rows: Range<usize>) -> Result<RecordBatch> {
-        bail!("this format is read in whole units")
+    /// The decoded size of what is wanted of a unit.
+    fn bytes(&self, unit: usize, wanted: &Wanted) -> usize {
+        self.units()[unit].bytes[wanted.column]
     }
 
-    /// As [`Self::read`], but only the rows that `keep` marks. It has no nulls, and an entry for each row.
-    fn read_kept(&self, unit: usize, columns: &[usize], batch_rows: usize, keep: BooleanArray) -> Result<Batches> {
-        let mut done = 0;
-        Ok(Box::new(self.read(unit, columns, batch_rows)?.map(move |batch| {
-            let batch = batch?;
-            done += batch.num_rows();
-            Ok(filter_record_batch(&batch, &keep.slice(done - batch.num_rows(), batch.num_rows()))?)
-        })))
-    }
-
-    /// A reader of this schema, which lacks some fields of structs, if the format can skip them.
-    fn with_fields(&self, _: &SchemaRef) -> Option<Arc<dyn Reader>> {
-        None
+    /// Whether it reads a region of a column's stored axes for less than the whole.
+    fn takes_region(&self, _column: usize, _region: &Region) -> bool {
+        false
     }
 }
 
@@ -111,7 +101,7 @@ pub fn open(name: &str, file: File, asked: Option<Format>, rows: Rows) -> Result
 }
 
 /// Runs a decoder of untrusted bytes. Arrow's panic on some kinds of damage, which must reach the user as an error.
-pub fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
+fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(decode))
         .unwrap_or_else(|_| Err(fault!("the file is damaged")))
 }
@@ -123,8 +113,4 @@ pub(super) fn check_room(bytes: usize) -> Result<()> {
         bail!("the file states that one part of it has {bytes} bytes, and there is not that much memory");
     }
     Ok(())
-}
-
-fn one_batch(batch: RecordBatch) -> Batches {
-    Box::new(std::iter::once(Ok(batch)))
 }

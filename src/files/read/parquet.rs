@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use arrow::array::BooleanArray;
 use arrow::datatypes::{DataType, Field, Fields, SchemaRef, TimeUnit};
 use bytes::Bytes;
 use datafusion::datasource::physical_plan::parquet::Int96Coercer;
@@ -19,7 +18,7 @@ use tensql_core::types::children;
 use tensql_core::{Result, bail, fault};
 
 use super::parquet_pages::Header;
-use super::{Batches, Reader, Unit};
+use super::{Batches, Reader, Request, Unit, Wanted};
 use crate::files::File;
 use crate::files::file::{Cursor, damaged};
 
@@ -33,9 +32,8 @@ pub(super) struct Parquet {
     metadata: ArrowReaderMetadata,
     /// The same with the places of its pages, which are read when rows are first skipped.
     indexed: OnceLock<Option<ArrowReaderMetadata>>,
-    schema: SchemaRef,
-    /// For each column, the leaves that are read.
-    leaves: Vec<Vec<usize>>,
+    /// The number of each column's first leaf.
+    first_leaves: Vec<usize>,
     units: Vec<Unit>,
 }
 
@@ -115,13 +113,12 @@ fn load_metadata(file: &File, options: ArrowReaderOptions) -> Result<ArrowReader
 impl Parquet {
     pub fn open(file: File) -> Result<Self> {
         let metadata = load_metadata(&file, Default::default()).map_err(|error| fault!("{error}"))?;
-        Self::of_fields(file, metadata.schema().clone(), metadata)
-    }
-
-    fn of_fields(file: File, schema: SchemaRef, metadata: ArrowReaderMetadata) -> Result<Self> {
-        let mut next = 0;
-        let fields = metadata.schema().fields().iter().zip(schema.fields());
-        let leaves: Vec<_> = fields.map(|(stored, wanted)| leaves(stored, Some(wanted), &mut next)).collect();
+        let (mut next, mut first_leaves) = (0, Vec::new());
+        let own_leaves = |field: &Arc<Field>| {
+            first_leaves.push(next);
+            leaves(field, Some(field), &mut next)
+        };
+        let leaves: Vec<_> = metadata.schema().fields().iter().map(own_leaves).collect();
         if next != metadata.parquet_schema().num_columns() {
             return Err(damaged());
         }
@@ -136,7 +133,7 @@ impl Parquet {
             let rows = rows.and_then(|rows| rows.try_into().ok()).ok_or_else(damaged)?;
             units.push(Unit { rows, bytes: leaves.iter().map(bytes).collect(), by_rows: false });
         }
-        Ok(Self { file, metadata, indexed: OnceLock::new(), schema, leaves, units })
+        Ok(Self { file, metadata, indexed: OnceLock::new(), first_leaves, units })
     }
 
     fn indexed(&self) -> Option<&ArrowReaderMetadata> {
@@ -144,32 +141,9 @@ impl Parquet {
         self.indexed.get_or_init(|| load_metadata(&self.file, options).ok()).as_ref()
     }
 
-    fn decode(&self, unit: usize, columns: &[usize], batch_rows: usize, keep: Option<BooleanArray>) -> Result<Batches> {
-        let leaves = || columns.iter().flat_map(|&column| self.leaves[column].iter().copied());
-        let chunks = || leaves().map(|leaf| self.metadata.metadata().row_group(unit).column(leaf));
-        // Some writers understate a column's size, so small pages pass whatever it is.
-        let largest_page =
-            chunks().filter_map(|chunk| chunk.uncompressed_size().try_into().ok()).fold(FETCH_BYTES, usize::max);
-        let mut parts = Vec::new();
-        for chunk in chunks() {
-            let (start, len) = chunk.byte_range();
-            parts.push((start, self.file.part(start, len)?.buffered(FETCH_BYTES), Some(chunk.compression())));
-        }
-        parts.sort_by_key(|(start, ..)| *start);
-        let metadata = keep.as_ref().and_then(|_| self.indexed()).unwrap_or(&self.metadata).clone();
-        let (len, is_indexed) = (self.file.len() as u64, metadata.metadata().offset_index().is_some());
-        let parts = Parts { parts, len, largest_page, is_indexed, data_starts: Mutex::default() };
-        let mut reader = ParquetRecordBatchReaderBuilder::new_with_metadata(parts, metadata)
-            .with_projection(ProjectionMask::leaves(self.metadata.parquet_schema(), leaves()))
-            .with_row_groups(vec![unit])
-            .with_batch_size(batch_rows);
-        if let Some(keep) = keep {
-            // By default, short runs of rows are decoded and then dropped. A tensor's rows are never that cheap.
-            reader = reader
-                .with_row_selection(RowSelection::from_filters(&[keep]))
-                .with_row_selection_policy(RowSelectionPolicy::Selectors);
-        }
-        Ok(Box::new(reader.build().map_err(|error| fault!("{error}"))?.map(|batch| Ok(batch?))))
+    fn leaves(&self, wanted: &Wanted) -> Vec<usize> {
+        let mut next = self.first_leaves[wanted.column];
+        leaves(self.metadata.schema().field(wanted.column), Some(&wanted.field), &mut next)
     }
 }
 
@@ -203,22 +177,47 @@ fn decoded_bytes(chunk: &ColumnChunkMetaData) -> usize {
 
 impl Reader for Parquet {
     fn schema(&self) -> SchemaRef {
-        self.schema.clone()
+        self.metadata.schema().clone()
     }
 
     fn units(&self) -> &[Unit] {
         &self.units
     }
 
-    fn read(&self, unit: usize, columns: &[usize], batch_rows: usize) -> Result<Batches> {
-        self.decode(unit, columns, batch_rows, None)
+    fn decode(&self, request: &Request) -> Result<Batches> {
+        let &Request { unit, ref keep, batch_rows, .. } = request;
+        let leaves = || request.columns.iter().flat_map(|wanted| self.leaves(wanted));
+        let chunks = || leaves().map(|leaf| self.metadata.metadata().row_group(unit).column(leaf));
+        // Some writers understate a column's size, so small pages pass whatever it is.
+        let largest_page =
+            chunks().filter_map(|chunk| chunk.uncompressed_size().try_into().ok()).fold(FETCH_BYTES, usize::max);
+        let mut parts = Vec::new();
+        for chunk in chunks() {
+            let (start, len) = chunk.byte_range();
+            parts.push((start, self.file.part(start, len)?.buffered(FETCH_BYTES), Some(chunk.compression())));
+        }
+        parts.sort_by_key(|(start, ..)| *start);
+        let metadata = keep.as_ref().and_then(|_| self.indexed()).unwrap_or(&self.metadata).clone();
+        let (len, is_indexed) = (self.file.len() as u64, metadata.metadata().offset_index().is_some());
+        let parts = Parts { parts, len, largest_page, is_indexed, data_starts: Mutex::default() };
+        let mut reader = ParquetRecordBatchReaderBuilder::new_with_metadata(parts, metadata)
+            .with_projection(ProjectionMask::leaves(self.metadata.parquet_schema(), leaves()))
+            .with_row_groups(vec![unit])
+            .with_batch_size(batch_rows);
+        if let Some(keep) = keep {
+            // By default, short runs of rows are decoded and then dropped. A tensor's rows are never that cheap.
+            reader = reader
+                .with_row_selection(RowSelection::from_filters(std::slice::from_ref(keep)))
+                .with_row_selection_policy(RowSelectionPolicy::Selectors);
+        }
+        Ok(Box::new(reader.build().map_err(|error| fault!("{error}"))?.map(|batch| Ok(batch?))))
     }
 
-    fn read_kept(&self, unit: usize, columns: &[usize], batch_rows: usize, keep: BooleanArray) -> Result<Batches> {
-        self.decode(unit, columns, batch_rows, Some(keep))
-    }
-
-    fn with_fields(&self, schema: &SchemaRef) -> Option<Arc<dyn Reader>> {
-        Some(Arc::new(Self::of_fields(self.file.clone(), schema.clone(), self.metadata.clone()).ok()?))
+    fn bytes(&self, unit: usize, wanted: &Wanted) -> usize {
+        if !matches!(wanted.field.data_type(), DataType::Struct(_)) {
+            return self.units[unit].bytes[wanted.column];
+        }
+        let group = self.metadata.metadata().row_group(unit);
+        self.leaves(wanted).into_iter().map(|leaf| decoded_bytes(group.column(leaf))).fold(0, usize::saturating_add)
     }
 }

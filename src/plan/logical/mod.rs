@@ -13,6 +13,7 @@ mod insert;
 mod origins;
 mod prepare;
 mod refuse;
+mod regions;
 mod struct_fields;
 mod unify;
 

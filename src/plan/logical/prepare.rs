@@ -18,6 +18,7 @@ use super::fuse::Fusing;
 use super::hoist::hoist_calls;
 use super::insert::without_insert_casts;
 use super::origins::check_origins;
+use super::regions::read_regions;
 use super::{
     concerns_tensors, constants, fuse, map_columns, map_keeping_names, refuse, unaliased, unify, visible_columns,
 };
@@ -43,7 +44,7 @@ impl AnalyzerRule for Prepare {
             return Ok(describe_table(table));
         }
         let fusing = if Settings::of(config).fuse { Some(Fusing::of(&plan)?) } else { None };
-        let plan = without_insert_casts(all_columns_if_none(plan))?
+        let plan = read_regions(without_insert_casts(all_columns_if_none(plan))?)?
             .transform_up_with_subqueries(|node| prepare(node, fusing).map(Transformed::yes))?
             .data;
         check_origins(&plan).map(|()| plan)

@@ -8,6 +8,7 @@ use arrow::datatypes::{DataType, Field};
 use crate::Result;
 use crate::column::Rewrite;
 use crate::eval::{Aggregate, Chain, Join, Joining};
+use crate::types::Region;
 
 type Run = dyn Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync;
 
@@ -20,11 +21,13 @@ pub struct Bound {
     pub(super) chain: Option<Arc<Chain>>,
     /// Whether calls among the arguments can be fused into this one, which reads them all as chains.
     pub takes_calls: bool,
+    /// Set if the result is just that part of the first argument.
+    pub region: Option<Region>,
 }
 
 impl Bound {
     pub fn new(output: DataType, run: impl Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync + 'static) -> Self {
-        Self { field: Field::new("", output, true), run: Arc::new(run), chain: None, takes_calls: false }
+        Self { field: Field::new("", output, true), run: Arc::new(run), chain: None, takes_calls: false, region: None }
     }
 
     /// `NULL`, of no type.
@@ -68,6 +71,7 @@ impl From<Rewrite> for Bound {
             run: Arc::new(move |inputs| rewrite.apply(&inputs[0])),
             chain: None,
             takes_calls: false,
+            region: None,
         }
     }
 }

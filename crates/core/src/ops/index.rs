@@ -9,7 +9,7 @@ use super::{Args, Bound};
 use crate::column::{OPEN_END, resolve_slice};
 use crate::eval::{Chain, Fit, Gather, Picks, Split, Step, Take, position_of};
 use crate::kernels::Rounding;
-use crate::types::{Constant, DType, Dim, Labels, TensorType, order_by_place};
+use crate::types::{Constant, DType, Dim, Labels, Region, TensorType, order_by_place};
 use crate::{Result, bail, fault, suggestion};
 
 ops! {
@@ -100,11 +100,15 @@ fn resized(
 fn select(args: &Args) -> Result<Bound> {
     let x = args.tensor(0)?;
     let axis = indexed_axis(&x.tensor, args.constant(1), args.known(2))?;
-    let index = match args.known(2) {
-        Some(Constant::Null) | None => args.integer(2)?,
-        Some(index) => Chain::int(indices_of(&x.tensor, axis, std::slice::from_ref(index))?[0])?,
+    let Some(wanted) = args.known(2).filter(|_| !args.is_null(2)) else {
+        return Ok(x.select(axis, args.integer(2)?).into());
     };
-    Ok(x.select(axis, index).into())
+    let index = indices_of(&x.tensor, axis, std::slice::from_ref(wanted))?[0];
+    let positions = x.tensor.dims()[axis].size.map(|_| index as usize..index as usize + 1);
+    let region = positions.map(|positions| Region { axis, positions, keeps_axis: false });
+    let mut bound = Bound::from(x.select(axis, Chain::int(index)?));
+    bound.region = region;
+    Ok(bound)
 }
 
 fn take(args: &Args) -> Result<Bound> {
@@ -159,7 +163,10 @@ fn bind_slice(args: &Args) -> Result<Bound> {
     let positions = resolved
         .map(|(start, size, step)| (0..size as isize).map(move |index| start.wrapping_add_signed(index * step)));
     let tensor = resized(&x.tensor, axis, resolved.map(|(_, size, _)| size), positions)?;
-    Ok(slice(x, axis, bounds, tensor).into())
+    let mut bound = Bound::from(slice(x, axis, bounds, tensor));
+    let run = resolved.filter(|&(_, size, step)| size > 0 && step == 1);
+    bound.region = run.map(|(start, size, _)| Region { axis, positions: start..start + size, keeps_axis: true });
+    Ok(bound)
 }
 
 fn gather(args: &Args) -> Result<Bound> {
