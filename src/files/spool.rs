@@ -21,15 +21,19 @@ impl Spool {
         Ok(self.0.write(batch)?)
     }
 
-    /// The batches that have rows, read in place.
+    /// The batches again, read in place.
     pub fn finish(self) -> Result<Vec<RecordBatch>> {
         let file = File::map_temporary(self.0.into_inner()?.into_inner().map_err(IntoInnerError::into_error)?)?;
         let reader = open("", file, Some(Format::ArrowStream), Rows::First)?;
         let (columns, mut batches) = (Wanted::all(&reader.schema()), Vec::new());
-        for (unit, about) in reader.units().iter().enumerate().filter(|(_, about)| about.rows > 0) {
+        for (unit, about) in reader.units().iter().enumerate() {
             let request =
                 Request { unit, rows: 0..about.rows, keep: None, columns: columns.clone(), batch_rows: about.rows };
-            batches.push(request.read_at_once(&reader)?);
+            batches.push(if about.rows == 0 {
+                RecordBatch::new_empty(reader.schema())
+            } else {
+                request.read_at_once(&reader)?
+            });
         }
         Ok(batches)
     }

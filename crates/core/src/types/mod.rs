@@ -51,7 +51,7 @@ pub fn element_count(shape: impl IntoIterator<Item = usize>) -> Option<usize> {
 }
 
 /// The axes in the order of their places. For a permutation, this is its inverse.
-pub(crate) fn order_by_place(places: &[usize]) -> Vec<usize> {
+pub fn order_by_place(places: &[usize]) -> Vec<usize> {
     let mut order: Vec<_> = (0..places.len()).collect();
     order.sort_by_key(|&axis| places[axis]);
     order
