@@ -63,6 +63,23 @@ def variable_column(rows, dtype, sizes, names=None, permutation=None):
     return pa.ExtensionArray.from_storage(pa.ipc.read_schema(schema.serialize()).field(0).type, storage)
 
 
+def stored(rng, rows, dtype, sizes, names):
+    """The rows as a canonical column, perhaps permuted, in chunks that are slices of a longer array."""
+    if not sizes:
+        array = pa.array(
+            np.array([row or 0 for row in rows], dtype), mask=np.array([row is None for row in rows])
+        )
+        array = pa.concat_arrays([array[:3], array])
+    else:
+        permutation = rng.permutation(len(sizes)).tolist() if rng.integers(2) else None
+        inverse = np.argsort(permutation or range(len(sizes)))
+        physical = [None if row is None else row.transpose(inverse) for row in rows[:3] + rows]
+        build = variable_column if None in sizes else fixed_column
+        array = build(physical, dtype, [sizes[i] for i in inverse], [names[i] for i in inverse], permutation)
+    cut = rng.integers(3, len(array) + 1)
+    return pa.chunked_array([array[3:cut], array[cut:]])
+
+
 def list_column(rows, dtype, rank):
     """Plain nested lists."""
     kind = pa.from_numpy_dtype(np.dtype(dtype))

@@ -1,4 +1,9 @@
 //! A parameter that takes a tensor's type from its place.
+//!
+//! - Shown by: `PREPARE find AS SELECT id FROM t WHERE x = $1`. `EXECUTE` casts each value to the storage that its
+//!   parameter was given, which would relabel a tensor.
+//! - Upstream: none is known.
+//! - It can go when the analyzer sees those casts. Version 56 was not tried.
 
 use datafusion::common::plan_err;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
@@ -8,8 +13,7 @@ use tensql_core::types::ColumnType;
 
 use super::plans::Rewritten;
 
-/// `EXECUTE` casts each value to the storage that its parameter was given, which would relabel a tensor. This belongs to
-/// the optimizer, because `PREPARE` runs that alone.
+/// This belongs to the optimizer, because `PREPARE` runs that alone.
 pub(super) fn refuse(plan: LogicalPlan) -> Rewritten {
     let into_tensors = matches!(plan, LogicalPlan::Dml(dml) if ColumnType::occurs_among(dml.target.schema().fields()));
     let check = |expr: &Expr| match expr {

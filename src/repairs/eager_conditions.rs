@@ -1,7 +1,10 @@
-//! Lets one condition of a filter protect another: `WHERE tensor_size(x) > 2 AND tensor_select(x, 0, 2) > 0`.
+//! A condition that protects another.
 //!
-//! DataFusion merges the filters of nested queries, and may compute both sides of an `AND` for every row. A function
-//! that fails on some shapes would then fail on rows that the query had already left out.
+//! - Shown by: `SELECT * FROM t WHERE tensor_size(x) > 2 AND tensor_select(x, 0, 2) > 0`. DataFusion merges the filters
+//!   of nested queries, and may compute both sides of an `AND` for every row. The second fails on rows that the first
+//!   leaves out.
+//! - Upstream: none is known.
+//! - It can go when a condition gets only the rows that those before it have kept. Version 56 was not tried.
 
 use std::sync::Arc;
 

@@ -1,7 +1,9 @@
-//! Lets a filter protect the select list: `SELECT id, a + b FROM t WHERE id < 2`.
+//! A filter that protects the select list.
 //!
-//! DataFusion computes a projection before its filter if that leaves fewer columns. A function that fails on some
-//! shapes would then fail on rows that the query leaves out, and any other would do work for nothing.
+//! - Shown by: `SELECT id, a + b FROM t WHERE id < 2`, where later rows differ in shape. DataFusion computes a
+//!   projection before its filter if that leaves fewer columns, so it fails on rows that the query leaves out.
+//! - Upstream: none is known.
+//! - It can go when a function can say that it may fail. Version 56 was not tried.
 
 use std::sync::Arc;
 

@@ -1,7 +1,9 @@
-//! Lets a query be stopped while a join multiplies its rows.
+//! A join that cannot be stopped.
 //!
-//! A task can be cancelled only when it yields, and DataFusion makes it yield as it reads its sources. A join may give
-//! billions of rows from one batch of them.
+//! - Shown by: Ctrl-C in a cross join of several tables that each fit one batch. A task can be cancelled only when it
+//!   yields, which DataFusion has it do as it reads its sources. A join may give billions of rows from one batch.
+//! - Upstream: none is known.
+//! - It can go when joins yield by themselves. Version 56 was not tried.
 
 use std::sync::Arc;
 

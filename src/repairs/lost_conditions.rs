@@ -1,4 +1,9 @@
-//! `DELETE` and `UPDATE` whose condition the optimizer turns into something other than a filter.
+//! `DELETE` or `UPDATE` whose condition the optimizer turns into something other than a filter.
+//!
+//! - Shown by: `DELETE FROM t WHERE false`, or `WHERE id IN (SELECT …)`. DataFusion takes the condition from the filters
+//!   that are left, and with none left it takes every row.
+//! - Upstream: apache/datafusion#24654.
+//! - It can go when that is closed. Version 56 was not tried.
 
 use datafusion::common::plan_err;
 use datafusion::common::tree_node::{Transformed, TreeNode};
@@ -11,7 +16,6 @@ pub(super) fn repair(plan: LogicalPlan) -> Rewritten {
     if !matches!(dml.op, WriteOp::Delete | WriteOp::Update) {
         return Ok(Transformed::no(plan));
     }
-    // DataFusion 55 takes the condition from the filters that are left, and with none left it takes every row.
     if dml.input.exists(|node| Ok(node.inputs().len() > 1))? {
         return plan_err!(
             "{} cannot have a subquery in its condition; use CREATE OR REPLACE TABLE … AS SELECT",

@@ -2,7 +2,6 @@
 //!
 //! A file starts with a query that shows its fault, the upstream report, and when it can go.
 
-mod added_columns;
 mod aggregates;
 pub(crate) mod captured_names;
 mod cast_parameters;
@@ -24,6 +23,7 @@ mod integer_sums;
 mod lost_conditions;
 mod merged_lists;
 mod mirrored_tests;
+mod moved_fields;
 mod moved_keys;
 mod null_keys;
 mod null_peers;
@@ -37,6 +37,7 @@ pub(crate) mod refused_negations;
 mod repeated_projections;
 mod running_extremes;
 mod set_operations;
+mod shared_assignments;
 mod shared_spills;
 mod signed_zeros;
 mod sliced_lists;
@@ -123,7 +124,7 @@ pub(crate) fn install(state: &mut SessionStateBuilder, overflow: Overflow) {
         })));
     }
     repaired.push(Arc::new(NodeRule("forget_window_orders", |node, _| running_extremes::repair(node))));
-    for rule in rules.drain(..).map(added_columns::where_it_suits) {
+    for rule in rules.drain(..).filter(|rule| !moved_fields::RULES.contains(&rule.name())) {
         if unnested_keys::TRUSTING.contains(&rule.name()) {
             repaired.push(forget_keys());
         }
@@ -137,6 +138,7 @@ pub(crate) fn install(state: &mut SessionStateBuilder, overflow: Overflow) {
         }
         repaired.push(match rule.name() {
             sunk_filters::RULE => Arc::new(sunk_filters::Held(rule)),
+            shared_assignments::RULE => Arc::new(shared_assignments::NotInChanges(rule)),
             null_keys::FINDS_KEYS => null_keys::find_keys(),
             _ => rule,
         });

@@ -1,7 +1,9 @@
-//! Keeps the elements of constants out of a projection's text.
+//! A large constant in a projection.
 //!
-//! DataFusion prints each expression to label its metrics, once for each partition. For a matrix that takes longer
-//! than multiplying by it.
+//! - Shown by: `SELECT tensor_dot(x, $w) FROM t`. DataFusion prints each expression to label its metrics, once for each
+//!   partition. For a matrix that takes longer than multiplying by it.
+//! - Upstream: none is known.
+//! - It can go when labels are made only if they are shown. Version 56 was not tried.
 
 use std::fmt;
 use std::sync::Arc;

@@ -1,7 +1,9 @@
-//! `-x` and `NOT x` in SQL text.
+//! `-x` and `NOT x` of a tensor, in SQL text.
 //!
-//! DataFusion refuses both for a tensor before any planner hears of them. So a statement that it refuses is planned
-//! once more, with each written as a binary operator that only our planner knows.
+//! - Shown by: `SELECT -tensor([1, 2])`. DataFusion refuses it before any planner hears of it. So a statement that is
+//!   refused and has either is planned once more, with each as a binary operator that only our planner knows.
+//! - Upstream: none is known.
+//! - It can go when planners are asked about unary operators. Version 56 was not tried.
 
 use std::convert::Infallible;
 

@@ -1,4 +1,9 @@
-//! Stops `unbatch` from splitting columns that the query does not use. DataFusion keeps every unnested column.
+//! `unbatch` of columns that the query does not use.
+//!
+//! - Shown by: `SELECT pos_index FROM unbatch(t, 'pos')`. DataFusion keeps every unnested column, so each would be read
+//!   and split.
+//! - Upstream: none is known.
+//! - It can go when projections are pushed through `unnest`. Version 56 was not tried.
 
 use std::collections::HashSet;
 use std::sync::Arc;

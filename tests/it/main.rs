@@ -1,6 +1,7 @@
 //! One binary for all integration tests, because each binary links the whole of DataFusion.
 
 mod arrays;
+mod batches;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod dataframe;

@@ -1,9 +1,8 @@
 """The element-wise functions, and the dtypes that they give."""
 
 import numpy as np
+from dtypes import promoted, result_dtype
 from support import FLOATS
-from test_against_numpy import result_dtype
-from test_chains import promoted
 
 from model.bounds import (
     aligned,

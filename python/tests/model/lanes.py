@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from test_against_numpy import result_dtype
+from dtypes import result_dtype
 
 from model.bounds import (
     LARGEST,

@@ -7,8 +7,7 @@ import re
 import numpy as np
 import pyarrow as pa
 import pytest
-from support import dim_names, to_rows
-from test_against_numpy import stored
+from support import dim_names, stored, to_rows
 
 random_tests = [
     pytest.mark.parametrize("seed", range(int(os.environ.get("EXPRESSION_SEEDS", "1")))),

@@ -1,6 +1,6 @@
 //! Leaves the fields of structs that a query does not use out of our tables.
 //!
-//! DataFusion's own rules for this are kept away from tensors, by `repairs/added_columns.rs`.
+//! DataFusion's own rules for this are left out, for the reason in `repairs/moved_fields.rs`.
 
 use std::sync::Arc;
 

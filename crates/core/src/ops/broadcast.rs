@@ -141,7 +141,9 @@ pub(super) fn align_mask(mask: Chain, x: &TensorType) -> Result<(Chain, Fit)> {
         bail!("the mask must be bool, not {given}");
     }
     let mut both = Broadcast { dims: Vec::new(), places: Vec::new(), rigid: Vec::new() };
-    if both.add(x).and_then(|()| both.add(&given)).is_err() || both.dims.len() > x.rank() {
+    let unnamed = |tensor: &TensorType| tensor.dims().iter().filter(|dim| dim.name.is_none()).count();
+    let is_doubtful = x.has_names() && given.has_names() && (1..unnamed(x)).contains(&unnamed(&given));
+    if is_doubtful || both.add(x).and_then(|()| both.add(&given)).is_err() || both.dims.len() > x.rank() {
         bail!("the mask {given} does not match {x}; name its dimensions after some of the tensor's");
     }
     let mut mask = placed(mask, &both.places[1], x.rank())?;

@@ -8,6 +8,7 @@ import time
 import datasets
 import numpy as np
 import pytest
+from saving import contents
 from support import COMMAND, assert_mentions, assert_same, refused
 
 FORMATS = ["parquet", "arrow", "arrows", "datasets", "npy", "npz", "safetensors", "jsonl"]
@@ -33,11 +34,6 @@ def copy(query, path):
 def assert_numbered(session, path, count, factor=1):
     found = session.sql(f"SELECT data FROM read_tensors({quoted(path)})").to_numpy("data")
     assert_same(found, np.outer(range(count), [factor, 0, 0, 0]))
-
-
-def contents(folder):
-    """Everything below a folder, hidden or not."""
-    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
 @pytest.fixture(params=FORMATS)

@@ -14,8 +14,8 @@ import pyarrow.json
 import pyarrow.parquet as pq
 import pytest
 import tensql
+from saving import contents
 from support import COMMAND, assert_rows, column, records, refused
-from test_atomic import contents
 
 MODES = [None, "append", "replace"]
 ADVICE = ["OPTIONS (mode 'append')", "mode 'replace'"]

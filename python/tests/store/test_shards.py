@@ -4,6 +4,7 @@ import datasets
 import numpy as np
 import pyarrow as pa
 import pytest
+from saving import save
 from support import (
     assert_rows,
     assert_same,
@@ -15,7 +16,6 @@ from support import (
     variable_column,
     write,
 )
-from test_array_files import save
 
 SUFFIXES = ["npy", "npz", "safetensors", "parquet", "arrow"]
 

@@ -1,4 +1,4 @@
-"""Threads share the groups of an aggregate over a large table in memory, where they would else share its rows."""
+"""Threads share the groups of an aggregate over a large table in memory."""
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +23,7 @@ def is_shared(session, query):
 
 
 def skewed_keys(rng, rows):
-    """Half the rows in one group, which several threads take, and from one row to a few dozen in the others."""
+    """Half the rows in one group, which several threads take, and few in each of the others."""
     return np.where(rng.random(rows) < 0.5, 7, (rng.random(rows) ** 2 * rows / 50).astype(int))
 
 

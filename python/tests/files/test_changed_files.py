@@ -22,9 +22,9 @@ import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
 import tensql
+from saving import save
 from servers import forget_outside_settings, s3_server, web_server
 from support import assert_mentions, assert_rows, assert_same, column, fixed_column, refused, to_rows, write
-from test_array_files import save
 
 FILES = ["t.npy", "t.npz", "deflated.npz", "t.safetensors", "t.jsonl", "t.parquet", "t.arrow", "t.arrows"]
 STORES = [*FILES, "zstd.arrow", "t.datasets"]

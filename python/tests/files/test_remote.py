@@ -6,9 +6,9 @@ import datasets
 import numpy as np
 import pyarrow as pa
 import pytest
+from saving import save
 from servers import SECRET, forget_outside_settings, s3_server, web_server
 from support import assert_rows, assert_same, column, dim_names, output, refused, write
-from test_array_files import save
 from torch.utils.data import DataLoader
 
 NAMES = ["t.npy", "t.npz", "deflated.npz", "t.safetensors", "t.jsonl", "t.parquet", "t.arrow", "t.arrows"]

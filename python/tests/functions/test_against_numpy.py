@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 import pytest
+from dtypes import result_dtype
 from support import (
     DTYPES,
     FLOATS,
@@ -14,10 +15,10 @@ from support import (
     collated,
     column,
     dim_names,
-    fixed_column,
     random_array,
     refused,
     resized,
+    stored,
     to_rows,
     variable_column,
 )
@@ -70,23 +71,6 @@ class Case:
         assert not self.names or dim_names(found.type) == self.names
 
 
-def stored(rng, rows, dtype, sizes, names):
-    """The rows as a canonical column, perhaps permuted, in chunks that are slices of a longer array."""
-    if not sizes:
-        array = pa.array(
-            np.array([row or 0 for row in rows], dtype), mask=np.array([row is None for row in rows])
-        )
-        array = pa.concat_arrays([array[:3], array])
-    else:
-        permutation = rng.permutation(len(sizes)).tolist() if rng.integers(2) else None
-        inverse = np.argsort(permutation or range(len(sizes)))
-        physical = [None if row is None else row.transpose(inverse) for row in rows[:3] + rows]
-        build = variable_column if None in sizes else fixed_column
-        array = build(physical, dtype, [sizes[i] for i in inverse], [names[i] for i in inverse], permutation)
-    cut = rng.integers(3, len(array) + 1)
-    return pa.chunked_array([array[3:cut], array[cut:]])
-
-
 def draw(session, rng, dtype, rank, varying=(), nulls=True):
     """Registers `t`, with `id`, `x` and a `mask` of the same shape. Gives `x` and the masks."""
     shape = rng.choice(SIZES, rank).tolist()
@@ -117,14 +101,6 @@ def cases(session, rng, dtype, lowest_rank=0, nulls=True):
     for rank in range(lowest_rank, 5):
         for varying in [[], some_axes(rng, rank, 1)][: rank + 1]:
             yield draw(session, rng, dtype, rank, varying, nulls)
-
-
-def result_dtype(dtype, mean):
-    if dtype in FLOATS:
-        return "float64" if dtype == "float64" else "float32"
-    if mean:
-        return "float32" if np.dtype(dtype).itemsize <= 2 else "float64"
-    return "uint64" if dtype.startswith("u") else "int64"
 
 
 def reduced(array, axes, mean, mask=True):

@@ -8,8 +8,8 @@ import datasets
 import numpy as np
 import pyarrow as pa
 import pytest
+from saving import save
 from support import assert_mentions, fixed_column, list_column, run, write
-from test_array_files import save
 
 SPEC = "{x: float64[n, 3], y: int64[n]}"
 

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from saving import save
 from support import assert_rows, assert_same, column, random_array, records, refused, write
-from test_array_files import save
 
 TABLES = ["parquet", "arrow", "zstd.arrows", "jsonl", "datasets"]
 RNG = np.random.default_rng(0)

@@ -11,8 +11,8 @@ import einops
 import numpy as np
 import pyarrow as pa
 import pytest
-from support import DTYPES, FLOATS, assert_rows, dim_names, random_array, resized
-from test_against_numpy import stored
+from dtypes import promoted
+from support import DTYPES, assert_rows, dim_names, random_array, resized, stored
 
 ROWS = 5
 IDS = range(ROWS)
@@ -23,14 +23,6 @@ pytestmark = [
     pytest.mark.parametrize("seed", range(int(os.environ.get("CHAIN_SEEDS", "1")))),
     pytest.mark.parametrize("dtype", DTYPES),
 ]
-
-
-def promoted(first, second):
-    """NumPy's rule, but an integer never widens a float. None for uint64 with a signed type."""
-    if (first in FLOATS) != (second in FLOATS):
-        return first if first in FLOATS else second
-    result = np.result_type(first, second).name
-    return None if result in FLOATS and first not in FLOATS else result
 
 
 class Chain:
