@@ -16,8 +16,9 @@ pub fn tensor_metadata(
 ) -> PyResult<HashMap<String, String>> {
     let are_distinct = first_repeated(axes.iter().map(|(name, _)| name).filter(|name| !name.is_empty())).is_none();
     let dim = |(size, (name, labels)): (_, (String, Option<_>))| {
-        let dim = Dim::new(Some(name.as_str()).filter(|name| are_distinct && !name.is_empty()), size);
-        Ok(Dim { labels: labels.map(Labels::new).transpose()?, ..dim })
+        let mut dim = Dim::new(Some(name.as_str()).filter(|name| are_distinct && !name.is_empty()), size);
+        dim.labels = labels.map(Labels::new).transpose()?;
+        Ok(dim)
     };
     let dims = sizes.into_iter().zip(axes).map(dim).collect::<tensql_core::Result<_>>();
     // The dtype is the storage's to tell.

@@ -15,7 +15,7 @@ use super::plans::Rewritten;
 
 /// This belongs to the optimizer, because `PREPARE` runs that alone.
 pub(super) fn refuse(plan: LogicalPlan) -> Rewritten {
-    let into_tensors = matches!(plan, LogicalPlan::Dml(dml) if ColumnType::occurs_among(dml.target.schema().fields()));
+    let into_tensors = matches!(&plan, LogicalPlan::Dml(dml) if ColumnType::occurs_among(dml.target.schema().fields()));
     let check = |expr: &Expr| match expr {
         Expr::Placeholder(Placeholder { id, field: Some(field) })
             if ColumnType::occurs_in(field) || into_tensors && field.data_type().is_nested() =>

@@ -105,12 +105,8 @@ def test_shards_of_other_sizes_here_and_on_a_cluster(session, tmp_path, x):
 def test_a_whole_array_in_either_order(session, tmp_path, rng, order):
     x = np.asarray(rng.standard_normal((9, 1031, 8)), order=order)
     np.save(tmp_path / "x.npy", x)
-    session.sql(
-        f"CREATE EXTERNAL TABLE t STORED AS TENSORS LOCATION '{tmp_path}/x.npy' OPTIONS (rows 'whole')"
-    )
-    [name] = session.table("t").to_arrow().column_names
-    for axis in range(3):
-        assert_rows(column(session, f"SELECT tensor_select({name}, {axis}, 7) FROM t"), [x.take(7, axis)])
-    assert f"{name}[" in scanned(
-        session, f"SELECT tensor_select({name}, {0 if order == 'C' else 2}, 7) FROM t"
-    )
+    session.sql(f"CREATE EXTERNAL TABLE t STORED AS TENSORS LOCATION '{tmp_path}' OPTIONS (rows 'whole')")
+    queries = [f"SELECT tensor_select(data, {axis}, 7) FROM t" for axis in range(3)]
+    for axis, query in enumerate(queries):
+        assert_rows(column(session, query), [x.take(7, axis)])
+    assert "data[" in scanned(session, queries[0 if order == "C" else 2])

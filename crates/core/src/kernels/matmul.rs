@@ -121,6 +121,7 @@ impl<T: Factor> Product<'_, T> {
                                 && first.addr() % LINE == 0
                                 && crate::trial(2)
                             {
+                                // SAFETY: trial.
                                 unsafe {
                                     super::write_bytes(
                                         Isa::best(),
