@@ -15,9 +15,3 @@ pub mod types;
 
 pub use error::{Error, Result};
 pub use names::{first_repeated, suggestion};
-
-pub fn trial(bit: u32) -> bool {
-    static BITS: std::sync::LazyLock<u32> =
-        std::sync::LazyLock::new(|| std::env::var("TRIAL").map_or(0, |bits| bits.parse().unwrap()));
-    *BITS & bit != 0
-}

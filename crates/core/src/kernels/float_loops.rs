@@ -12,6 +12,9 @@ use super::stream::LINE;
 /// The lines that are added to their totals at once.
 pub(super) const LINES: usize = 8;
 
+/// The bytes of a line that is worth fetching on its own.
+const LEAST_PICKED: usize = 512;
+
 // Each halves this many vectors, which `$next` gives in turn, down to one.
 macro_rules! two {
     ($next:expr) => {
@@ -132,13 +135,14 @@ impl<K: Partial<P>, A: Source<K::Lanes>, const P: usize> Loop<'_, K, A, P> {
     }
 
     /// As [`Self::along`], with several runs side by side, so that a factor that they share is read once for all. The
-    /// processor fetches that many runs ahead by itself.
+    /// next as many are fetched meanwhile or, if those would pass the cache, what follows in each.
     ///
     /// # Safety
     /// As for [`Self::along`].
     #[inline(always)]
     pub unsafe fn abreast<F: Fold<P, Word = K::Word>>(self, count: usize, totals: Planes<K::Word, P>) {
         let (lanes, whole, together) = (Self::LANES, count - count % Self::LANES, totals.len - totals.len % LINES);
+        let ahead = if count * A::WIDTH <= 8 << 10 { LINES * count } else { (1 << 10) / A::WIDTH };
         // SAFETY: every vector that is loaded ends at or before its run's end.
         unsafe {
             for first in (0..together).step_by(LINES) {
@@ -146,6 +150,9 @@ impl<K: Partial<P>, A: Source<K::Lanes>, const P: usize> Loop<'_, K, A, P> {
                 let mut partials = each!(line => self.rest(starts[line], count));
                 for from in (0..whole).step_by(K::DEPTH / 2 * lanes) {
                     for at in (from..whole.min(from + K::DEPTH / 2 * lanes)).step_by(lanes) {
+                        if (at * A::WIDTH).is_multiple_of(LINE) {
+                            _ = each!(line => self.source.fetch(starts[line] + at + ahead));
+                        }
                         partials = each!(line => partials[line].join(self.one(starts[line], at)));
                     }
                     partials = each!(line => {
@@ -310,6 +317,18 @@ impl<K: Partial<P>, A: Source<K::Lanes>, const P: usize> Loop<'_, K, A, P> {
     /// The source has those terms, and a line fills a vector.
     #[inline(always)]
     pub unsafe fn across(self, [outer, count, inner]: [usize; 3], mask: Option<&[u8]>, totals: Planes<K::Word, P>) {
+        // Long lines that do not count are not even fetched.
+        if let Some(mask) = mask.filter(|_| inner * A::WIDTH >= LEAST_PICKED) {
+            let (mut starts, mut done) = (Vec::with_capacity(outer * count), 0);
+            starts.extend((0..outer * count).filter(|&line| mask[line] != 0).map(|line| line * inner));
+            for part in 0..outer {
+                let kept = starts[done..].partition_point(|&start| start < (part + 1) * count * inner);
+                // SAFETY: as the caller promises.
+                unsafe { self.picked(&starts[done..], kept, totals.part(part * inner, inner)) };
+                done += kept;
+            }
+            return;
+        }
         for part in 0..outer {
             let (totals, mut line, end) = (totals.part(part * inner, inner), part * count, (part + 1) * count);
             while line < end {

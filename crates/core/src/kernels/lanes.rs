@@ -37,9 +37,6 @@ pub(super) trait Lanes:
     fn sqrt(self) -> Self;
     fn abs(self) -> Self;
 
-    /// As [`Vectors::scale_f32s`].
-    fn scaled(self, powers: Self) -> Option<Self>;
-
     /// The even lanes of both, and the odd ones.
     fn unzip(self, next: Self) -> [Self; 2];
 
@@ -98,7 +95,7 @@ pub(super) struct Doubles<S: Vectors>(S, S::f64s);
 macro_rules! lanes {
     (
         $lanes:ident $cell:ident $vector:ident $mask:ident, $($operator:ident $method:ident $apply:ident)*,
-        $splat:ident $lt:ident $le:ident $eq:ident $select:ident $mul_add:ident $sqrt:ident $abs:ident $scale:ident $unzip:ident,
+        $splat:ident $lt:ident $le:ident $eq:ident $select:ident $mul_add:ident $sqrt:ident $abs:ident $unzip:ident,
         $($bits:ident $of_bits:ident)*, $($shift:ident $of_shift:ident)*
     ) => {
         $(impl<S: Vectors> $operator for $lanes<S> {
@@ -177,11 +174,6 @@ macro_rules! lanes {
             }
 
             #[inline(always)]
-            fn scaled(self, powers: Self) -> Option<Self> {
-                Some(Self(self.0, self.0.$scale(self.1, powers.1)?))
-            }
-
-            #[inline(always)]
             fn unzip(self, next: Self) -> [Self; 2] {
                 let [even, odd] = self.0.$unzip([self.1, next.1]);
                 [Self(self.0, even), Self(self.0, odd)]
@@ -202,15 +194,13 @@ macro_rules! lanes {
 
 lanes! {
     Singles f32 f32s m32s, Add add add_f32s Sub sub sub_f32s Mul mul mul_f32s Div div div_f32s,
-    splat_f32s less_than_f32s less_than_or_equal_f32s equal_f32s select_u32s mul_add_f32s sqrt_f32s abs_f32s scale_f32s
-    unzip_f32s,
+    splat_f32s less_than_f32s less_than_or_equal_f32s equal_f32s select_u32s mul_add_f32s sqrt_f32s abs_f32s unzip_f32s,
     and_bits and_u32s xor_bits xor_u32s add_bits add_u32s sub_bits sub_u32s, shl_bits shl_u32s shr_bits shr_u32s
 }
 
 lanes! {
     Doubles f64 f64s m64s, Add add add_f64s Sub sub sub_f64s Mul mul mul_f64s Div div div_f64s,
-    splat_f64s less_than_f64s less_than_or_equal_f64s equal_f64s select_u64s mul_add_f64s sqrt_f64s abs_f64s scale_f64s
-    unzip_f64s,
+    splat_f64s less_than_f64s less_than_or_equal_f64s equal_f64s select_u64s mul_add_f64s sqrt_f64s abs_f64s unzip_f64s,
     and_bits and_u64s xor_bits xor_u64s add_bits add_u64s sub_bits sub_u64s, shl_bits shl_u64s shr_bits shr_u64s
 }
 

@@ -71,9 +71,6 @@ pub(super) trait Elementary: Lanes {
         // Masked logits are common, and a product that underflows is very slow on some processors.
         let (vanishes, zero, highest) = (self.lt(self.all(Self::LOWEST)), self.all(0.0), self.all(Self::HIGHEST));
         let (n, y) = zero.or_else(vanishes, highest.or_else(highest.lt(self), self)).split_exp();
-        if let Some(result) = (y + self.all(1.0)).scaled(n - self.all(Self::ROUNDER)) {
-            return zero.or_else(vanishes, result);
-        }
         // In two steps, as the whole power may be out of range where the result is not.
         let half = n.shr_bits(1).power_of_two();
         zero.or_else(vanishes, y.mul_add(half, half) * n.sub_bits(n.shr_bits(1)).power_of_two())

@@ -115,23 +115,6 @@ impl<T: Factor> Product<'_, T> {
                         for (line, sums) in sums.iter().enumerate().take(rows - row) {
                             let sums = &cast_slice::<_, T>(sums)[..width.min(columns - column)];
                             let first = out.0.as_mut_ptr().cast::<T>().wrapping_offset(at(&out.1, row + line, column));
-                            if first_term == 0
-                                && depth == terms
-                                && out.1.strides()[1] == 1
-                                && first.addr() % LINE == 0
-                                && crate::trial(2)
-                            {
-                                // SAFETY: trial.
-                                unsafe {
-                                    super::write_bytes(
-                                        Isa::best(),
-                                        cast_slice(sums),
-                                        std::slice::from_raw_parts_mut(first.cast(), size_of_val(sums)),
-                                        super::Writes::Streamed,
-                                    )
-                                };
-                                continue;
-                            }
                             // SAFETY: these are elements of `out`'s view, which fits. The first terms wrote them all.
                             unsafe { store(sums, width, first, out.1.strides()[1], first_term > 0) };
                         }
@@ -180,7 +163,8 @@ unsafe fn sums<T: Factor, S: Simd, const V: usize>(
             at += stride;
         }
     }
-    sums
+    // Were the caller to index the sums themselves, each step would store them all.
+    std::hint::black_box(sums)
 }
 
 /// # Safety

@@ -27,17 +27,6 @@ pub(super) trait Vectors: Simd {
     /// Whether the processor multiplies and adds in one instruction. Elsewhere that is a slow call.
     const HAS_FMA: bool = true;
 
-    /// Each lane times two to a whole power, rounded once, if the processor does that in one instruction.
-    #[inline(always)]
-    fn scale_f32s(self, _floats: Self::f32s, _powers: Self::f32s) -> Option<Self::f32s> {
-        None
-    }
-
-    #[inline(always)]
-    fn scale_f64s(self, _floats: Self::f64s, _powers: Self::f64s) -> Option<Self::f64s> {
-        None
-    }
-
     #[inline(always)]
     fn widen_halves(self, halves: Self::Half) -> Self::f32s {
         by_lane(|at| lane::<f16, _>(&[halves], at).to_f32_const())
@@ -147,12 +136,6 @@ mod x86 {
         type Half = __m256i;
 
         intrinsics! {
-            fn scale_f32s(floats: Self::f32s, powers: Self::f32s) -> Option<Self::f32s> {
-                Some(cast(_mm512_scalef_ps(cast(floats), cast(powers))))
-            }
-            fn scale_f64s(floats: Self::f64s, powers: Self::f64s) -> Option<Self::f64s> {
-                Some(cast(_mm512_scalef_pd(cast(floats), cast(powers))))
-            }
             fn widen_halves(halves: __m256i) -> Self::f32s { cast(_mm512_cvtph_ps(halves)) }
             fn narrow_singles(singles: Self::f32s) -> __m256i {
                 _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(singles))

@@ -80,10 +80,7 @@ impl Lazy {
         let (stored, width) = (unwidened(self), total.reducer(self.dtype).0.width());
         let floats = Floats { dtype: stored.dtype, cells: &[], weights: Weights::Picked(&[]) };
         let has_lines = |row: usize| floats.suit(total, [1, 1, totals.place(groups[row]).len() / width]);
-        if !(is_long() && crate::trial(1))
-            && axes.iter().all(|&axis| axis < axes.len())
-            && self.rows().blocks().all(|block| has_lines(block.start))
-        {
+        if axes.iter().all(|&axis| axis < axes.len()) && self.rows().blocks().all(|block| has_lines(block.start)) {
             return Ok(stored.slices(axes)?.map(Reading::Lines));
         }
         Ok(if is_long() { Some(Reading::Tree) } else { self.slices(axes)?.map(Reading::Slices) })
