@@ -68,6 +68,7 @@ pub mod internal {
     pub use crate::session::{execute_resolved, plan_text, start_plan, with_tagged_results};
     pub use crate::session::{new_context, runtime_builder};
     pub use crate::sql::{Parameter, Parameters};
+    pub use crate::store::StoreWriter;
     pub use crate::store::load_yaml;
     pub use crate::store::read_bytes;
 }

@@ -22,7 +22,7 @@ impl Target {
     }
 }
 
-pub static TARGETS: [Target; 8] = [
+pub static TARGETS: [Target; 9] = [
     Target {
         name: "notation",
         check: notation,
@@ -72,6 +72,14 @@ pub static TARGETS: [Target; 8] = [
         name: "jsonl",
         check: |bytes| own_format("t.jsonl", bytes),
         seeds: &["@jsonl/nan.jsonl", "@jsonl/crlf.jsonl"],
+    },
+    Target {
+        name: "csv",
+        check: |bytes| own_format("t.csv", bytes),
+        seeds: &[
+            "a,b,c\n1,\"x,\ny\",2024-01-31 03:04Z\n-2.5e3,,2024-02-01 00:00+01:00\n",
+            "Title\r\n\r\na;b\r\n1.200,5;31.01.2024\r\n",
+        ],
     },
     Target {
         name: "ipc",

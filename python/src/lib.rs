@@ -15,6 +15,7 @@ mod stream;
 mod table;
 mod values;
 mod wire;
+mod writer;
 
 use datafusion::error::DataFusionError;
 use pyo3::exceptions::PyException;
@@ -55,6 +56,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(runtime::come_to_rest, module)?)?;
     module.add("MOST_NODES", tensql_calls::MOST_NODES)?;
     module.add_class::<table::Table>()?;
+    module.add_class::<writer::Writer>()?;
     module.add_class::<session::Session>()?;
     module.add_class::<frame::Frame>()
 }

@@ -12,6 +12,7 @@ from tensql._frame import Frame
 from tensql._native import Error, __version__
 from tensql._polars import col, lit, scan_polars, to_arrow, to_polars
 from tensql._session import Session
+from tensql._writer import Writer, writer
 from tensql._yaml import load_yaml
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "Error",
     "Frame",
     "Session",
+    "Writer",
     "__version__",
     "col",
     "lit",
@@ -26,6 +28,7 @@ __all__ = [
     "scan_polars",
     "to_arrow",
     "to_polars",
+    "writer",
 ]
 
 _extras.when_imported("polars", lambda: importlib.import_module("tensql._polars.expr"))

@@ -51,7 +51,7 @@ class Session:
         # With the arguments the wrong way round, the name may be a URL that holds a secret.
         purpose = "register the table" if "://" in str(name) else f"register '{name}'"
         data = os.path.expanduser(source) if is_path else arrow_table(source, purpose)
-        table = _recipes.Registered(data, _col_cfg_text(col_cfg))
+        table = _recipes.Registered(data, col_cfg_text(col_cfg))
         table.add_to(self._session, name)
         self._tables[self._session.full_name(name)] = table.from_any_folder()
 
@@ -87,7 +87,7 @@ class Session:
         return Frame(frame, _recipes.Whole(self._setup, name, table) if table else _recipes.Result(frame))
 
 
-def _col_cfg_text(col_cfg: ColCfg) -> str | None:
+def col_cfg_text(col_cfg: ColCfg) -> str | None:
     if col_cfg is None or isinstance(col_cfg, str | os.PathLike):
         return None if col_cfg is None else os.path.expanduser(col_cfg)
     return json.dumps(col_cfg, ensure_ascii=False, default=_plain)

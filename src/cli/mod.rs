@@ -87,9 +87,13 @@ struct Store {
     #[arg(long)]
     col_cfg: Option<String>,
 
-    /// The split of a datasets folder that has several
+    /// The split of a store that has several
     #[arg(long)]
     split: Option<String>,
+
+    /// The configuration of a Hub repository that has several
+    #[arg(long)]
+    config: Option<String>,
 
     /// The store's format, where its files' names do not tell it
     #[arg(long, value_name = "FORMAT")]
@@ -107,7 +111,8 @@ impl Store {
             split: self.split.clone(),
             format: self.stored_as.clone(),
             rows: self.rows.clone(),
-            row_index: None,
+            config: self.config.clone(),
+            ..ReadOptions::default()
         }
     }
 }

@@ -4,7 +4,7 @@ use arrow::array::{ArrayData, RecordBatch, make_array};
 use arrow::buffer::Buffer;
 use bytes::Bytes;
 use datafusion::error::Result;
-use tensql_core::column::{batch_of, referenced_bytes};
+use tensql_core::column::{Rewrite, batch_of, referenced_bytes};
 
 /// The bytes of a batch's own rows, not of the buffers that it is a slice of.
 pub(crate) fn batch_bytes(batch: &RecordBatch) -> usize {
@@ -57,4 +57,10 @@ pub(crate) fn with_own_sizes(batch: RecordBatch) -> Result<RecordBatch> {
     }
     let columns = batch.columns().iter().map(|column| make_array(own(&column.to_data()))).collect();
     Ok(batch_of(batch.schema(), columns, batch.num_rows())?)
+}
+
+/// An error of a column's rewrite, in a batch whose first row has this number.
+pub fn in_column(rewrite: &Rewrite, first_row: usize, error: tensql_core::Error) -> tensql_core::Error {
+    let row = error.row().map_or_else(String::new, |row| format!(", row {}", first_row + row));
+    tensql_core::fault!("column '{}'{row}: {error}", rewrite.field.name())
 }

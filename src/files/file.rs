@@ -6,6 +6,8 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use serde::de::DeserializeOwned;
 use tensql_core::{Error, Result, bail, fault};
 
 use super::Loans;
@@ -169,12 +171,18 @@ impl File {
         Loans::lend(local, self.start..self.start + self.len).map_or_else(|| self.bytes(), Ok)
     }
 
-    /// All of a file of UTF-8, of up to `most` bytes.
+    /// All of a file of text, of up to `most` bytes.
     pub fn text(&self, most: usize) -> Result<String> {
         if self.len > most {
             bail!("the file may have at most {most} bytes");
         }
-        Ok(io::read_to_string(&*self.bytes()?)?)
+        Ok(io::read_to_string(
+            DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(&*self.bytes()?),
+        )?)
+    }
+
+    pub fn json<T: DeserializeOwned>(&self, most: usize) -> Result<T> {
+        serde_json::from_str(&self.text(most)?).map_err(|error| fault!("{error}"))
     }
 
     /// Its CRC-32.

@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use tensql_core::{Result, fault};
 
+use super::Packing;
+
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Format {
     Datasets,
@@ -13,14 +15,24 @@ pub enum Format {
     Npz,
     Safetensors,
     Jsonl,
-    /// This and `Json` are only written, and only for results without tensors.
+    /// This and the next two are written only for results without tensors.
     Csv,
+    Tsv,
+    /// It is read as JSONL, which is what Spark and DataFusion write under this name.
     Json,
+}
+
+/// How sure it is that a file in a folder holds rows. Only the surest that a folder has count.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing {
+    Data,
+    PerhapsNotes,
+    PerhapsSettings,
 }
 
 impl Format {
     /// Each is also an extension.
-    pub const NAMES: [(&str, Self); 11] = [
+    pub const NAMES: [(&str, Self); 14] = [
         ("datasets", Self::Datasets),
         ("parquet", Self::Parquet),
         ("arrow", Self::ArrowFile),
@@ -32,23 +44,49 @@ impl Format {
         ("safetensors", Self::Safetensors),
         ("jsonl", Self::Jsonl),
         ("ndjson", Self::Jsonl),
+        ("csv", Self::Csv),
+        ("tsv", Self::Tsv),
+        ("json", Self::Json),
     ];
+
+    /// How the index of a checkpoint in several files ends.
+    pub const CHECKPOINT_INDEX: &str = ".safetensors.index.json";
 
     pub fn named(name: &str) -> Result<Self> {
         let found = Self::NAMES.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
         found.map(|(_, format)| format).ok_or_else(|| {
-            fault!("no format '{name}'; the formats are datasets, parquet, arrow, npy, npz, safetensors and jsonl")
+            fault!("no format '{name}'; the formats are datasets, parquet, arrow, npy, npz, safetensors, jsonl and csv")
         })
     }
 
-    /// The format that a file's extension names.
+    /// The format that a file's extension names, also before that of a packing.
     pub fn of_file(name: &str) -> Option<Self> {
-        Self::named(name.rsplit_once('.')?.1).ok()
+        if name.ends_with(Self::CHECKPOINT_INDEX) {
+            return Some(Self::Safetensors);
+        }
+        Self::named(Packing::split(name).0.rsplit_once('.')?.1).ok()
     }
 
-    /// One reader takes the kinds of Arrow IPC alike.
+    /// The format whose reader takes this one.
     pub fn as_read(self) -> Self {
-        if matches!(self, Self::Datasets | Self::ArrowStream) { Self::ArrowFile } else { self }
+        match self {
+            Self::Datasets | Self::ArrowStream => Self::ArrowFile,
+            Self::Tsv => Self::Csv,
+            Self::Json => Self::Jsonl,
+            other => other,
+        }
+    }
+
+    pub fn is_text(self) -> bool {
+        matches!(self.as_read(), Self::Jsonl | Self::Csv)
+    }
+
+    pub fn standing(self) -> Standing {
+        match self {
+            Self::Csv | Self::Tsv => Standing::PerhapsNotes,
+            Self::Json => Standing::PerhapsSettings,
+            _ => Standing::Data,
+        }
     }
 
     /// What messages call it.
@@ -62,7 +100,16 @@ impl Format {
             Self::Safetensors => "safetensors",
             Self::Jsonl => "JSONL",
             Self::Csv => "CSV",
+            Self::Tsv => "TSV",
             Self::Json => "JSON",
         }
     }
+}
+
+/// Whether a name in a folder is that of something which writers leave beside their rows, such as Spark's `_temporary`
+/// or the results that `datasets` caches. A partition's key may start with an underscore.
+pub fn is_leftover(name: &str) -> bool {
+    name.starts_with('.')
+        || name.starts_with('_') && !name.contains('=')
+        || name.starts_with("cache-") && name.ends_with(".arrow")
 }

@@ -3,9 +3,12 @@
 pub mod batches;
 mod file;
 mod format;
+pub mod hive;
 mod loans;
 mod local;
 mod mapping;
+mod order;
+mod packing;
 mod place;
 pub mod read;
 mod remote;
@@ -14,8 +17,10 @@ mod spool;
 pub mod write;
 
 pub use file::File;
-pub use format::Format;
+pub use format::{Format, Standing, is_leftover};
 pub use loans::Loans;
-pub use place::{Address, Place};
+pub use order::name_order;
+pub use packing::Packing;
+pub use place::{Address, Entry, Place};
 pub use sizes::parse_bytes;
 pub use spool::Spool;

@@ -1,17 +1,17 @@
 //! A path or a URL.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use glob::{MatchOptions, Pattern};
-use object_store::path::Path as Key;
 use serde::{Deserialize, Serialize};
 use tensql_core::{Result, bail, fault};
 
-use super::File;
 use super::remote::Server;
+use super::{File, name_order};
 use crate::render::secrets::shown;
 
 /// As in a shell, so that a pattern never takes a hidden file, such as one that is being written.
@@ -21,7 +21,16 @@ const GLOB: MatchOptions =
 #[derive(Clone)]
 pub enum Place {
     Local(PathBuf),
-    Remote(Arc<Server>, Key),
+    /// The key has no slash at either end.
+    Remote(Arc<Server>, String),
+}
+
+/// Something in a folder.
+#[derive(Clone)]
+pub struct Entry {
+    pub place: Place,
+    pub name: String,
+    pub is_folder: bool,
 }
 
 /// A place as another process can find it, whatever its working folder.
@@ -29,6 +38,10 @@ pub enum Place {
 pub enum Address {
     Path(PathBuf),
     Key { server: String, key: String },
+}
+
+fn has_wildcard(part: &str) -> bool {
+    part.contains(['*', '?', '['])
 }
 
 impl Place {
@@ -42,7 +55,7 @@ impl Place {
     pub fn address(&self) -> Result<Address> {
         Ok(match self {
             Self::Local(path) => Address::Path(std::path::absolute(path)?),
-            Self::Remote(server, key) => Address::Key { server: server.url.clone(), key: key.to_string() },
+            Self::Remote(server, key) => Address::Key { server: server.url.clone(), key: key.clone() },
         })
     }
 
@@ -50,31 +63,62 @@ impl Place {
     pub fn at(address: &Address) -> Result<Self> {
         Ok(match address {
             Address::Path(path) => Self::Local(path.clone()),
-            Address::Key { server, key } => {
-                Self::Remote(Server::of(server)?.0, Key::parse(key).map_err(|error| fault!("{error}"))?)
-            }
+            Address::Key { server, key } => Self::Remote(Server::of(server)?.0, key.clone()),
         })
+    }
+
+    /// The names that lead to it.
+    pub fn parts(&self) -> Vec<String> {
+        match self {
+            Self::Local(path) => {
+                let names = path.components().filter(|part| matches!(part, Component::Normal(_)));
+                names.map(|part| part.as_os_str().to_string_lossy().into_owned()).collect()
+            }
+            Self::Remote(server, key) => key.split_terminator('/').map(|part| server.name_of(part)).collect(),
+        }
+    }
+
+    /// How many of its parts come before the first wildcard.
+    pub fn fixed_parts(&self) -> usize {
+        self.parts().iter().take_while(|part| !has_wildcard(part)).count()
     }
 
     /// The last part of the path.
     pub fn name(&self) -> String {
         match self {
             Self::Local(path) => path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-            Self::Remote(_, key) => key.filename().unwrap_or_default().to_owned(),
+            Self::Remote(server, key) => server.name_of(key.rsplit('/').next().unwrap_or_default()),
         }
+    }
+
+    /// The folder that holds it.
+    pub fn parent(&self) -> Option<Self> {
+        match self {
+            Self::Local(path) => path.file_name().and(path.parent()).map(|parent| Self::Local(parent.into())),
+            Self::Remote(_, key) if key.is_empty() => None,
+            Self::Remote(server, key) => {
+                Some(Self::Remote(server.clone(), key.rsplit_once('/').unwrap_or_default().0.to_owned()))
+            }
+        }
+    }
+
+    /// Whether it has folders whose entries can be listed, which a web server has not.
+    pub fn has_folders(&self) -> bool {
+        !matches!(self, Self::Remote(server, _) if !server.has_folders())
     }
 
     /// What a store's own index lists, which must not lead out of its folder.
     pub fn join(&self, name: &str) -> Result<Self> {
-        let is_plain = |part| matches!(part, std::path::Component::Normal(_));
-        if !std::path::Path::new(name).components().all(is_plain) {
+        if !Path::new(name).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
             bail!("the store lists '{name}', which is outside its folder");
         }
+        let parts = name.split('/').filter(|part| !matches!(*part, "" | "."));
         Ok(match self {
-            Self::Local(path) => Self::Local(path.join(name)),
+            Self::Local(path) => Self::Local(parts.fold(path.clone(), |path, part| path.join(part))),
             Self::Remote(server, key) => {
-                let name = Key::parse(name).map_err(|error| fault!("{error}"))?;
-                Self::Remote(server.clone(), key.parts().chain(name.parts()).collect())
+                let own = Some(key.clone()).filter(|key| !key.is_empty());
+                let parts: Vec<_> = own.into_iter().chain(parts.map(|part| server.part_for(part))).collect();
+                Self::Remote(server.clone(), parts.join("/"))
             }
         })
     }
@@ -89,56 +133,102 @@ impl Place {
                 Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
                 Err(error) => Err(error.into()),
             },
-            Self::Remote(server, key) => server.file(key),
+            Self::Remote(server, key) => server.file(key, false),
         }
     }
 
+    /// As [`Self::file`], for one that a store need not have. To those who may not list a bucket, S3 answers that a
+    /// missing file is forbidden.
+    pub fn optional_file(&self) -> Result<Option<File>> {
+        match self {
+            Self::Local(_) => self.file(),
+            Self::Remote(server, key) => server.file(key, true),
+        }
+    }
+
+    pub fn existing_file(&self) -> Result<File> {
+        self.file().and_then(|file| file.ok_or_else(|| fault!("no such file"))).map_err(|error| error.context(self))
+    }
+
     /// What is directly in a folder, in the order of its names. `None` if this is no folder.
-    pub fn entries(&self) -> Result<Option<Vec<Self>>> {
-        let entries = match self {
+    pub fn entries(&self) -> Result<Option<Vec<Entry>>> {
+        let entry = |place: Self, is_folder| Entry { name: place.name(), place, is_folder };
+        let mut entries: Vec<_> = match self {
             Self::Local(path) if !path.is_dir() => return Ok(None),
-            Self::Local(path) => path.read_dir()?.map(|entry| Ok(Self::Local(entry?.path()))).collect::<Result<_>>()?,
-            Self::Remote(server, key) => match server.keys(key, false)? {
+            Self::Local(path) => {
+                let local = |found: std::fs::DirEntry| {
+                    let is_folder = !found.file_type()?.is_file() && found.path().is_dir();
+                    Ok(entry(Self::Local(found.path()), is_folder))
+                };
+                path.read_dir()?.map(|found| local(found?)).collect::<Result<_>>()?
+            }
+            Self::Remote(server, key) => match server.list(key, false)? {
                 keys if keys.is_empty() => return Ok(None),
-                keys => keys.into_iter().map(|key| Self::Remote(server.clone(), key)).collect(),
+                keys => keys
+                    .into_iter()
+                    .map(|(key, is_folder)| entry(Self::Remote(server.clone(), key), is_folder))
+                    .collect(),
             },
         };
-        Ok(Some(sorted(entries)))
+        entries.sort_by_cached_key(|entry| name_order(&entry.name));
+        Ok(Some(entries))
     }
 
     /// The files and folders that match this as a pattern, in the order of their names.
-    pub fn matches(&self) -> Result<Vec<Self>> {
-        let (server, pattern) = match self {
-            Self::Local(path) => {
-                let found = glob::glob_with(&path.to_string_lossy(), GLOB).into_iter().flatten();
-                return found.map(|path| path.map(Self::Local).map_err(|error| fault!("{error}"))).collect();
-            }
-            Self::Remote(server, pattern) => (server, pattern),
-        };
-        let folder: Key = pattern.parts().take_while(|part| !part.as_ref().contains(['*', '?', '['])).collect();
-        let Some(glob) = Pattern::new(pattern.as_ref()).ok().filter(|_| folder != *pattern) else {
-            return Ok(Vec::new());
-        };
-        // A folder is only the start of other keys.
-        let matching = |key: &Key| {
-            let starts = (1..=key.parts().count()).rev().map(|count| key.parts().take(count).collect::<Key>());
-            starts.into_iter().find(|start| glob.matches_with(start.as_ref(), GLOB))
-        };
-        let keys: std::collections::BTreeSet<_> = server.keys(&folder, true)?.iter().filter_map(matching).collect();
-        Ok(keys.into_iter().map(|key| Self::Remote(server.clone(), key)).collect())
+    pub fn matches(&self) -> Result<Vec<Entry>> {
+        match self {
+            Self::Local(path) => Self::Local(PathBuf::new()).matching(&path.to_string_lossy()),
+            Self::Remote(server, key) => Self::Remote(server.clone(), String::new()).matching(key),
+        }
     }
-}
 
-fn sorted(mut places: Vec<Place>) -> Vec<Place> {
-    places.sort_by_cached_key(Place::name);
-    places
+    /// The same for a pattern within this folder.
+    pub fn matching(&self, pattern: &str) -> Result<Vec<Entry>> {
+        let within = |folder: &str| match Pattern::escape(folder) {
+            folder if folder.is_empty() => pattern.to_owned(),
+            folder => format!("{folder}/{pattern}"),
+        };
+        let entry = |place: Self, is_folder| Entry { name: place.name(), place, is_folder };
+        let mut found = Vec::new();
+        match self {
+            Self::Local(path) => {
+                for path in glob::glob_with(&within(&path.to_string_lossy()), GLOB).into_iter().flatten() {
+                    let path = path.map_err(|error| fault!("{error}"))?;
+                    found.push(entry(Self::Local(path.clone()), path.is_dir()));
+                }
+            }
+            Self::Remote(server, folder) => {
+                let Ok(glob) = Pattern::new(&within(folder)) else { return Ok(found) };
+                let above = pattern.rsplit_once('/').unwrap_or_default().0.split('/');
+                let fixed = std::iter::once(folder.as_str()).chain(above.take_while(|part| !has_wildcard(part)));
+                let fixed = fixed.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/");
+                let mut seen = HashSet::new();
+                for (key, _) in server.list(&fixed, true)? {
+                    // A folder is only the start of other keys.
+                    let ends = std::iter::once(key.len()).chain(key.rmatch_indices('/').map(|(end, _)| end));
+                    let start = ends.map(|end| &key[..end]).find(|start| glob.matches_with(start, GLOB));
+                    if let Some(start) = start.filter(|&start| seen.insert(start.to_owned())) {
+                        found.push(entry(Self::Remote(server.clone(), start.to_owned()), start != key));
+                    }
+                }
+            }
+        }
+        found.sort_by_cached_key(|entry| name_order(&entry.place.parts().join("/")));
+        Ok(found)
+    }
 }
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Local(path) => path.display().fmt(f),
-            Self::Remote(server, key) => shown(&format!("{}/{key}", server.name)).fmt(f),
+            Self::Remote(server, _) => shown(&format!("{}/{}", server.name, self.parts().join("/"))).fmt(f),
         }
+    }
+}
+
+impl fmt::Debug for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
     }
 }

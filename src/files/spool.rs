@@ -7,8 +7,8 @@ use arrow::datatypes::Schema;
 use arrow::ipc::writer::StreamWriter;
 use tensql_core::Result;
 
-use super::read::{Request, Rows, Wanted, open};
-use super::{File, Format};
+use super::read::{Manner, Request, Wanted, open};
+use super::{File, Place};
 
 pub struct Spool(StreamWriter<BufWriter<std::fs::File>>);
 
@@ -24,7 +24,7 @@ impl Spool {
     /// The batches again, read in place.
     pub fn finish(self) -> Result<Vec<RecordBatch>> {
         let file = File::map_temporary(self.0.into_inner()?.into_inner().map_err(IntoInnerError::into_error)?)?;
-        let reader = open("", file, Some(Format::ArrowStream), Rows::First)?;
+        let reader = open(&Place::Local("".into()), file, &Manner::default())?;
         let (columns, mut batches) = (Wanted::all(&reader.schema()), Vec::new());
         for (unit, about) in reader.units().iter().enumerate() {
             let request =

@@ -54,6 +54,11 @@ impl Internal {
         Self::of(expr).is_some_and(|(called, _)| called == self)
     }
 
+    /// The operand, if `expr` changes only the form in which its tensors are held.
+    pub(crate) fn recoded(expr: &Expr) -> Option<&Expr> {
+        Self::of(expr).filter(|(called, _)| matches!(called, Self::Import | Self::Export))?.1.first()
+    }
+
     /// The internal function that `expr` calls, if it calls one, and its arguments.
     pub(crate) fn of(expr: &Expr) -> Option<(&Self, &[Expr])> {
         let Expr::ScalarFunction(call) = expr else { return None };

@@ -13,6 +13,7 @@ use tensql_core::kernels::Isa;
 
 use super::tables::make_replaceable;
 use crate::error::planning;
+use crate::functions::Internal;
 use crate::functions::opaque::OpaqueVariable;
 use crate::functions::udaf::aggregate_udf;
 use crate::functions::udf::scalar_udf;
@@ -71,7 +72,7 @@ fn register_with(context: &SessionContext, overflow: Overflow) -> Result<()> {
     physical.extend(repairs::last_physical_rules());
     physical.push(Arc::new(CopyInsertedRows));
     let state = builder
-        .with_optimizer_rule(Arc::new(CopyAtomically))
+        .with_optimizer_rule(Arc::new(CopyAtomically { runtime: context.runtime_env(), recoded: Internal::recoded }))
         .with_table_factory("TENSORS".to_owned(), Arc::new(StoredAsTensors))
         .build();
     *context.state_ref().write() = state;

@@ -1,11 +1,13 @@
 //! Reads `col_cfg`: settings by column or nested field, as YAML or JSON.
 
+use std::collections::HashMap;
 use std::path::Path;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 use tensql_core::types::{Constant, DType, Labels};
 use tensql_core::{Result, bail, fault, suggestion};
 
+use super::operations::{SCHEMA, entries_for, is_file_of_operations};
 use crate::files::{File, Place};
 use crate::render::secrets::shown;
 use crate::store::load_yaml;
@@ -13,10 +15,11 @@ use crate::store::load_yaml;
 /// The largest `col_cfg`, in bytes.
 const MAX_BYTES: usize = 64 << 20;
 
-const OUR_KEYS: [&str; 7] = ["dyn_dim", "non_tensor", "per_latent", "dims", "labels", "dtype", "pad_value"];
+pub(super) const OUR_KEYS: [&str; 7] = ["dyn_dim", "non_tensor", "per_latent", "dims", "labels", "dtype", "pad_value"];
 
 /// interpretune's keys that say nothing about reading.
-const OTHER_KEYS: [&str; 10] = [
+const OTHER_KEYS: [&str; 11] = [
+    "per_sae_hook",
     "datasets_dtype",
     "required",
     "dyn_dim_ceil",
@@ -58,13 +61,17 @@ impl Settings {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct ColCfg {
     /// What messages call it.
     pub source: String,
     #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
     pub text: String,
-    pub entries: Vec<(String, Settings)>,
+    pub entries: HashMap<String, Settings>,
+    /// In place of entries, until a store's columns [pick them out](Self::for_columns).
+    operations: Option<Map<String, Value>>,
+    /// The file that it is for need have none of its columns.
+    pub is_lenient: bool,
 }
 
 impl ColCfg {
@@ -83,27 +90,67 @@ impl ColCfg {
     }
 
     pub fn read(source: &str, file: &File) -> Result<Self> {
-        Self::parse(source, &file.text(MAX_BYTES).map_err(|error| error.context(source))?)
+        match file.text(MAX_BYTES).map_err(|error| error.context(source))? {
+            // It may have been cut short, and the rows would then be misread.
+            text if text.trim().is_empty() => {
+                bail!("{source}: the col_cfg is empty; for no settings, write {{}} in it")
+            }
+            text => Self::parse(source, &text),
+        }
     }
 
     pub fn parse(source: &str, text: &str) -> Result<Self> {
-        let entries = entries(text).map_err(|error| error.context(source))?;
-        Ok(Self { source: source.to_owned(), text: text.to_owned(), entries })
+        let parse = || {
+            let (columns, operations) = match columns(text)? {
+                top if is_file_of_operations(&top) => (Map::new(), Some(top)),
+                columns => (columns, None),
+            };
+            let entries = entries(columns)?;
+            Ok(Self { source: source.to_owned(), text: text.to_owned(), entries, operations, is_lenient: false })
+        };
+        parse().map_err(|error: tensql_core::Error| error.context(source))
+    }
+
+    pub fn lenient(&self) -> Self {
+        Self { is_lenient: true, ..self.clone() }
+    }
+
+    /// The entries that a file of operations has for these columns. `None` if this is no such file.
+    pub fn for_columns(&self, columns: &[&str]) -> Result<Option<Self>> {
+        let Some(operations) = &self.operations else { return Ok(None) };
+        let entries = entries_for(operations, columns).map_err(|error| error.context(&self.source))?;
+        Self::parse(&self.source, &Value::Object(entries).to_string()).map(Some)
+    }
+
+    /// What is set for the field at the end of `path` itself.
+    pub fn own_settings(&self, path: &[&str]) -> Settings {
+        let under = |name: &str| self.entries.get(name).cloned().unwrap_or_default();
+        under(&path.join(".")).within(under(path[path.len() - 1]))
+    }
+
+    /// The same, with what is set for the structs around it.
+    pub fn settings_at(&self, path: &[&str]) -> Settings {
+        (1..=path.len()).fold(Settings::default(), |outer, depth| self.own_settings(&path[..depth]).within(outer))
     }
 }
 
-fn entries(text: &str) -> Result<Vec<(String, Settings)>> {
-    let mut columns = match load_yaml(text)? {
-        Value::Null => return Ok(Vec::new()),
+fn columns(text: &str) -> Result<Map<String, Value>> {
+    /// What an operation has beside its schema.
+    const OF_OPERATION: [&str; 6] =
+        [SCHEMA, "input_schema", "description", "implementation", "aliases", "function_params"];
+    let columns = match load_yaml(text)? {
+        Value::Null => return Ok(Map::new()),
         Value::Object(columns) => columns,
         _ => bail!("expected a mapping from columns to their settings, as in {{logits: {{dyn_dim: 1}}}}"),
     };
-    if let Some(Value::Object(enclosed)) = columns.get("output_schema") {
-        if let Some(other) = columns.keys().find(|key| *key != "output_schema") {
-            bail!("unknown key '{other}' beside output_schema");
-        }
-        columns = enclosed.clone();
+    match (columns.get(SCHEMA), columns.keys().find(|key| !OF_OPERATION.contains(&key.as_str()))) {
+        (Some(Value::Object(_)), Some(other)) => bail!("unknown key '{other}' beside {SCHEMA}"),
+        (Some(Value::Object(enclosed)), None) => Ok(enclosed.clone()),
+        _ => Ok(columns),
     }
+}
+
+fn entries(columns: Map<String, Value>) -> Result<HashMap<String, Settings>> {
     let entry = |(column, value): (String, Value)| {
         Ok((settings(&value).map_err(|error| error.context(format_args!("column '{column}'")))?, column))
     };

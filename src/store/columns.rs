@@ -1,43 +1,60 @@
 //! Plans how a file's columns become the table's: which are tensors, and what `col_cfg` asks of them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use tensql_core::column::{Rewrite, cast_exactly, nested_type};
 use tensql_core::eval::{Chain, LIST_DIMS_KEY, swap_list_axes};
 use tensql_core::kernels::Rounding;
 use tensql_core::ops::{LatentPair, dyn_dim_axis};
 use tensql_core::types::{ColumnType, Constant, DType, Dim, TensorType, children, describe, list_child};
-use tensql_core::{Result, bail, fault, suggestion};
+use tensql_core::{Error, Result, bail, fault, suggestion};
 
 use super::col_cfg::{ColCfg, Settings};
+use super::foreign::made_usual;
 
-/// Whether the file has all that there are settings for.
-pub(super) fn check_names(schema: &Schema, cfg: &ColCfg) -> Result<()> {
+/// The settings for files of these schemas, which must have all that there are settings for.
+pub(super) fn check_names(schemas: &[SchemaRef], cfg: &Arc<ColCfg>) -> Result<Arc<ColCfg>> {
+    let columns: Vec<_> = schemas[0].fields().iter().map(|field| field.name().as_str()).collect();
+    let cfg = cfg.for_columns(&columns)?.map_or_else(|| cfg.clone(), Arc::new);
+    let mut missing: BTreeSet<_> = cfg
+        .entries
+        .iter()
+        .filter(|(_, settings)| !settings.optional && !cfg.is_lenient)
+        .map(|(name, _)| name)
+        .collect();
     let mut known = Vec::new();
-    schema.fields().iter().for_each(|field| field_names(field, field.name(), &mut known));
-    if let Some((name, _)) = cfg.entries.iter().find(|(name, settings)| !settings.optional && !known.contains(name)) {
+    for schema in schemas {
+        if missing.is_empty() {
+            break;
+        }
+        known.clear();
+        schema.fields().iter().for_each(|field| field_names(field, field.name(), &mut known));
+        known.iter().for_each(|name| _ = missing.remove(name));
+    }
+    if let Some(name) = missing.first() {
         bail!(
             "{} has settings for '{name}', but there is no such column or field{}",
             cfg.source,
             suggestion(name, known.iter().map(String::as_str))
         );
     }
-    Ok(())
+    Ok(cfg.clone())
 }
 
 /// One rewrite for each column.
 pub(super) fn plan(schema: &Schema, cfg: &ColCfg) -> Result<Vec<Rewrite>> {
-    let by_name = cfg.entries.iter().map(|(name, settings)| (name.as_str(), settings)).collect();
     let column = |field: &FieldRef| {
-        let planner = Planner { by_name: &by_name, root: vec![field.name()] };
-        let formatted = planner
-            .plan(field)
-            .and_then(|formatted| with_null_fields(&formatted.field).map(|nulls| formatted.then(nulls)));
-        formatted.map_err(|error| error.context(format_args!("column '{}'", field.name())))
+        let usual = made_usual(field)?;
+        let formatted = Planner { cfg, root: vec![field.name()] }.plan(&usual.field)?;
+        let nulls = with_null_fields(&formatted.field)?;
+        Ok(usual.then(formatted).then(nulls))
     };
-    schema.fields().iter().map(column).collect()
+    let in_column = |field: &FieldRef| {
+        column(field).map_err(|error: Error| error.context(format_args!("column '{}'", field.name())))
+    };
+    schema.fields().iter().map(in_column).collect()
 }
 
 /// Makes the fields of a null struct null. A writer may leave anything there, and DataFusion's `s['a']` would give it.
@@ -66,24 +83,16 @@ fn field_names(field: &Field, path: &str, names: &mut Vec<String>) {
 }
 
 struct Planner<'a> {
-    by_name: &'a HashMap<&'a str, &'a Settings>,
+    cfg: &'a ColCfg,
     /// The names that lead to the field being planned.
     root: Vec<&'a str>,
 }
 
 impl Planner<'_> {
-    /// What is set for the field at the end of `path` itself.
-    fn own_settings(&self, path: &[&str]) -> Settings {
-        let under = |name: &str| self.by_name.get(name).map_or_else(Settings::default, |settings| (*settings).clone());
-        under(&path.join(".")).within(under(path[path.len() - 1]))
-    }
-
     fn plan(&self, field: &FieldRef) -> Result<Rewrite> {
         Rewrite::plan(field, &mut |field, below| {
             let path = [&self.root, below].concat();
-            let settings = (1..=path.len())
-                .fold(Settings::default(), |outer, depth| self.own_settings(&path[..depth]).within(outer));
-            self.choose(field, &path, &settings)
+            self.choose(field, &path, &self.cfg.settings_at(&path))
         })
     }
 
@@ -91,8 +100,8 @@ impl Planner<'_> {
         let plain = settings.non_tensor == Some(true);
         if let Some(pair) = LatentPair::of(field)? {
             if settings.per_latent == Some(true) {
-                let values = Planner { by_name: self.by_name, root: [path, &["per_latent"]].concat() }
-                    .plan(&pair.value_field())?;
+                let values =
+                    Planner { cfg: self.cfg, root: [path, &["per_latent"]].concat() }.plan(&pair.value_field())?;
                 return Ok(Some(pair.into_map(values)));
             }
             if !plain {
@@ -100,10 +109,18 @@ impl Planner<'_> {
             }
         }
         let (levels, leaf) = list_levels(field);
+        let fits = plain && levels > 0 && settings.dims.as_ref().is_none_or(|dims| dims.len() == levels);
         match ColumnType::inferred(field)? {
+            // Another file may tell its type.
+            _ if leaf.data_type().is_null() && !fits => Ok(Some(Rewrite::unchanged(field))),
             Some(_) if plain && ColumnType::declared(field)?.is_some() => declared_as_lists(field, settings).map(Some),
             Some(column) if !plain && (levels > 0 || column.tensor.rank() > 0) => {
-                tensor(field, column, settings).map(Some)
+                let tensors = tensor(field, column.clone(), settings)?;
+                Ok(Some(if ColumnType::declared(field)?.is_some() {
+                    tensors
+                } else {
+                    with_advice(tensors, column, path)
+                }))
             }
             Some(column) if levels == 0 && (settings.dtype.is_some() || ColumnType::occurs_in(field)) => {
                 tensor(field, column, &Settings { dtype: settings.dtype, ..Settings::default() }).map(Some)
@@ -115,7 +132,7 @@ impl Planner<'_> {
                 plain_lists(field, levels, settings).map(Some)
             }
             _ if !field.data_type().is_nested()
-                && self.own_settings(path).dims.is_some_and(|dims| !dims.is_empty())
+                && self.cfg.own_settings(path).dims.is_some_and(|dims| !dims.is_empty())
                 && settings.per_latent != Some(true) =>
             {
                 bail!("col_cfg names its dimensions, but it is {}, which has none", describe(field))
@@ -127,7 +144,7 @@ impl Planner<'_> {
     /// A pair that stays a struct. Its lengths are checked here, where a fault can be traced to a file and a row.
     fn checked_pair(&self, field: &FieldRef, path: &[&str], pair: LatentPair) -> Result<Rewrite> {
         let part = |child: &FieldRef| {
-            let planner = Planner { by_name: self.by_name, root: [path, &[child.name()]].concat() };
+            let planner = Planner { cfg: self.cfg, root: [path, &[child.name()]].concat() };
             planner.plan(child).map_err(|error| error.in_field(child.name()))
         };
         let parts = Rewrite::of_struct(field, children(field.data_type()).iter().map(part).collect::<Result<_>>()?);
@@ -136,7 +153,7 @@ impl Planner<'_> {
 }
 
 /// How deep a field's lists are nested, and what they hold.
-fn list_levels(field: &Field) -> (usize, &Field) {
+pub(super) fn list_levels(field: &Field) -> (usize, &Field) {
     let levels = std::iter::successors(Some(field), |field| list_child(field.data_type()).map(AsRef::as_ref));
     levels.enumerate().last().unwrap_or((0, field))
 }
@@ -171,6 +188,19 @@ fn tensor(field: &Field, column: ColumnType, settings: &Settings) -> Result<Rewr
     let chain = formatted(column, settings)?;
     let column = chain.column();
     Ok(chain.into_rewrite(field.name(), column))
+}
+
+/// Where lists are no tensors at all, the error tells how to read them.
+fn with_advice(tensors: Rewrite, column: ColumnType, path: &[&str]) -> Rewrite {
+    let (name, unformatted) = (path.join("."), Chain::input(0, column.clone()).into_rewrite("", column));
+    Rewrite::new(tensors.field.as_ref().clone(), move |array| {
+        tensors.apply(array).map_err(|error| match error.row() {
+            Some(row) if unformatted.apply(array).is_err() => {
+                fault!("{error}; to read it as lists, give the col_cfg {name}: {{non_tensor: true}}").at_row(row)
+            }
+            _ => error,
+        })
+    })
 }
 
 /// A canonical tensor that is wanted as nested lists.

@@ -1,7 +1,7 @@
 //! `COPY … TO`, which never leaves part of a result.
 //!
 //! DataFusion plans the statement, and an optimizer rule makes it an insert into an [`Output`]. That leaves DataFusion's
-//! own Parquet and Arrow formats as they are, for reading and for what only they do, such as partitions.
+//! own Parquet and Arrow formats as they are, for reading and for their own options.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -16,8 +16,10 @@ use datafusion::datasource::file_format::csv::CsvFormatFactory;
 use datafusion::datasource::file_format::json::JsonFormatFactory;
 use datafusion::datasource::file_format::parquet::ParquetFormatFactory;
 use datafusion::datasource::file_format::{FileFormat, FileFormatFactory, file_type_to_format};
+use datafusion::datasource::listing::ListingTableUrl;
 use datafusion::datasource::provider_as_source;
 use datafusion::error::Result;
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::dml::{CopyTo, InsertOp};
 use datafusion::logical_expr::{DmlStatement, EmptyRelation, LogicalPlan, WriteOp};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
@@ -27,9 +29,10 @@ use tensql_core::types::{ColumnType, children, describe};
 use super::col_cfg::ColCfg;
 use super::columns;
 use super::output::{Encoder, Output};
+use super::provenance::{self, Recoded};
 use crate::error::planning;
-use crate::files::Format;
-use crate::files::write::{Layout, Mode, Target, WriteOptions, check_csv};
+use crate::files::write::{Keys, Layout, Mode, Target, Upload, WriteOptions, check_csv};
+use crate::files::{Format, Packing};
 use crate::render::secrets::shown;
 
 /// Lets the planner accept the name of a format that DataFusion lacks.
@@ -37,11 +40,12 @@ use crate::render::secrets::shown;
 struct FormatName(&'static str);
 
 pub(crate) fn format_names() -> impl Iterator<Item = Arc<dyn FileFormatFactory>> {
-    Format::NAMES.into_iter().filter(|(name, _)| !is_datafusions(name)).map(|(name, _)| Arc::new(FormatName(name)) as _)
+    let names = Format::NAMES.map(|(name, _)| name).into_iter().chain(Packing::ALL.map(|(name, ..)| name));
+    names.filter(|name| !is_datafusions(name)).map(|name| Arc::new(FormatName(name)) as _)
 }
 
 fn is_datafusions(name: &str) -> bool {
-    matches!(name, "parquet" | "arrow")
+    matches!(name, "parquet" | "arrow" | "csv" | "json")
 }
 
 impl GetExt for FormatName {
@@ -61,7 +65,11 @@ impl FileFormatFactory for FormatName {
 }
 
 #[derive(Debug)]
-pub(crate) struct CopyAtomically;
+pub(crate) struct CopyAtomically {
+    /// A Rust program may have registered object stores here, which are left to DataFusion.
+    pub runtime: Arc<RuntimeEnv>,
+    pub recoded: Recoded,
+}
 
 impl OptimizerRule for CopyAtomically {
     fn name(&self) -> &str {
@@ -72,36 +80,46 @@ impl OptimizerRule for CopyAtomically {
         Some(ApplyOrder::TopDown)
     }
 
-    fn rewrite(&self, plan: LogicalPlan, _: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
         let LogicalPlan::Copy(copy) = &plan else { return Ok(Transformed::no(plan)) };
-        let Some(output) = output(copy).map_err(|error| planning(error.context(shown(&copy.output_url))))? else {
+        let url = ListingTableUrl::parse(&copy.output_url).ok().filter(|url| url.scheme() != "file");
+        if is_datafusions(&copy.file_type.get_ext()) && url.is_some_and(|url| self.runtime.object_store(url).is_ok()) {
             return Ok(Transformed::no(plan));
-        };
-        let (name, output) = (TableReference::bare(&*copy.output_url), provider_as_source(Arc::new(output)));
+        }
+        let keeps_keys = config.options().execution.keep_partition_by_columns;
+        let output =
+            output(copy, keeps_keys, self.recoded).map_err(|error| planning(error.context(shown(&copy.output_url))))?;
+        let (name, output) = (TableReference::bare(&*shown(&copy.output_url)), provider_as_source(Arc::new(output)));
         let insert = DmlStatement::new(name, output, WriteOp::Insert(InsertOp::Append), copy.input.clone());
         Ok(Transformed::yes(LogicalPlan::Dml(insert)))
     }
 }
 
-/// `None` leaves the statement to DataFusion, for an object store that a Rust program has registered.
-fn output(copy: &CopyTo) -> tensql_core::Result<Option<Output>> {
-    let (extension, schema) = (copy.file_type.get_ext(), copy.input.schema().inner().clone());
-    let has_tensors = ColumnType::occurs_among(schema.fields());
-    let format = match extension.as_str() {
-        // DataFusion's JSON would hold a tensor's storage, without its shape.
-        "json" if has_tensors => Some(Format::Jsonl),
-        "json" => Some(Format::Json),
-        "csv" => check_csv(&schema).map(|()| Some(Format::Csv))?,
-        other => Format::named(other).ok(),
-    };
-    let only_ours =
-        format.filter(|format| !is_datafusions(&extension) && !matches!(format, Format::Csv | Format::Json));
-    let path = copy.output_url.strip_prefix("file://").unwrap_or(&copy.output_url);
-    if let Some(format) = only_ours.filter(|_| path.contains("://") || !copy.partition_by.is_empty()) {
-        bail!("{} is written only to a local path, and without PARTITIONED BY", format.title());
+fn output(copy: &CopyTo, keeps_keys: bool, recoded: Recoded) -> tensql_core::Result<Output> {
+    let (path, schema) =
+        (copy.output_url.strip_prefix("file://").unwrap_or(&copy.output_url), copy.input.schema().inner().clone());
+    let (unpacked, packing) = Packing::split(path);
+    let mut extension = copy.file_type.get_ext();
+    if Packing::named(&extension).is_some() {
+        extension = unpacked.rsplit_once('.').unwrap_or_default().1.to_ascii_lowercase();
+        Format::named(&extension)?;
     }
-    if path.contains("://") {
-        return Ok(None);
+    let has_tensors = ColumnType::occurs_among(schema.fields());
+    let format = match Format::named(&extension).ok() {
+        // DataFusion's JSON would hold a tensor's storage, without its shape.
+        Some(Format::Json) if has_tensors => Some(Format::Jsonl),
+        Some(Format::Csv) => check_csv(&schema).map(|()| Some(Format::Csv))?,
+        other => other,
+    };
+    // pandas calls a Parquet file so, whose pages are compressed.
+    let packing = packing.filter(|_| format != Some(Format::Parquet));
+    let only_ours =
+        format.filter(|&format| !is_datafusions(&extension) || packing.is_some() || format == Format::Jsonl);
+    if let Some(format) = format.filter(|format| packing.is_some() && !format.is_text()) {
+        bail!("{} is not written inside a compressed file", format.title());
+    }
+    if format == Some(Format::Datasets) && !copy.partition_by.is_empty() {
+        bail!("datasets is written without PARTITIONED BY");
     }
 
     let mut statement = copy.clone();
@@ -116,25 +134,46 @@ fn output(copy: &CopyTo) -> tensql_core::Result<Option<Output>> {
     if mode == Mode::Append && !is_folder {
         bail!("mode 'append' adds a file to a folder of files, whose path ends in /");
     }
+    let prefix = (is_folder || format == Some(Format::Datasets)).then_some(mode);
+    let upload = path.contains("://").then(|| Upload::new(path, prefix)).transpose()?;
     let given =
         statement.options.iter().map(|(key, value)| (key.strip_prefix("format.").unwrap_or(key), value.as_str()));
-    let ours = format.filter(|_| copy.partition_by.is_empty() && !has_options_from_rust(&statement));
+    let ours = format.filter(|_| !has_options_from_rust(&statement));
     let encoder = match ours.map(|format| (format, WriteOptions::new(format, given))) {
-        Some((format, Ok(options))) => {
-            let target = Target { path: path.into(), format, schema: schema.clone(), options };
-            target.check()?;
-            if format == Format::Datasets {
-                check_reads_back(&target.schema)?;
+        Some((format, Ok(mut options))) => {
+            options.packing = options.packing.or(packing);
+            if let Some(packing) = options.packing {
+                extension = format!("{extension}.{}", packing.extension());
             }
-            Encoder::Ours(target)
+            if format == Format::Datasets {
+                options.description = provenance::of_result(&copy.input, recoded);
+            }
+            let keys = Keys::new(&schema, &copy.partition_by, |_| keeps_keys)?;
+            let target = Target { path: path.into(), format, schema: schema.project(&keys.kept)?.into(), options };
+            check(&target)?;
+            Encoder::Ours(Box::new(target), (!copy.partition_by.is_empty()).then_some(keys))
         }
         Some((_, Err(error))) if only_ours.is_some() || has_tensors && !is_folder => return Err(error),
+        None if packing.is_some() => bail!("DataFusion's options do not apply to a compressed file"),
         _ => {
             let no_rows = EmptyRelation { produce_one_row: false, schema: copy.input.schema().clone() };
             Encoder::DataFusion(CopyTo { input: Arc::new(LogicalPlan::EmptyRelation(no_rows)), ..statement })
         }
     };
-    Ok(Some(Output { path: path.into(), schema, extension, folder: is_folder.then_some(mode), encoder }))
+    Ok(Output {
+        path: shown(path).as_ref().into(),
+        upload,
+        schema,
+        extension,
+        folder: is_folder.then_some(mode),
+        encoder,
+    })
+}
+
+/// Whether the format can hold the columns, and gives them back.
+pub(super) fn check(target: &Target) -> tensql_core::Result<()> {
+    target.check()?;
+    if target.format == Format::Datasets { check_reads_back(&target.schema) } else { Ok(()) }
 }
 
 /// Whether this is a method such as `DataFrame::write_parquet`, with settings.

@@ -8,12 +8,14 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
 use arrow::compute::prep_null_mask_filter;
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::catalog::Session;
-use datafusion::common::DFSchema;
 use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{Column, DFSchema};
 use datafusion::error::Result;
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::physical_expr::PhysicalExpr;
+
+use super::shard::Shard;
 
 pub(super) struct RowFilter {
     pub condition: Arc<dyn PhysicalExpr>,
@@ -45,16 +47,42 @@ impl RowFilter {
     pub fn new(conditions: &[Expr], scanned: &Schema, state: &dyn Session) -> Result<Option<Self>> {
         let has_nested = scanned.fields().iter().any(|field| field.data_type().is_nested());
         let usable = conditions.iter().filter(|condition| has_nested && Self::can_apply(condition, scanned));
-        let Some(condition) = conjunction(usable.cloned()) else { return Ok(None) };
+        conjunction(usable.cloned()).map(|condition| Self::of(condition, scanned, state)).transpose()
+    }
+
+    fn of(condition: Expr, scanned: &Schema, state: &dyn Session) -> Result<Self> {
         let is_read = |name: &str| condition.column_refs().iter().any(|column| column.name == name);
         let columns: Vec<_> =
             (0..scanned.fields().len()).filter(|&column| is_read(scanned.field(column).name())).collect();
         let schema = Arc::new(scanned.project(&columns)?);
-        Ok(Some(Self {
-            condition: state.create_physical_expr(condition, &DFSchema::try_from(schema.clone())?)?,
-            columns,
-            schema,
-        }))
+        let condition = state.create_physical_expr(condition, &DFSchema::try_from(schema.clone())?)?;
+        Ok(Self { condition, columns, schema })
+    }
+
+    /// Whether each file may have a row that passes, to judge by its partition's keys and its name.
+    pub fn files_to_read(
+        conditions: &[Expr],
+        table: &Schema,
+        shards: &[Arc<Shard>],
+        state: &dyn Session,
+    ) -> Result<Vec<bool>> {
+        let (mut to_read, is_constant) = (vec![true; shards.len()], |column: &Column| {
+            table
+                .index_of(&column.name)
+                .is_ok_and(|at| at < shards[0].columns.len() && shards[0].constant(at).is_some())
+        });
+        let usable = |condition: &&Expr| {
+            Self::can_apply(condition, table) && condition.column_refs().into_iter().all(is_constant)
+        };
+        for condition in conditions.iter().filter(usable) {
+            let filter = Self::of(condition.clone(), table, state)?;
+            for (shard, is_read) in shards.iter().zip(&mut to_read) {
+                if let Some(values) = filter.columns.iter().map(|&column| shard.constant(column)).collect() {
+                    *is_read = *is_read && filter.evaluate(values)?.value(0);
+                }
+            }
+        }
+        Ok(to_read)
     }
 
     /// Which rows may pass. If the condition fails for one, all may, and the plan's filter decides.

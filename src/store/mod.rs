@@ -1,17 +1,22 @@
 //! Tables of tensors, from files or from memory.
 
+mod append;
 mod col_cfg;
 mod columns;
 mod copy;
 mod filter;
+mod foreign;
 mod locate;
 mod morsels;
 mod need;
+mod opening;
+mod operations;
 mod options;
 mod output;
 #[cfg(feature = "cluster")]
 mod portable;
 mod probe;
+mod provenance;
 mod random;
 mod reading;
 mod scan;
@@ -21,6 +26,7 @@ mod table;
 mod unify;
 mod yaml;
 
+pub use append::StoreWriter;
 pub use options::ReadOptions;
 pub use probe::read_bytes;
 pub use table::TensorTable;

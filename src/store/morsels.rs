@@ -4,10 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{BooleanArray, RecordBatch};
+use arrow::datatypes::SchemaRef;
 use tensql_core::Result;
-use tensql_core::column::BATCH_BYTES;
+use tensql_core::column::{BATCH_BYTES, Rewrite, batch_of};
 
 use super::shard::Shard;
+use crate::files::batches::in_column;
 use crate::files::read::{Batches, Request};
 
 /// The size of the blocks that a shuffle reads, in a table that then has no more than the most.
@@ -138,6 +140,16 @@ impl Piece {
     /// The piece's rows as the file has them: all, or those that `keep` marks.
     pub fn read(&self, columns: &[usize], batch_rows: usize, keep: Option<BooleanArray>) -> Result<Batches> {
         Request { batch_rows, keep, ..self.request(columns, 0..self.len()) }.read(&self.shard.reader)
+    }
+
+    /// All its rows and columns, as those of `schema`.
+    pub fn formatted(&self, columns: &[usize], schema: &SchemaRef) -> Result<RecordBatch> {
+        let stored = self.read_rows(columns, 0..self.len())?;
+        let column = |(rewrite, array): (&Rewrite, _)| {
+            rewrite.apply(array).map_err(|error| in_column(rewrite, self.table_row, error))
+        };
+        let arrays = self.shard.columns.iter().zip(stored.columns()).map(column).collect::<Result<_>>()?;
+        Ok(batch_of(schema.clone(), arrays, self.len())?)
     }
 
     /// Some rows of a piece that is read by rows, counted from its own first.

@@ -20,18 +20,20 @@ use futures::{StreamExt, TryStreamExt};
 use url::Url;
 
 use crate::error::running;
-use crate::files::write::{Folder, Mode, Stage, Target};
+use crate::files::write::{Folder, Keys, Mode, Stage, Target, Upload, Writer};
 
 #[derive(Debug, Clone)]
 pub(super) enum Encoder {
-    Ours(Target),
-    /// The statement over no rows, for what only DataFusion's writers do: partitions, and their own options.
+    Ours(Box<Target>, Option<Keys>),
+    /// The statement over no rows, for the options that only DataFusion's writers have.
     DataFusion(CopyTo),
 }
 
 #[derive(Debug, Clone)]
 pub(super) struct Output {
+    /// With an upload, it is only for messages.
     pub path: PathBuf,
+    pub upload: Option<Upload>,
     pub schema: SchemaRef,
     pub extension: String,
     /// `None` if the path is that of one file or store.
@@ -79,7 +81,7 @@ struct Sink {
 impl fmt::Debug for Sink {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let format = match &self.output.encoder {
-            Encoder::Ours(target) => target.format.title(),
+            Encoder::Ours(target, _) => target.format.title(),
             Encoder::DataFusion(_) => &self.output.extension,
         };
         write!(f, "{} ({format})", self.output.path.display())
@@ -97,8 +99,8 @@ impl Sink {
         running(error.context(self.output.path.display()))
     }
 
-    async fn write(&self, target: &Target, mut batches: SendableRecordBatchStream) -> Result<u64> {
-        let (mut writer, mut rows) = (target.open().map_err(|error| self.failed(error))?, 0);
+    async fn write(&self, mut writer: Box<dyn Writer>, mut batches: SendableRecordBatchStream) -> Result<u64> {
+        let mut rows = 0;
         while let Some(batch) = batches.try_next().await? {
             writer.write(&batch).map_err(|error| self.failed(error))?;
             rows += batch.num_rows() as u64;
@@ -148,12 +150,27 @@ impl DataSink for Sink {
     }
 
     async fn write_all(&self, batches: SendableRecordBatchStream, context: &Arc<TaskContext>) -> Result<u64> {
-        let (Output { path, extension, folder, encoder, .. }, failed) = (&self.output, |error| self.failed(error));
+        let (Output { path, upload, extension, folder, .. }, failed) = (&self.output, |error| self.failed(error));
+        let Some(upload) = upload else { return self.save(path, batches, context).await };
+        upload.check().map_err(failed)?;
+        let scratch = tempfile::tempdir()?;
+        let copy = scratch.path().join("new");
+        let rows = self.save(&copy, batches, context).await?;
+        upload.send(&copy, folder.map(|_| extension.as_str())).map(|()| rows).map_err(failed)
+    }
+}
+
+impl Sink {
+    async fn save(&self, path: &Path, batches: SendableRecordBatchStream, context: &Arc<TaskContext>) -> Result<u64> {
+        let (Output { extension, folder, encoder, .. }, failed) = (&self.output, |error| self.failed(error));
         let folder = folder.map(|mode| Folder::new(path, mode, extension)).transpose().map_err(failed)?;
         let rows = match encoder {
-            Encoder::Ours(target) => {
-                let path = folder.as_ref().map_or_else(|| path.clone(), Folder::part);
-                self.write(&Target { path, ..target.clone() }, batches).await?
+            Encoder::Ours(target, keys) => {
+                let writer = match &folder {
+                    Some(folder) => target.open_in(folder, keys.as_ref()),
+                    None => Target { path: path.to_owned(), ..Target::clone(target) }.open(),
+                };
+                self.write(writer.map_err(failed)?, batches).await?
             }
             Encoder::DataFusion(statement) => {
                 let Some(folder) = &folder else {
@@ -164,7 +181,7 @@ impl DataSink for Sink {
                 self.delegate(statement, folder.path(), batches, context).await?
             }
         };
-        folder.map_or(Ok(()), Folder::commit).map_err(failed)?;
+        folder.map(Folder::commit).transpose().map_err(failed)?;
         Ok(rows)
     }
 }

@@ -137,7 +137,7 @@ impl PortableScanExec {
         };
         let (source, text) = &col_cfgs[col_cfg];
         let (schema, mut shard) =
-            (self.schema(), Shard::open(name, file, origin, ColCfg::parse(source, text)?.into())?);
+            (self.schema(), Shard::open(name, &place, file, origin, ColCfg::parse(source, text)?.into())?);
         for (field, source) in schema.fields().iter().zip(sources) {
             source.map_or(Ok(()), |source| widen(&mut shard.columns[stored[source]], field))?;
         }

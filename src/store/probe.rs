@@ -5,13 +5,17 @@ use std::sync::Arc;
 use tensql_core::Result;
 
 use super::col_cfg::ColCfg;
+use super::columns::check_names;
 use super::shard::Shard;
-use crate::files::read::{self, Request, Rows};
+use crate::files::Place;
+use crate::files::read::{self, Manner, Request};
 
 /// Opens `bytes` as a file called `name`, and formats the first rows of each column.
 pub fn read_bytes(name: &str, bytes: &[u8], col_cfg: &str) -> Result<()> {
     let col_cfg = Arc::new(ColCfg::parse("col_cfg", col_cfg)?);
-    let reader = read::open(name, bytes::Bytes::copy_from_slice(bytes).into(), None, Rows::First)?;
+    let reader =
+        read::open(&Place::Local(name.into()), bytes::Bytes::copy_from_slice(bytes).into(), &Manner::default())?;
+    let col_cfg = check_names(&[reader.schema()], &col_cfg)?;
     let shard = Shard::new(name.to_owned(), reader, col_cfg)?;
     for (unit, about) in shard.reader.units().iter().enumerate().take(2) {
         let request = Request { unit, rows: 0..about.rows, keep: None, columns: shard.wanted.clone(), batch_rows: 16 };

@@ -1,5 +1,6 @@
 //! The operator that reads morsels.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -79,6 +80,18 @@ impl ScanExec {
                 Boundedness::Bounded,
             )),
         })
+    }
+
+    /// The same scan without some files. The other rows keep their numbers.
+    pub(super) fn without(mut self, skipped: &HashSet<*const Shard>) -> Self {
+        let pieces = self.morsels.iter().flatten().filter(|piece| !skipped.contains(&Arc::as_ptr(&piece.shard)));
+        let (rows, morsels) = (self.rows(), morsels::pack(pieces.cloned(), BATCH_BYTES));
+        let partitions =
+            Partitioning::UnknownPartitioning(morsels.len().min(self.properties.partitioning.partition_count()));
+        (self.morsels, self.properties) =
+            (morsels.into(), Arc::new(self.properties.as_ref().clone().with_partitioning(partitions)));
+        self.progress.iter().for_each(|bar| bar.dec_length((rows - self.rows()) as u64));
+        self
     }
 
     /// A scan of batches as they are.

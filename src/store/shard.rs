@@ -1,19 +1,19 @@
 //! One file of a table.
 
-use std::mem::take;
 use std::sync::Arc;
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, FieldRef};
 use serde::{Deserialize, Serialize};
+use tensql_core::Result;
 use tensql_core::column::Rewrite;
 use tensql_core::ops::LatentPair;
-use tensql_core::types::{ColumnType, Region};
-use tensql_core::{Result, fault};
+use tensql_core::types::{ColumnType, Labels, Region};
 
 use super::col_cfg::ColCfg;
 use super::{Need, columns};
-use crate::files::read::{self, Reader, Rows, Wanted};
-use crate::files::{Address, File, Format, Place};
+use crate::files::read::{self, Added, Manner, Reader, Wanted, WithAdded};
+use crate::files::{Address, File, Place};
 
 /// A file, and how its columns become the table's.
 #[derive(Clone)]
@@ -36,8 +36,8 @@ pub(super) struct Shard {
 pub(super) struct Origin {
     pub address: Address,
     pub fingerprint: (usize, u32),
-    format: Option<Format>,
-    rows: Rows,
+    manner: Manner,
+    added: Vec<Added>,
     /// How it was [reordered](Shard::reorder), if it was.
     order: Option<Vec<usize>>,
     /// What it was [narrowed](Shard::narrowed) to, each time.
@@ -47,43 +47,53 @@ pub(super) struct Origin {
 }
 
 impl Origin {
-    pub fn new(place: &Place, file: &File, format: Option<Format>, rows: Rows) -> Result<Self> {
+    pub fn new(place: &Place, file: &File, manner: Manner, added: Vec<Added>) -> Result<Self> {
         Ok(Self {
             address: place.address()?,
             fingerprint: file.fingerprint()?,
-            format,
-            rows,
+            manner,
+            added,
             order: None,
             needs: Vec::new(),
             regions: Vec::new(),
         })
     }
+
+    pub fn reader(&self, place: &Place, file: File) -> Result<Arc<dyn Reader>> {
+        WithAdded::around(read::open(place, file, &self.manner)?, &self.added)
+    }
 }
 
 impl Shard {
-    pub fn open(name: String, file: File, mut origin: Origin, col_cfg: Arc<ColCfg>) -> Result<Self> {
+    /// The shard that another process has.
+    #[cfg(feature = "cluster")]
+    pub fn open(name: String, place: &Place, file: File, mut origin: Origin, col_cfg: Arc<ColCfg>) -> Result<Self> {
         let is_near = file.is_near();
-        let reader = read::open(&name, file, origin.format, origin.rows).map_err(|error| error.context(&name))?;
-        let (order, needs, regions) = (origin.order.take(), take(&mut origin.needs), take(&mut origin.regions));
+        let reader = origin.reader(place, file).map_err(|error| error.context(&name))?;
+        let (order, needs, regions) =
+            (origin.order.take(), std::mem::take(&mut origin.needs), std::mem::take(&mut origin.regions));
         let mut shard = Self { origin: Some(origin), is_near, ..Self::new(name, reader, col_cfg)? };
         order.into_iter().for_each(|order| shard.reorder(order));
         shard = needs.iter().try_fold(shard, |shard, needs| shard.narrowed(needs))?;
         regions.iter().try_fold(shard, |shard, (column, region, name)| {
             shard
                 .with_region(*column, region, name)?
-                .ok_or_else(|| fault!("{}: {name} cannot be read alone", shard.name))
+                .ok_or_else(|| tensql_core::fault!("{}: {name} cannot be read alone", shard.name))
         })
     }
 
     pub fn new(name: String, reader: Arc<dyn Reader>, col_cfg: Arc<ColCfg>) -> Result<Self> {
-        let schema = reader.schema();
-        let columns = columns::check_names(&schema, &col_cfg).and_then(|()| columns::plan(&schema, &col_cfg));
-        let columns = columns.map_err(|error| error.context(&name))?;
+        let columns = columns::plan(&reader.schema(), &col_cfg).map_err(|error| error.context(&name))?;
         Ok(Self::of_columns(name, reader, col_cfg, columns))
     }
 
     pub fn of_columns(name: String, reader: Arc<dyn Reader>, col_cfg: Arc<ColCfg>, columns: Vec<Rewrite>) -> Self {
         Self { name, wanted: Wanted::all(&reader.schema()), reader, col_cfg, columns, is_near: true, origin: None }
+    }
+
+    /// The value of a column that has one for the whole file, as one row.
+    pub fn constant(&self, column: usize) -> Option<ArrayRef> {
+        self.columns[column].apply(&self.reader.constant(self.wanted.get(column)?.column)?).ok()
     }
 
     /// The decoded size of a column in one unit.
@@ -120,7 +130,15 @@ impl Shard {
         else {
             return Ok(None);
         };
-        let (part, stored) = formatted.cut(region)?;
+        // The region counts labels in the table's order.
+        let labels = |column: &ColumnType| Vec::from_iter(column.tensor.dims().iter().map(|dim| dim.labels.clone()));
+        if ColumnType::declared(&self.columns[column].field)?.is_none_or(|table| labels(&table) != labels(&formatted)) {
+            return Ok(None);
+        }
+        let (mut part, stored) = formatted.cut(region)?;
+        if let Some(labels) = formatted.tensor.dims()[region.axis].labels.as_ref().filter(|_| region.keeps_axis) {
+            part.tensor = part.tensor.labelled(region.axis, Labels::new(labels[region.positions.clone()].to_vec())?)?;
+        }
         if part.tensor.rank() == 0 || !self.reader.takes_region(whole.column, &stored) {
             return Ok(None);
         }

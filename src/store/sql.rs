@@ -41,7 +41,10 @@ fn arguments(exprs: &[Expr]) -> tensql_core::Result<(String, ReadOptions)> {
         None | Some(Constant::Null) => {}
         Some(Constant::Struct(entries)) => {
             for (key, value) in entries.iter().filter(|(_, value)| *value != Constant::Null) {
-                options.set(key, value.as_text().map_err(|error| error.context(key))?)?;
+                match value {
+                    Constant::Bool(flag) if key == "header" => options.set(key, &flag.to_string())?,
+                    _ => options.set(key, value.as_text().map_err(|error| error.context(key))?)?,
+                }
             }
         }
         Some(other) => bail!("the options are a struct such as {{split: 'train'}}, not {other}"),

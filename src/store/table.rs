@@ -1,27 +1,33 @@
 //! The table provider.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError, RwLock};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::plan_err;
+use datafusion::datasource::sink::DataSinkExec;
 use datafusion::error::Result;
+use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use tensql_core::bail;
 use tensql_core::types::Region;
 
+use super::append::{Form, Insert};
 use super::col_cfg::ColCfg;
+use super::columns::check_names;
 use super::filter::RowFilter;
-use super::locate::{Found, Search};
-use super::shard::{Origin, Shard};
+use super::locate::{Home, Search, Store};
+use super::shard::Shard;
 use super::unify::{unify, widen};
-use super::{Need, ReadOptions, ScanExec};
+use super::{Need, ReadOptions, ScanExec, morsels, opening, provenance};
 use crate::error::planning;
-use crate::files::Format;
-use crate::files::read::{Memory, Rows};
+use crate::files::hive::KeyType;
+use crate::files::read::Memory;
+use crate::files::write::Description;
 use crate::render::secrets::shown;
 
 /// A table in which every list of numbers is a tensor, formatted as its `col_cfg` says.
@@ -30,33 +36,53 @@ use crate::render::secrets::shown;
 pub struct TensorTable {
     name: String,
     schema: SchemaRef,
-    shards: Vec<Arc<Shard>>,
+    shards: Shards,
+    about: Arc<About>,
+}
+
+#[derive(Default)]
+struct About {
+    description: Description,
+    home: Option<Home>,
+    key_types: Vec<KeyType>,
+}
+
+/// A table's files, to which `INSERT` adds. There is at least one.
+#[derive(Clone)]
+pub(super) struct Shards(Arc<RwLock<Arc<Vec<Arc<Shard>>>>>);
+
+impl Shards {
+    fn new(shards: Vec<Shard>) -> Self {
+        Self(Arc::new(RwLock::new(Arc::new(shards.into_iter().map(Arc::new).collect()))))
+    }
+
+    fn now(&self) -> Arc<Vec<Arc<Shard>>> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn extend(&self, more: Vec<Shard>) {
+        Arc::make_mut(&mut self.0.write().unwrap_or_else(PoisonError::into_inner))
+            .extend(more.into_iter().map(Arc::new));
+    }
 }
 
 impl TensorTable {
-    /// Opens a `datasets` folder, or a file, folder or glob of Parquet, Arrow IPC, npy, npz, safetensors or JSONL, by its
-    /// path or URL. Only metadata is read here, but all of a JSONL file, whose types are not stated.
+    /// Opens a `datasets` folder, or a file, folder or glob of Parquet, Arrow IPC, npy, npz, safetensors, JSONL or CSV,
+    /// by its path or URL. Only metadata is read here, but all of a JSONL or CSV file, whose types are not stated.
     pub fn open(path: &str, options: &ReadOptions) -> Result<Self> {
-        let open = || {
-            let format = options.format.as_deref().map(Format::named).transpose()?;
-            let rows = match options.rows.as_deref().map(str::to_ascii_lowercase).as_deref() {
-                None | Some("first") => Rows::First,
-                Some("whole") => Rows::Whole,
-                Some(other) => bail!("the option 'rows' is 'first' or 'whole', not '{other}'"),
-            };
-            let col_cfg = options.col_cfg.as_deref().map(ColCfg::load).transpose()?.map(Arc::new);
-            let shard = |Found { place, file, col_cfg }| {
-                let origin = Origin::new(&place, &file, format, rows).map_err(|error| error.context(&place))?;
-                Shard::open(place.to_string(), file, origin, col_cfg)
-            };
-            let found = Search { format, split: options.split.as_deref(), col_cfg }.run(path)?;
-            Self::new(
-                &shown(path),
-                found.into_iter().map(shard).collect::<Result<_, _>>()?,
-                options.row_index.as_deref(),
-            )
-        };
-        open().map_err(planning)
+        Self::at(path, options).map_err(planning)
+    }
+
+    pub(super) fn at(path: &str, options: &ReadOptions) -> tensql_core::Result<Self> {
+        let (manner, col_cfg) = (options.manner()?, options.col_cfg.as_deref().map(ColCfg::load).transpose()?);
+        let search = Search::new(manner.format, options.split.as_deref(), options.config.as_deref(), col_cfg);
+        let Store { files, mut description, home } = search.run(path)?;
+        let key_types = opening::key_types(&files);
+        let shards = opening::open(files, &manner, &key_types, options.file_name.as_deref())?;
+        if description.features.is_empty() {
+            description.features = provenance::stated_features(&shards);
+        }
+        Self::new(&shown(path), shards, options.row_index.as_deref(), Arc::new(About { description, home, key_types }))
     }
 
     /// A table over batches in memory, which are not copied. Messages about it use `name`.
@@ -66,62 +92,89 @@ impl TensorTable {
         batches: Vec<RecordBatch>,
         options: &ReadOptions,
     ) -> Result<Self> {
-        let build = || {
-            if options.format.is_some() || options.split.is_some() || options.rows.is_some() {
-                bail!("{name}: the options 'format', 'split' and 'rows' apply only to files");
-            }
-            if batches.iter().any(|batch| {
-                !batch
-                    .columns()
-                    .iter()
-                    .map(|column| column.data_type())
-                    .eq(schema.fields().iter().map(|field| field.data_type()))
-            }) {
-                bail!("{name}: a batch does not have the table's columns");
-            }
-            let col_cfg = options.col_cfg.as_deref().map(ColCfg::load).transpose()?.unwrap_or_default();
-            let shard = Shard::new(name.to_owned(), Arc::new(Memory::new(schema, batches)), Arc::new(col_cfg))?;
-            Self::new(name, vec![shard], options.row_index.as_deref())
-        };
-        build().map_err(planning)
+        Self::of_batches(name, schema, batches, options).map_err(planning)
+    }
+
+    pub(super) fn of_batches(
+        name: &str,
+        schema: SchemaRef,
+        batches: Vec<RecordBatch>,
+        options: &ReadOptions,
+    ) -> tensql_core::Result<Self> {
+        if options.are_for_files() {
+            bail!("{name}: options other than 'col_cfg' and 'row_index' apply only to files");
+        }
+        let types = || schema.fields().iter().map(|field| field.data_type());
+        if batches.iter().any(|batch| !batch.columns().iter().map(|column| column.data_type()).eq(types())) {
+            bail!("{name}: a batch does not have the table's columns");
+        }
+        let col_cfg = Arc::new(options.col_cfg.as_deref().map(ColCfg::load).transpose()?.unwrap_or_default());
+        let col_cfg = check_names(std::slice::from_ref(&schema), &col_cfg).map_err(|error| error.context(name))?;
+        let shards = vec![Shard::new(name.to_owned(), Arc::new(Memory::new(schema, batches)), col_cfg)?];
+        let description = Description { features: provenance::stated_features(&shards), ..Description::default() };
+        Self::new(name, shards, options.row_index.as_deref(), Arc::new(About { description, ..About::default() }))
     }
 
     pub(crate) fn is_in_files(&self) -> bool {
-        self.shards[0].origin.is_some()
+        self.shards.now()[0].origin.is_some()
+    }
+
+    pub(super) fn description(&self) -> &Description {
+        &self.about.description
+    }
+
+    /// Fails if no rows can be added to it.
+    pub(super) fn form(&self) -> tensql_core::Result<Form> {
+        Form::of(self.about.home.as_ref(), &self.shards.now())
+    }
+
+    pub(super) fn rows(&self) -> usize {
+        self.shards.now().iter().flat_map(|shard| shard.reader.units()).map(|unit| unit.rows).sum()
+    }
+
+    /// All its rows, formatted, without a query.
+    pub(super) fn batches(&self) -> impl Iterator<Item = tensql_core::Result<RecordBatch>> {
+        let (schema, columns) = (self.schema.clone(), Vec::from_iter(0..self.schema.fields().len()));
+        let pieces = morsels::pieces(&self.shards.now(), &columns, usize::MAX);
+        pieces.into_iter().map(move |piece| piece.formatted(&columns, &schema))
     }
 
     /// The same table, with only those fields of its structs that are needed.
     pub(crate) fn narrowed(&self, needs: &[Need]) -> Result<Self> {
-        let row_index = self.schema.fields().get(self.shards[0].columns.len()).map(|field| field.name().as_str());
-        let shards = self.shards.iter().map(|shard| shard.narrowed(needs)).collect::<Result<_, _>>();
-        shards.and_then(|shards| Self::new(&self.name, shards, row_index)).map_err(planning)
+        let shards = self.shards.now();
+        let row_index = self.schema.fields().get(shards[0].columns.len()).map(|field| field.name().as_str());
+        let shards = shards.iter().map(|shard| shard.narrowed(needs)).collect::<Result<_, _>>();
+        shards.and_then(|shards| Self::new(&self.name, shards, row_index, self.about.clone())).map_err(planning)
     }
 
     /// The same table with one more column, `field`, which is a region of another. `None` unless every file reads it for
     /// less than the whole.
     pub(crate) fn with_region(&self, column: &str, region: &Region, field: FieldRef) -> Result<Option<Self>> {
-        let (column, place, mut shards) = (self.schema.index_of(column)?, self.shards[0].columns.len(), Vec::new());
+        let (whole, mut shards) = (self.shards.now(), Vec::new());
+        let (column, place) = (self.schema.index_of(column)?, whole[0].columns.len());
+        let like = |schema, shards| Self { name: self.name.clone(), schema, shards, about: self.about.clone() };
         if let Some((known, _)) = self.schema.fields().find(field.name()) {
-            let is_it = self.shards[0].wanted.get(known).is_some_and(|wanted| wanted.region.is_some());
-            return Ok(is_it.then(|| Self {
-                name: self.name.clone(),
-                schema: self.schema.clone(),
-                shards: self.shards.clone(),
-            }));
+            let is_it = whole[0].wanted.get(known).is_some_and(|wanted| wanted.region.is_some());
+            return Ok(is_it.then(|| like(self.schema.clone(), self.shards.clone())));
         }
-        for shard in &self.shards {
+        for shard in whole.iter() {
             let Some(mut shard) = shard.with_region(column, region, field.name()).map_err(planning)? else {
                 return Ok(None);
             };
             widen(&mut shard.columns[place], &field).map_err(planning)?;
-            shards.push(Arc::new(shard));
+            shards.push(shard);
         }
         let mut fields = self.schema.fields().to_vec();
         fields.insert(place, field);
-        Ok(Some(Self { name: self.name.clone(), schema: Arc::new(Schema::new(fields)), shards }))
+        Ok(Some(like(Arc::new(Schema::new(fields)), Shards::new(shards))))
     }
 
-    fn new(name: &str, mut shards: Vec<Shard>, row_index: Option<&str>) -> tensql_core::Result<Self> {
+    fn new(
+        name: &str,
+        mut shards: Vec<Shard>,
+        row_index: Option<&str>,
+        about: Arc<About>,
+    ) -> tensql_core::Result<Self> {
         unify(&mut shards)?;
         let mut fields: Vec<_> =
             shards[0].columns.iter().map(|column| column.field.as_ref().clone().with_nullable(true)).collect();
@@ -131,11 +184,7 @@ impl TensorTable {
             }
             fields.push(Field::new(index, DataType::Int64, false));
         }
-        Ok(Self {
-            name: name.to_owned(),
-            schema: Arc::new(Schema::new(fields)),
-            shards: shards.into_iter().map(Arc::new).collect(),
-        })
+        Ok(Self { name: name.to_owned(), schema: Arc::new(Schema::new(fields)), shards: Shards::new(shards), about })
     }
 }
 
@@ -170,9 +219,34 @@ impl TableProvider for TensorTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let mut scan =
-            ScanExec::new(&self.name, &self.shards, &self.schema, projection, limit, state.config_options())?;
+        let shards = self.shards.now();
+        let mut scan = ScanExec::new(&self.name, &shards, &self.schema, projection, limit, state.config_options())?;
+        let to_read = RowFilter::files_to_read(filters, &self.schema, &shards, state)?;
+        if to_read.contains(&false) {
+            scan = scan.without(
+                &shards
+                    .iter()
+                    .zip(to_read)
+                    .filter(|(_, is_read)| !is_read)
+                    .map(|(shard, _)| Arc::as_ptr(shard))
+                    .collect(),
+            );
+        }
         scan.filter = RowFilter::new(filters, &scan.schema(), state)?.map(Arc::new);
         Ok(Arc::new(scan))
+    }
+
+    async fn insert_into(
+        &self,
+        _: &dyn Session,
+        input: Arc<dyn ExecutionPlan>,
+        how: InsertOp,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        if how != InsertOp::Append {
+            return plan_err!("{}: rows can only be added; COPY replaces a store", self.name);
+        }
+        let insert = |form| Insert::new(&self.name, self.schema(), form, &self.about.key_types, self.shards.clone());
+        let insert = self.form().and_then(insert).map_err(|error| planning(error.context(&self.name)))?;
+        Ok(Arc::new(DataSinkExec::new(input, Arc::new(insert), None)))
     }
 }

@@ -30,7 +30,14 @@ pub fn load_yaml(text: &str) -> Result<Value> {
         with_snippet: false,
         budget: serde_saphyr::budget! { max_nodes: most, max_events: most },
     };
-    serde_saphyr::from_str_with_options(text, options).map(|Node(value)| value).map_err(explained)
+    serde_saphyr::from_str_with_options(text, options).map(|Node(value)| value).map_err(|error| {
+        match explained(error) {
+            error if text.contains(":\u{a0}") => {
+                fault!("{error}; a colon is followed by a no-break space, which YAML takes for a letter")
+            }
+            error => error,
+        }
+    })
 }
 
 /// The parser words these faults for the programmer who set its options.

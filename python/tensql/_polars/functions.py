@@ -650,6 +650,26 @@ class Functions(ABC, Generic[Chained]):
         """
         return self._chain("tensor_tanh")
 
+    def radians(self) -> Chained:
+        """An angle in degrees, as radians.
+
+        In SQL, `tensor_radians(x)`, where this expression comes first:
+
+            SELECT tensor_radians([0, 180])
+            -- float64[2] [0.0, 3.141592653589793]
+        """
+        return self._chain("tensor_radians")
+
+    def degrees(self) -> Chained:
+        """An angle in radians, as degrees.
+
+        In SQL, `tensor_degrees(x)`, where this expression comes first:
+
+            SELECT tensor_degrees([0, 3.141592653589793])
+            -- float64[2] [0.0, 180.0]
+        """
+        return self._chain("tensor_degrees")
+
     def clip(self, low: Data, high: Data = ...) -> Chained:
         """The element, raised to `low` and then lowered to `high`. A literal NULL is an open bound.
 

@@ -60,7 +60,7 @@ def test_data_and_col_cfg_however_they_were_saved(session, tmp_path, saved):
         ([1, 2, 0.5], "float64"),
         ([1, 2.0], "float64"),
         ([1, np.nan, np.inf, -np.inf], "float64"),
-        ([5e-324, 1.7976931348623157e308, 0.1 + 0.2, 2**64 - 1, -1], "float64"),
+        ([5e-324, 1.7976931348623157e308, 0.1 + 0.2, 2**64 - 2**11, -1], "float64"),
     ],
 )
 def test_the_dtype_fits_every_line(load, values, dtype):

@@ -167,11 +167,14 @@ def test_only_the_needed_parts_are_fetched(session, server, tmp_path, rng, suffi
     assert 0.99 < fetched("SELECT x FROM t", x) < 1.1
 
 
-def test_a_server_without_ranges_serves_only_small_files(session, server):
+def test_a_server_that_ignores_ranges(session, server):
+    session.register("opened_before", f"{server.url}/large/t.parquet")
     server.ranges = False
+    assert_rows(column(session, "SELECT data FROM opened_before"), LARGE)
     assert_rows(data(session, f"{server.url}/small/t.npy"), SMALL)
-    with refused(f"{server.url}/large/t.npy", "Range"):
-        data(session, f"{server.url}/large/t.npy")
+    server.requests.clear()
+    assert_rows(data(session, f"{server.url}/large/t.npy"), LARGE)
+    assert len(server.requests) == 1
 
 
 @pytest.mark.parametrize("name", ["t.npy", "t.parquet"])

@@ -121,7 +121,6 @@ def test_other_disagreements_name_both_files(session, tmp_path, suffix, other, c
     [
         ("tensor([1, 2, 3], ['time'])", "time"),
         ("tensor_label(tensor([1, 2], ['wind']), 0, ['north', 'east'])", "north"),
-        ("tensor_label(tensor([1, 2], ['wind']), 0, ['v', 'u'])", "{v, u}"),
         ("tensor_label(tensor([1, 2, 3], ['wind']), 0, ['u', 'v', 'w'])", "{u, v, w}"),
         ("tensor([1, 2], ['wind'])", "{u, v}"),
     ],

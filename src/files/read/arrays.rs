@@ -10,7 +10,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use serde::Deserialize;
 use tensql_core::column::{BATCH_BYTES, Extents, Stored, batch_of, nest, nested_type};
 use tensql_core::types::{ColumnType, Dim, MAX_RANK, Region, TensorType};
-use tensql_core::{Result, bail, fault, first_repeated};
+use tensql_core::{Error, Result, bail, fault, first_repeated};
 
 use super::elements::Element;
 use super::{Batches, Reader, Request, Unit, Wanted, check_room};
@@ -53,6 +53,9 @@ pub(super) struct Array {
     /// Bytes that hold the array, and the CRC-32 that they must have.
     pub checksum: Option<(File, u32)>,
 }
+
+/// The name of an array that cannot be read, and why. It is a column all the same, which fails only a query that uses it.
+pub(super) type Unreadable = (String, Error);
 
 /// The bytes of an array, which `available` must hold.
 pub(super) fn checked_bytes(element: Element, shape: &[usize], available: usize) -> Result<usize> {
@@ -198,13 +201,20 @@ struct Metadata {
 pub(super) struct Arrays {
     schema: SchemaRef,
     columns: Vec<Column>,
+    /// These follow the others.
+    unreadable: Vec<Unreadable>,
     unit_rows: usize,
     units: Vec<Unit>,
 }
 
 impl Arrays {
     /// `metadata` is what we stored beside them, if anything.
-    pub fn new(mut arrays: Vec<Array>, metadata: Option<&str>, rows: Rows) -> Result<Self> {
+    pub fn new(
+        mut arrays: Vec<Array>,
+        mut unreadable: Vec<Unreadable>,
+        metadata: Option<&str>,
+        rows: Rows,
+    ) -> Result<Self> {
         let declared =
             match metadata.map(serde_json::from_str).transpose().map_err(|error| fault!("its names: {error}"))? {
                 Some(Metadata { version: METADATA_VERSION, columns }) => columns,
@@ -215,20 +225,25 @@ impl Arrays {
             };
         let places: HashMap<_, _> = declared.keys().zip(0..).collect();
         arrays.sort_by_key(|array| places.get(&array.name).copied().unwrap_or(usize::MAX));
-        if let Some(name) = first_repeated(arrays.iter().map(|array| &array.name)) {
+        if let Some(name) =
+            first_repeated(arrays.iter().map(|array| &array.name).chain(unreadable.iter().map(|(name, _)| name)))
+        {
             bail!("two arrays are called '{name}'");
-        }
-        if arrays.is_empty() {
-            bail!("the file has no arrays");
         }
         let firsts: HashSet<_> = arrays.iter().filter_map(|array| array.shape.first().copied()).collect();
         let count = firsts.iter().next().copied().filter(|_| firsts.len() == 1 && rows == Rows::First);
-        let column = |array: Array| {
+        let mut columns = Vec::new();
+        for array in arrays {
             let (name, is_split) = (array.name.clone(), count.is_some() && !array.shape.is_empty());
-            Column::new(array, is_split, declared.get(&name))
-                .map_err(|error| error.context(format_args!("array '{name}'")))
-        };
-        let (columns, count) = (arrays.into_iter().map(column).collect::<Result<Vec<_>>>()?, count.unwrap_or(1));
+            match Column::new(array, is_split, declared.get(&name)) {
+                Ok(column) => columns.push(column),
+                Err(error) => unreadable.push((name, error)),
+            }
+        }
+        if columns.is_empty() {
+            return Err(unreadable.first().map_or_else(|| fault!("the file has no arrays"), refusal));
+        }
+        let count = count.unwrap_or(1);
         if count > MOST_EMPTY_ROWS && columns.iter().all(|column| column.row_bytes == 0 || !column.is_split) {
             bail!("the file states {count} rows without elements, and the limit is {MOST_EMPTY_ROWS}");
         }
@@ -238,16 +253,18 @@ impl Arrays {
             ((BATCH_BYTES / row_bytes.max(1)).clamp(1, MOST_UNIT_ROWS), columns.iter().all(Column::is_read_by_rows));
         let unit = |start| {
             let rows = unit_rows.min(count - start);
-            Unit { rows, bytes: columns.iter().map(|column| rows.saturating_mul(column.row_bytes)).collect(), by_rows }
+            let bytes = columns.iter().map(|column| rows.saturating_mul(column.row_bytes));
+            Unit { rows, bytes: bytes.chain(unreadable.iter().map(|_| 0)).collect(), by_rows }
         };
         let units = (0..count).step_by(unit_rows).map(unit).collect();
-        Ok(Self {
-            schema: Arc::new(Schema::new(columns.iter().map(Column::field).collect::<Vec<_>>())),
-            columns,
-            unit_rows,
-            units,
-        })
+        let opaque = unreadable.iter().map(|(name, _)| Field::new(name, DataType::Binary, true));
+        let schema = Arc::new(Schema::new(columns.iter().map(Column::field).chain(opaque).collect::<Vec<_>>()));
+        Ok(Self { schema, columns, unreadable, unit_rows, units })
     }
+}
+
+fn refusal((name, error): &Unreadable) -> Error {
+    error.clone().context(format_args!("array '{name}'"))
 }
 
 impl Reader for Arrays {
@@ -263,7 +280,9 @@ impl Reader for Arrays {
         let first = request.unit * self.unit_rows;
         let mut arrays = Vec::new();
         for wanted in &request.columns {
-            let column = &self.columns[wanted.column];
+            let Some(column) = self.columns.get(wanted.column) else {
+                bail!("{}; select the other columns", refusal(&self.unreadable[wanted.column - self.columns.len()]));
+            };
             let array = column.read(first + request.rows.start..first + request.rows.end, wanted);
             arrays.push(array.map_err(|error| error.context(format_args!("array '{}'", column.array.name)))?);
         }
@@ -271,11 +290,12 @@ impl Reader for Arrays {
     }
 
     fn bytes(&self, unit: usize, wanted: &Wanted) -> usize {
-        let (whole, shape) = (self.units[unit].bytes[wanted.column], &self.columns[wanted.column].stored_shape);
-        wanted.region.as_ref().map_or(whole, |region| whole / shape[region.axis] * region.positions.len())
+        let (whole, size) =
+            (self.units[unit].bytes[wanted.column], |axis: usize| self.columns[wanted.column].stored_shape[axis]);
+        wanted.region.as_ref().map_or(whole, |region| whole / size(region.axis) * region.positions.len())
     }
 
     fn takes_region(&self, column: usize, region: &Region) -> bool {
-        self.columns[column].takes_region(region)
+        self.columns.get(column).is_some_and(|column| column.takes_region(region))
     }
 }

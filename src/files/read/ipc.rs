@@ -18,6 +18,7 @@ use bytes::Bytes;
 use tensql_core::column::batch_of;
 use tensql_core::{Result, bail};
 
+use super::ipc_refusals::{check_message, check_schema, unreadable_schema};
 use super::ipc_rows::{Position, RowReader, is_read_by_rows};
 use super::{Batches, Reader, Request, Unit, check_room};
 use crate::files::File;
@@ -69,16 +70,16 @@ fn frame_at(file: &File, start: i64) -> Result<Option<(Frame, i64)>> {
     }
     // A copy lets go of what was fetched beside it.
     let header = Buffer::from_slice_ref(&*head.read(prefix, header_len)?);
-    let body_len = root_as_message(&header).map_err(|_| damaged())?.bodyLength();
+    let body_len = root_as_message(&header)
+        .map_err(|error| unreadable_schema(&format!("{error:?}")).unwrap_or_else(damaged))?
+        .bodyLength();
     let body = rest.part(prefix + header_len, body_len)?;
     Ok(Some((Frame { header, body }, start + prefix + header_len + body_len)))
 }
 
 fn schema_of(schema: Option<ipc::Schema>) -> Result<SchemaRef> {
     let schema = schema.ok_or_else(damaged)?;
-    if !schema.endianness().equals_to_target_endianness() {
-        bail!("the file has another byte order than this machine");
-    }
+    check_schema(schema)?;
     Ok(Arc::new(fb_to_schema(schema)))
 }
 
@@ -89,7 +90,18 @@ fn stream_frames(file: &File) -> Result<(SchemaRef, Vec<Frame>)> {
         frames.push(frame);
         next = after;
     }
+    // Its end is marked by eight bytes.
+    if file.array(next + 8).is_ok_and(|bytes: [u8; 4]| bytes == STREAM_MAGIC) {
+        bail!("a second stream follows the first, as where files were joined; save each in a file of its own");
+    }
     Ok((schema_of(first.message()?.header_as_schema())?, frames))
+}
+
+/// Before Arrow 0.15, a stream started with its schema's length and no marker.
+pub(super) fn is_old_stream(file: &File) -> bool {
+    const MOST_SCHEMA_BYTES: i32 = 16 << 20;
+    file.array(0).is_ok_and(|length| i32::from_le_bytes(length) <= MOST_SCHEMA_BYTES)
+        && matches!(frame_at(file, 0), Ok(Some((first, _))) if first.message().is_ok_and(|first| first.header_as_schema().is_some()))
 }
 
 fn file_frames(file: &File) -> Result<(SchemaRef, Vec<Frame>)> {
@@ -99,7 +111,8 @@ fn file_frames(file: &File) -> Result<(SchemaRef, Vec<Frame>)> {
     }
     let footer_len = i64::from(i32::from_le_bytes(file.array(footer_end)?));
     let footer = file.read(footer_end - footer_len, footer_len)?;
-    let footer = root_as_footer(&footer).map_err(|_| damaged())?;
+    let footer =
+        root_as_footer(&footer).map_err(|error| unreadable_schema(&format!("{error:?}")).unwrap_or_else(damaged))?;
     let blocks = footer.dictionaries().into_iter().chain(footer.recordBatches()).flatten();
     let frames = blocks.map(|block| Ok(frame_at(file, block.offset())?.ok_or_else(damaged)?.0));
     Ok((schema_of(footer.schema())?, frames.collect::<Result<_>>()?))
@@ -107,11 +120,12 @@ fn file_frames(file: &File) -> Result<(SchemaRef, Vec<Frame>)> {
 
 impl Ipc {
     pub fn open(file: File) -> Result<Self> {
-        let is_stream = file.array::<4>(0)? == STREAM_MAGIC;
+        let is_stream = !FILE_MAGIC.starts_with(&file.array::<4>(0)?);
         let (schema, frames) = if is_stream { stream_frames(&file) } else { file_frames(&file) }?;
         let (mut batches, mut units, mut dictionaries) = (Vec::new(), Vec::new(), Arc::new(HashMap::new()));
         for frame in frames {
             let message = frame.message()?;
+            check_message(message)?;
             if let Some(dictionary) = message.header_as_dictionary_batch() {
                 let (body, data) = (frame.body.bytes()?, dictionary.data().ok_or_else(damaged)?);
                 check_expansion(data, &body, 0..data.buffers().map_or(0, |buffers| buffers.len()))?;

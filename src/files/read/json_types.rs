@@ -19,6 +19,8 @@ pub(super) enum Type {
         has_float: bool,
         has_negative: bool,
         has_huge: bool,
+        /// The first integer that no float holds, and its line.
+        inexact: Option<(i128, usize)>,
     },
     Text,
     List(Box<Type>),
@@ -42,6 +44,9 @@ impl Type {
         Ok(match self {
             Self::Null => DataType::Null,
             Self::Bool => DataType::Boolean,
+            Self::Number { has_float: true, inexact: Some((value, line)), .. } => {
+                tensql_core::bail!("line {line}: the integer {value} would be rounded, because the key has floats too")
+            }
             Self::Number { has_float: true, .. } => DataType::Float64,
             Self::Number { has_huge: false, .. } => DataType::Int64,
             Self::Number { has_negative: false, .. } => DataType::UInt64,
@@ -60,18 +65,26 @@ impl Type {
     }
 }
 
+/// What is kept track of across a file's values.
+#[derive(Default)]
+pub(super) struct Tally {
+    pub keys: usize,
+    pub line: usize,
+    /// Whether the line has a float so large that it may have been spelt as an integer past 64 bits.
+    pub has_vast: bool,
+}
+
 /// Widens a type to hold the value that it is given.
 pub(super) struct Widen<'a> {
     known: &'a mut Type,
     key: &'a str,
     depth: usize,
-    keys: &'a mut usize,
+    tally: &'a mut Tally,
 }
 
 impl<'a> Widen<'a> {
-    /// `keys` counts those that `known` has.
-    pub fn new(known: &'a mut Type, keys: &'a mut usize) -> Self {
-        Self { known, key: "", depth: 0, keys }
+    pub fn new(known: &'a mut Type, tally: &'a mut Tally) -> Self {
+        Self { known, key: "", depth: 0, tally }
     }
 
     fn expect<E: Error>(&mut self, found: impl FnOnce() -> Type) -> Result<(), E> {
@@ -94,10 +107,17 @@ impl<'a> Widen<'a> {
         }
     }
 
-    fn number<E: Error>(mut self, float: bool, negative: bool, huge: bool) -> Result<(), E> {
-        self.expect(|| Type::Number { has_float: false, has_negative: false, has_huge: false })?;
-        if let Type::Number { has_float, has_negative, has_huge } = self.known {
-            (*has_float, *has_negative, *has_huge) = (*has_float | float, *has_negative | negative, *has_huge | huge);
+    /// `None` is a float.
+    fn number<E: Error>(mut self, integer: Option<i128>) -> Result<(), E> {
+        self.expect(|| Type::Number { has_float: false, has_negative: false, has_huge: false, inexact: None })?;
+        if let Type::Number { has_float, has_negative, has_huge, inexact } = self.known {
+            let value = integer.unwrap_or_default();
+            *has_float |= integer.is_none();
+            *has_negative |= value < 0;
+            *has_huge |= value > i64::MAX.into();
+            if value.unsigned_abs() >> f64::MANTISSA_DIGITS > 0 && value as f64 as i128 != value {
+                inexact.get_or_insert((value, self.tally.line));
+            }
         }
         Ok(())
     }
@@ -127,15 +147,16 @@ impl<'de> Visitor<'de> for Widen<'_> {
     }
 
     fn visit_i64<E: Error>(self, value: i64) -> Result<(), E> {
-        self.number(false, value < 0, false)
+        self.number(Some(value.into()))
     }
 
     fn visit_u64<E: Error>(self, value: u64) -> Result<(), E> {
-        self.number(false, false, i64::try_from(value).is_err())
+        self.number(Some(value.into()))
     }
 
-    fn visit_f64<E: Error>(self, _: f64) -> Result<(), E> {
-        self.number(true, false, false)
+    fn visit_f64<E: Error>(self, value: f64) -> Result<(), E> {
+        self.tally.has_vast |= value.abs() >= i64::MAX as f64;
+        self.number(None)
     }
 
     fn visit_str<E: Error>(mut self, _: &str) -> Result<(), E> {
@@ -146,7 +167,7 @@ impl<'de> Visitor<'de> for Widen<'_> {
         self.expect(|| Type::List(Box::default()))?;
         if let Type::List(item) = self.known {
             while items
-                .next_element_seed(Widen { known: item, key: self.key, depth: self.depth + 1, keys: self.keys })?
+                .next_element_seed(Widen { known: item, key: self.key, depth: self.depth + 1, tally: self.tally })?
                 .is_some()
             {}
         }
@@ -159,14 +180,14 @@ impl<'de> Visitor<'de> for Widen<'_> {
         while let Some(key) = values.next_key::<String>()? {
             let place = *places.entry(key).or_insert_with_key(|key| {
                 entries.push((key.clone(), Type::Null));
-                *self.keys += 1;
+                self.tally.keys += 1;
                 entries.len() - 1
             });
-            if *self.keys > MOST_KEYS {
+            if self.tally.keys > MOST_KEYS {
                 return Err(A::Error::custom(format!("the file has more than {MOST_KEYS} keys")));
             }
             let (key, known) = &mut entries[place];
-            values.next_value_seed(Widen { known, key, depth: self.depth + 1, keys: self.keys })?;
+            values.next_value_seed(Widen { known, key, depth: self.depth + 1, tally: self.tally })?;
         }
         Ok(())
     }

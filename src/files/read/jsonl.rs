@@ -9,14 +9,14 @@ use arrow::datatypes::{DataType, Schema, SchemaRef};
 use arrow::json::ReaderBuilder;
 use serde::de::DeserializeSeed;
 use tensql_core::column::{BATCH_BYTES, batch_of};
-use tensql_core::{Result, bail, fault};
+use tensql_core::{Error, Result, bail, fault};
 
-use super::json_types::{Type, Widen};
+use super::json_types::{Tally, Type, Widen};
+use super::text::{is_exact_float, utf8};
 use super::{Batches, Reader, Request, Unit, check_room};
 use crate::files::File;
 use crate::files::file::damaged;
 
-const BOM: &[u8] = "\u{feff}".as_bytes();
 const MOST_LINE_BYTES: usize = 256 << 20;
 
 /// The most rows in a unit, times the keys. A key takes room also in the rows that lack it.
@@ -70,20 +70,59 @@ fn respelt(json: &[u8], spell: impl Fn(&'static [u8]) -> &'static [u8]) -> Cow<'
     result.into()
 }
 
-fn widen(known: &mut Type, keys: &mut usize, line: &[u8]) -> serde_json::Result<()> {
+fn widen(known: &mut Type, tally: &mut Tally, line: &[u8]) -> Result<()> {
     // Spaces keep the float from joining digits beside it into a number.
     let line = respelt(line, |_| b" 0.5 ");
     let mut parser = serde_json::Deserializer::from_slice(&line);
-    Widen::new(known, keys).deserialize(&mut parser)?;
-    parser.end()
+    let parsed = Widen::new(known, tally).deserialize(&mut parser).and_then(|()| parser.end());
+    parsed.map_err(|error| explained(&error, &line))?;
+    match std::mem::take(&mut tally.has_vast).then(|| rounded_integer(&line)).flatten() {
+        Some(digits) => bail!("the integer {digits} has more than 64 bits, and would be rounded; put it in quotes"),
+        None => Ok(()),
+    }
+}
+
+fn explained(error: &serde_json::Error, line: &[u8]) -> Error {
+    let (before, rest) = line.split_at(error.column().saturating_sub(1).min(line.len()));
+    let text = error.to_string();
+    match rest {
+        [b'#', ..] | [b'/', b'/' | b'*', ..] => fault!("this is a comment, and JSONL has none"),
+        [b'`', ..] => fault!("this is Markdown's fence, and not JSON"),
+        [b'{', ..] if before.trim_ascii_start().contains(&b'\r') => {
+            fault!("the lines end in a bare CR; save the file with LF or CRLF")
+        }
+        _ if str::from_utf8(line).is_err() => fault!("the text is not UTF-8"),
+        _ if error.is_eof() => {
+            fault!("the value does not end on its line: the file is cut short, or is JSON and not JSONL")
+        }
+        _ => fault!("{}", text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause)),
+    }
+}
+
+/// The first integer in valid JSON that neither 64 bits nor a float hold.
+fn rounded_integer(json: &[u8]) -> Option<&str> {
+    let (mut in_string, mut is_escaped) = (false, false);
+    let words = json.split(|&byte| {
+        let was_escaped = std::mem::replace(&mut is_escaped, byte == b'\\');
+        is_escaped &= !was_escaped;
+        in_string ^= byte == b'"' && !was_escaped;
+        in_string || !(byte.is_ascii_digit() || b"+-.eE".contains(&byte))
+    });
+    let is_rounded = |word: &&str| {
+        !word.contains(['.', 'e', 'E'])
+            && !is_exact_float(word)
+            && word.parse::<i64>().is_err()
+            && word.parse::<u64>().is_err()
+    };
+    words.filter_map(|word| str::from_utf8(word).ok()).find(is_rounded)
 }
 
 impl Jsonl {
     pub fn open(file: File) -> Result<Self> {
-        let skipped = if file.read(0, file.len().min(BOM.len()))? == BOM { BOM.len() } else { 0 };
-        let file = file.part(skipped, file.len() - skipped)?;
+        let file = utf8(file)?;
         let (mut lines, mut line) = (BufReader::with_capacity(BATCH_BYTES.min(file.len()), file.cursor()), Vec::new());
-        let (mut known, mut keys, mut parts, mut end) = (Type::default(), 0, Vec::<(Range<usize>, usize)>::new(), 0);
+        let (mut known, mut tally, mut parts, mut end) =
+            (Type::default(), Tally::default(), Vec::<(Range<usize>, usize)>::new(), 0);
         for number in 1usize.. {
             line.clear();
             match lines.by_ref().take(MOST_LINE_BYTES as u64 + 1).read_until(b'\n', &mut line)? {
@@ -94,12 +133,10 @@ impl Jsonl {
             if line.iter().all(|byte| b" \t\r\n".contains(byte)) {
                 continue;
             }
-            widen(&mut known, &mut keys, &line).map_err(|error| {
-                let text = error.to_string();
-                fault!("line {number}: {}", text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause))
-            })?;
+            tally.line = number;
+            widen(&mut known, &mut tally, &line).map_err(|error| error.context(format_args!("line {number}")))?;
             match parts.last_mut() {
-                Some((range, rows)) if end - range.start <= BATCH_BYTES && *rows * keys < MOST_UNIT_CELLS => {
+                Some((range, rows)) if end - range.start <= BATCH_BYTES && *rows * tally.keys < MOST_UNIT_CELLS => {
                     (range.end, *rows) = (end, *rows + 1)
                 }
                 _ => parts.push((end - line.len()..end, 1)),
@@ -136,5 +173,9 @@ impl Reader for Jsonl {
         let mut decoder = ReaderBuilder::new(schema).with_batch_size(rows).build_decoder()?;
         decoder.decode(&respelt(&self.file.read(range.start, range.len())?, |text| text))?;
         request.answer(decoder.flush()?.ok_or_else(damaged)?)
+    }
+
+    fn guesses_types(&self) -> bool {
+        true
     }
 }

@@ -1,9 +1,12 @@
 //! A reader for each format, which gives a file's rows in units that threads can share out.
 
+mod added;
 mod arrays;
 mod background;
+mod csv;
 mod elements;
 mod ipc;
+mod ipc_refusals;
 mod ipc_rows;
 mod json_types;
 mod jsonl;
@@ -14,15 +17,19 @@ mod parquet;
 mod parquet_pages;
 mod request;
 mod safetensors;
+mod text;
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
+use serde::{Deserialize, Serialize};
 use tensql_core::types::Region;
 use tensql_core::{Result, bail, fault};
 
-use super::{File, Format};
+pub use self::csv::Dialect;
+use super::{File, Format, Packing, Place};
+pub use added::{Added, WithAdded};
 use arrays::Arrays;
 pub use arrays::{METADATA_VERSION, Rows};
 pub use background::in_background;
@@ -60,10 +67,28 @@ pub trait Reader: Send + Sync {
     fn takes_region(&self, _column: usize, _region: &Region) -> bool {
         false
     }
+
+    /// The value, as one row, of a column that is known to be the same in all.
+    fn constant(&self, _column: usize) -> Option<ArrayRef> {
+        None
+    }
+
+    /// Whether its types were found from its values, so that integers may be floats in the next file.
+    fn guesses_types(&self) -> bool {
+        false
+    }
 }
 
-/// Opens a file as the format that is asked for, or else as the one that its first bytes or its name tell.
-pub fn open(name: &str, file: File, asked: Option<Format>, rows: Rows) -> Result<Arc<dyn Reader>> {
+/// How a file is to be read.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Manner {
+    /// By default, the one that its first bytes or its name tell.
+    pub format: Option<Format>,
+    pub rows: Rows,
+    pub dialect: Dialect,
+}
+
+fn format_of(name: &str, file: &File, asked: Option<Format>) -> Result<Format> {
     let magics: [(&[u8], _); 6] = [
         (parquet::MAGIC, Format::Parquet),
         (ipc::FILE_MAGIC, Format::ArrowFile),
@@ -74,28 +99,53 @@ pub fn open(name: &str, file: File, asked: Option<Format>, rows: Rows) -> Result
     ];
     let start = file.read(0, file.len().min(8))?;
     let found = magics.into_iter().find(|(magic, _)| start.starts_with(magic)).map(|(_, format)| format);
-    let format = match (asked.map(Format::as_read), found, Format::of_file(name)) {
-        // These two start with no fixed bytes.
-        (Some(format @ (Format::Safetensors | Format::Jsonl)), ..)
-        | (None, None, Some(format @ (Format::Safetensors | Format::Jsonl))) => format,
-        (asked, Some(found), _) if asked.is_none_or(|asked| asked == found) => found,
-        (Some(format), ..) | (_, _, Some(format)) => bail!("this is not in the {} format", format.title()),
+    // These start with no fixed bytes.
+    let is_unmarked = |format: Format| format.is_text() || format == Format::Safetensors;
+    Ok(match (asked, found, Format::of_file(name)) {
+        (Some(format), ..) | (None, None, Some(format)) if format.is_text() => format,
+        (asked, Some(found), _) if asked.is_none_or(|asked| asked.as_read() == found) => found,
+        (_, None, Some(format)) if Packing::split(name).1.is_some() => {
+            bail!("{} is not read from inside a compressed file; extract it", format.title())
+        }
+        (Some(format), ..) | (None, None, Some(format)) if is_unmarked(format) => format,
+        _ if start.starts_with(b"FEA1") => {
+            bail!("this is Feather version 1, which is not read; save it again with pyarrow")
+        }
+        (asked, None, named)
+            if asked.or(named).is_none_or(|format| format.as_read() == Format::ArrowFile)
+                && ipc::is_old_stream(file) =>
+        {
+            Format::ArrowStream
+        }
+        (Some(format), ..) | (_, _, Some(format)) => bail!("this is not in the {} format", format.as_read().title()),
         (None, _, None) => bail!(
-            "this is not a Parquet, Arrow IPC, npy or npz file; for safetensors or JSONL, give the option 'format'"
+            "this is not a Parquet, Arrow IPC, npy or npz file; for safetensors, JSONL or CSV, give the option 'format'"
         ),
-    };
+    })
+}
+
+/// Opens a file, which is or was at `place`.
+pub fn open(place: &Place, file: File, Manner { format, rows, dialect }: &Manner) -> Result<Arc<dyn Reader>> {
+    let (name, rows) = (place.name(), *rows);
+    let format = format_of(&name, &file, *format)?;
     if rows == Rows::Whole && !matches!(format, Format::Npy | Format::Npz | Format::Safetensors) {
         bail!("the option 'rows' applies only to npy, npz and safetensors");
+    }
+    if *dialect != Dialect::default() && format.as_read() != Format::Csv {
+        bail!("the options 'delimiter', 'header', 'decimal' and 'date_format' apply only to CSV");
     }
     guarded(|| {
         Ok(match format {
             Format::Parquet => Arc::new(parquet::Parquet::open(file)?) as Arc<dyn Reader>,
             Format::Datasets | Format::ArrowFile | Format::ArrowStream => Arc::new(ipc::Ipc::open(file)?),
-            Format::Npy => Arc::new(Arrays::new(vec![npy::open(&file)?], None, rows)?),
+            Format::Npy => Arc::new(Arrays::new(vec![npy::open(&file)?], Vec::new(), None, rows)?),
             Format::Npz => Arc::new(npz::open(&file, rows)?),
+            Format::Safetensors if name.ends_with(Format::CHECKPOINT_INDEX) => {
+                Arc::new(safetensors::open_checkpoint(&file, place)?)
+            }
             Format::Safetensors => Arc::new(safetensors::open(&file, rows)?),
-            Format::Jsonl => Arc::new(jsonl::Jsonl::open(file)?),
-            Format::Csv | Format::Json => bail!("{} is not read", format.title()),
+            Format::Jsonl | Format::Json => Arc::new(jsonl::Jsonl::open(file)?),
+            Format::Csv | Format::Tsv => Arc::new(csv::Csv::open(file, format == Format::Tsv, dialect)?),
         })
     })
 }

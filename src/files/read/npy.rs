@@ -29,6 +29,11 @@ pub(super) struct Header {
 pub(super) fn open(file: &File) -> Result<Array> {
     let header = Header::read(file.buffered(4096).cursor(), file.len())?;
     let data = Data::Ready(file.part(header.start, header.len)?);
+    if file.read(header.start + header.len, MAGIC.len()).is_ok_and(|next| next == MAGIC) {
+        bail!(
+            "a second array follows the first, as from repeated np.save; save each in a file of its own, in one folder"
+        );
+    }
     Ok(header.into_array(NAME, data))
 }
 

@@ -10,13 +10,10 @@ use super::arrays::{Array, Arrays, Data, Rows};
 use super::npy::Header;
 use crate::files::File;
 use crate::files::file::{Cursor, damaged};
+use crate::files::packing::{LARGE, MOST_RATIO};
 
 pub(super) const MAGIC: &[u8] = b"PK\x03\x04";
 pub(super) const EMPTY_MAGIC: &[u8] = b"PK\x05\x06";
-
-/// An archive is refused if it inflates past both of these: a size, and a multiple of its own.
-const LARGE: u64 = 1 << 30;
-const MOST_RATIO: u64 = 200;
 
 /// How our metadata starts, in the archive's comment.
 const OURS: &str = "{\"version\":";
@@ -27,7 +24,7 @@ fn unreadable(error: zip::result::ZipError) -> tensql_core::Error {
 
 pub(super) fn open(file: &File, rows: Rows) -> Result<Arrays> {
     let mut archive = ZipArchive::new(file.buffered(64 << 10).cursor()).map_err(unreadable)?;
-    let (mut arrays, mut inflated) = (Vec::new(), 0u64);
+    let (mut arrays, mut others, mut inflated) = (Vec::new(), Vec::new(), 0u64);
     for index in 0..archive.len() {
         let member = archive.by_index_raw(index).map_err(unreadable)?;
         let (name, is_folder) = (String::from_utf8_lossy(member.name_raw()).into_owned(), member.is_dir());
@@ -41,13 +38,18 @@ pub(super) fn open(file: &File, rows: Rows) -> Result<Arrays> {
             );
         }
         if !is_folder {
-            arrays.push(
-                array(file, &mut archive, index, name)
-                    .map_err(|error| error.context(format_args!("array '{name}'")))?,
-            );
+            match array(file, &mut archive, index, name) {
+                Ok(array) => arrays.push(array),
+                Err(error) => others.push((name.to_owned(), error)),
+            }
         }
     }
-    Arrays::new(arrays, str::from_utf8(archive.comment()).ok().filter(|comment| comment.starts_with(OURS)), rows)
+    Arrays::new(
+        arrays,
+        others,
+        str::from_utf8(archive.comment()).ok().filter(|comment| comment.starts_with(OURS)),
+        rows,
+    )
 }
 
 fn array(file: &File, archive: &mut ZipArchive<Cursor>, index: usize, name: &str) -> Result<Array> {

@@ -17,6 +17,7 @@ use datafusion::parquet::file::reader::{ChunkReader, Length};
 use tensql_core::types::children;
 use tensql_core::{Result, bail, fault};
 
+use super::ipc_refusals::unreadable_schema;
 use super::parquet_pages::Header;
 use super::{Batches, Reader, Request, Unit, Wanted};
 use crate::files::File;
@@ -112,7 +113,8 @@ fn load_metadata(file: &File, options: ArrowReaderOptions) -> Result<ArrowReader
 
 impl Parquet {
     pub fn open(file: File) -> Result<Self> {
-        let metadata = load_metadata(&file, Default::default()).map_err(|error| fault!("{error}"))?;
+        let metadata = load_metadata(&file, Default::default())
+            .map_err(|error| unreadable_schema(&error.to_string()).unwrap_or_else(|| fault!("{error}")))?;
         let (mut next, mut first_leaves) = (0, Vec::new());
         let own_leaves = |field: &Arc<Field>| {
             first_leaves.push(next);

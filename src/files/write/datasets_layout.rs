@@ -11,6 +11,8 @@ use tensql_core::eval::{Chain, LIST_DIMS_KEY};
 use tensql_core::types::{ColumnType, Dim, children, describe};
 use tensql_core::{Result, bail, fault};
 
+use crate::files::batches::in_column;
+
 /// The ranks of `Array2D` to `Array5D`.
 const ARRAY_RANKS: std::ops::RangeInclusive<usize> = 2..=5;
 
@@ -30,25 +32,26 @@ impl Layout {
                 .map_err(|error| error.context(format_args!("datasets cannot hold column '{name}'")))
         };
         let columns = schema.fields().iter().map(column).collect::<Result<Vec<_>>>()?;
-        // Each line is JSON, which YAML reads too.
-        let lines = planner.entries.iter().map(|(path, settings)| format!("{}: {settings}\n", json!(path)));
-        let col_cfg = lines.fold("# Written by tensql, version 1.\n".to_owned(), |text, line| text + &yaml_safe(&line));
+        let col_cfg = col_cfg_text(&planner.entries);
         let schema = Arc::new(Schema::new(columns.iter().map(|column| column.field.clone()).collect::<Fields>()));
         Ok(Self { schema, col_cfg, columns })
     }
 
     pub(super) fn apply(&self, batch: &RecordBatch, first_row: usize) -> Result<RecordBatch> {
         let column = |(rewrite, array): (&Rewrite, &ArrayRef)| {
-            rewrite.apply(array).map_err(|error| {
-                let row = error.row().map_or_else(String::new, |row| format!(", row {}", first_row + row));
-                fault!("column '{}'{row}: {error}", rewrite.field.name())
-            })
+            rewrite.apply(array).map_err(|error| in_column(rewrite, first_row, error))
         };
         Ok(RecordBatch::try_new(
             self.schema.clone(),
             self.columns.iter().zip(batch.columns()).map(column).collect::<Result<_>>()?,
         )?)
     }
+}
+
+/// Each line is JSON, which YAML reads too.
+pub fn col_cfg_text(entries: &[(String, Value)]) -> String {
+    let lines = entries.iter().map(|(path, settings)| format!("{}: {settings}\n", json!(path)));
+    lines.fold("# Written by tensql, version 1.\n".to_owned(), |text, line| text + &yaml_safe(&line))
 }
 
 /// JSON with the characters escaped that YAML forbids, or takes for the end of a line.
@@ -135,7 +138,7 @@ impl Planner<'_> {
             Some(size) if !is_array => DataType::new_fixed_size_list(item, *size as i32, true),
             _ => DataType::new_list(item, true),
         });
-        let mut field = Field::new(name, kind.clone(), true);
+        let mut field = Field::new(name, kind, true);
         if is_array {
             field.set_metadata(HashMap::from([
                 (
@@ -145,35 +148,43 @@ impl Planner<'_> {
                 ("ARROW:extension:metadata".to_owned(), json!([sizes, dtype.name()]).to_string()),
             ]));
         }
-        Rewrite::new(field, move |array| {
-            let stored = chain.store(std::slice::from_ref(array), &Vec::from_iter(0..sizes.len()))?;
-            check_sizes(&stored, &sizes)?;
-            cast_exactly(&nest(&stored)?, &kind)
-        })
+        as_lists(chain, field, sizes)
     }
 
     fn per_latent(&mut self, name: &str, value: &FieldRef, path: &str) -> Result<Rewrite> {
         self.set(path, json!({ "per_latent": true }));
-        let values = self.plan(&Arc::new(value.as_ref().clone().with_name("item")), path)?;
-        let kinds = [DataType::new_list(DataType::Int64, true), DataType::List(values.field.clone())];
-        let fields: Fields =
-            ["latents", "per_latent"].into_iter().zip(kinds).map(|(name, kind)| Field::new(name, kind, true)).collect();
-        Ok(Rewrite::new(Field::new_struct(name, fields.clone(), true), move |array| {
-            let maps = Lists::expect(array)?;
-            let entries = maps.used_values();
-            let parts = [
-                cast_exactly(entries.as_struct().column(0), &DataType::Int64)?,
-                values
-                    .apply(entries.as_struct().column(1))
-                    .map_err(|error| error.map_row(|entry| maps.owner(entry)))?,
-            ];
-            let lists = fields
-                .iter()
-                .zip(parts)
-                .map(|(field, part)| list_of(field.data_type(), maps.used_offsets(), part, maps.nulls.clone()));
-            Ok(Arc::new(StructArray::try_new(fields.clone(), lists.collect::<Result<_>>()?, array.nulls().cloned())?))
-        }))
+        Ok(as_pairs(name, self.plan(&Arc::new(value.as_ref().clone().with_name("item")), path)?))
     }
+}
+
+/// A chain's tensors as the nested lists of `field`, whose type or metadata fixes these `sizes`.
+pub fn as_lists(chain: Chain, field: Field, sizes: Vec<Option<usize>>) -> Rewrite {
+    let kind = field.data_type().clone();
+    Rewrite::new(field, move |array| {
+        let stored = chain.store(std::slice::from_ref(array), &Vec::from_iter(0..sizes.len()))?;
+        check_sizes(&stored, &sizes)?;
+        cast_exactly(&nest(&stored)?, &kind)
+    })
+}
+
+/// A map from latents as a struct of two lists, whose values go through `values`.
+pub fn as_pairs(name: &str, values: Rewrite) -> Rewrite {
+    let kinds = [DataType::new_list(DataType::Int64, true), DataType::List(values.field.clone())];
+    let fields: Fields =
+        ["latents", "per_latent"].into_iter().zip(kinds).map(|(name, kind)| Field::new(name, kind, true)).collect();
+    Rewrite::new(Field::new_struct(name, fields.clone(), true), move |array| {
+        let maps = Lists::expect(array)?;
+        let entries = maps.used_values();
+        let parts = [
+            cast_exactly(entries.as_struct().column(0), &DataType::Int64)?,
+            values.apply(entries.as_struct().column(1)).map_err(|error| error.map_row(|entry| maps.owner(entry)))?,
+        ];
+        let lists = fields
+            .iter()
+            .zip(parts)
+            .map(|(field, part)| list_of(field.data_type(), maps.used_offsets(), part, maps.nulls.clone()));
+        Ok(Arc::new(StructArray::try_new(fields.clone(), lists.collect::<Result<_>>()?, array.nulls().cloned())?))
+    })
 }
 
 /// A field that shares a column's name would take that column's settings wherever its own are silent.

@@ -10,6 +10,7 @@ use tensql_core::{Result, bail};
 use super::staging::{Out, StagedFile};
 use super::tables::SLICE_BYTES;
 use super::{Target, Writer, slices};
+use crate::files::packing::Packer;
 use crate::render::{Detail, render_values};
 
 fn is_json(field: &Field) -> bool {
@@ -33,13 +34,14 @@ pub(super) fn check(schema: &Schema) -> Result<()> {
 }
 
 pub(super) struct Jsonl {
-    out: Out,
+    out: Packer<Out>,
     staged: StagedFile,
 }
 
 impl Jsonl {
     pub fn new(target: &Target) -> Result<Self> {
-        StagedFile::new(&target.path).map(|(staged, out)| Self { out, staged })
+        let (staged, out) = StagedFile::new(&target.path)?;
+        Ok(Self { out: Packer::new(out, target.options.packing)?, staged })
     }
 }
 
@@ -54,6 +56,6 @@ impl Writer for Jsonl {
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
-        self.staged.commit(self.out)
+        self.staged.commit(self.out.finish()?)
     }
 }

@@ -5,15 +5,19 @@ use datafusion::common::file_options::parquet_writer::parse_compression_string;
 use datafusion::parquet::basic::{Compression, ZstdLevel};
 use tensql_core::{Result, bail, fault, suggestion};
 
-use crate::files::Format;
-use crate::files::parse_bytes;
+use super::Description;
+use crate::files::{Format, Packing, parse_bytes};
 
 #[derive(Debug, Clone)]
 pub struct WriteOptions {
     pub(super) parquet_compression: Compression,
     pub(super) ipc_compression: Option<CompressionType>,
     pub(super) row_group_bytes: usize,
-    pub(super) shard_bytes: usize,
+    pub shard_bytes: usize,
+    /// Of a text file.
+    pub packing: Option<Packing>,
+    /// Of a `datasets` folder.
+    pub description: Description,
 }
 
 impl WriteOptions {
@@ -23,6 +27,8 @@ impl WriteOptions {
             ipc_compression: None,
             row_group_bytes: 64 << 20,
             shard_bytes: 512 << 20,
+            packing: None,
+            description: Description::default(),
         };
         for (key, value) in given {
             options
@@ -37,6 +43,7 @@ impl WriteOptions {
             Format::Parquet => &["compression", "row_group_bytes"],
             Format::ArrowFile | Format::ArrowStream => &["compression"],
             Format::Datasets => &["shard_bytes"],
+            text if text.is_text() => &["compression"],
             _ => bail!("{} has no options", format.title()),
         };
         if !keys.contains(&key) {
@@ -52,9 +59,13 @@ impl WriteOptions {
                 self.parquet_compression =
                     parse_compression_string(value).map_err(|error| fault!("{}", error.strip_backtrace()))?
             }
+            (.., "none" | "uncompressed") => {}
+            _ if format.is_text() => match Packing::named(value) {
+                Some(packing @ (Packing::Gzip | Packing::Zstd)) => self.packing = Some(packing),
+                _ => bail!("expected 'gzip', 'zstd' or 'none', not '{value}'"),
+            },
             (.., "lz4") => self.ipc_compression = Some(CompressionType::LZ4_FRAME),
             (.., "zstd") => self.ipc_compression = Some(CompressionType::ZSTD),
-            (.., "none" | "uncompressed") => {}
             _ => bail!("expected 'lz4', 'zstd' or 'none', not '{value}'"),
         }
         Ok(())

@@ -41,6 +41,11 @@ pub(super) fn sync_entries(folder: &Path) -> Result<()> {
     Ok(File::open(folder)?.sync_all()?)
 }
 
+/// Writers to one folder take turns while this is held, where the file system has locks.
+pub(super) fn take_turn(target: &Path) -> Option<File> {
+    File::open(target.parent()?).ok().inspect(|parent| _ = parent.lock())
+}
+
 /// A place to write what will be at a target. Whatever is there when it is dropped is deleted.
 pub struct Stage {
     pub(super) target: PathBuf,

@@ -1,15 +1,16 @@
 //! CSV and JSON as DataFusion writes them, but without emptying the old file when a query fails.
 
-use std::path::Path;
-
 use arrow::array::RecordBatch;
+use arrow::csv::WriterBuilder;
 use arrow::datatypes::SchemaRef;
 use arrow::json::LineDelimitedWriter;
 use tensql_core::types::describe;
 use tensql_core::{Result, bail};
 
-use super::Writer;
 use super::staging::{Out, StagedFile};
+use super::{Target, Writer};
+use crate::files::Format;
+use crate::files::packing::Packer;
 
 pub fn check_csv(schema: &SchemaRef) -> Result<()> {
     match schema.fields().iter().find(|field| field.data_type().is_nested()) {
@@ -21,31 +22,35 @@ pub fn check_csv(schema: &SchemaRef) -> Result<()> {
 }
 
 pub(super) struct Text {
-    is_csv: bool,
-    out: Out,
+    /// `None` for JSON.
+    csv: Option<WriterBuilder>,
+    out: Packer<Out>,
     staged: StagedFile,
 }
 
 impl Text {
-    pub fn new(path: &Path, schema: &SchemaRef, is_csv: bool) -> Result<Self> {
-        let (staged, mut out) = StagedFile::new(path)?;
-        if is_csv {
-            arrow::csv::Writer::new(&mut out).write(&RecordBatch::new_empty(schema.clone()))?;
+    pub fn new(Target { path, format, schema, options }: &Target) -> Result<Self> {
+        let (staged, out) = StagedFile::new(path)?;
+        let mut out = Packer::new(out, options.packing)?;
+        let delimiter = if *format == Format::Tsv { b'\t' } else { b',' };
+        let csv = (*format != Format::Json).then(|| WriterBuilder::new().with_delimiter(delimiter));
+        if let Some(csv) = csv.clone() {
+            csv.build(&mut out).write(&RecordBatch::new_empty(schema.clone()))?;
         }
-        Ok(Self { is_csv, out, staged })
+        Ok(Self { csv: csv.map(|csv| csv.with_header(false)), out, staged })
     }
 }
 
 impl Writer for Text {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        if self.is_csv {
-            return Ok(arrow::csv::WriterBuilder::new().with_header(false).build(&mut self.out).write(batch)?);
+        if let Some(csv) = self.csv.clone() {
+            return Ok(csv.build(&mut self.out).write(batch)?);
         }
         let mut writer = LineDelimitedWriter::new(&mut self.out);
         Ok(writer.write(batch).and_then(|()| writer.finish())?)
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
-        self.staged.commit(self.out)
+        self.staged.commit(self.out.finish()?)
     }
 }

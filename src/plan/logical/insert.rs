@@ -61,6 +61,11 @@ pub(super) fn for_table(plan: LogicalPlan, table: &Schema) -> Result<LogicalPlan
         if !ColumnType::occurs_in(stored) {
             return Ok(None);
         }
+        // A store takes its rows as it gives them.
+        if !import(stored).map_err(planning)?.changes() {
+            let value = converted(&column, field, stored.data_type())?.unwrap_or(column);
+            return Ok(Some(value.cast_to(stored.data_type(), &schema)?));
+        }
         if has_permutation(stored) {
             return plan_err!("cannot insert into '{}', which is stored with a permutation", stored.name());
         }

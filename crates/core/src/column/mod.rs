@@ -21,8 +21,8 @@ pub(crate) use extents::checked_count;
 pub use lists::{Lists, list_of, with_nulls};
 pub use moves::Move;
 pub(crate) use moves::{OPEN_END, resolve_slice};
-pub(crate) use nested::flatten;
-pub use nested::{nest, nested_type};
+
+pub use nested::{flatten, nest, nested_type};
 pub(crate) use output::{Output, Target, produce};
 pub use rewrite::{Rewrite, cast_exactly};
 pub(crate) use rows::Rows;

@@ -130,7 +130,11 @@ impl Stored {
         if self.values.null_count() == 0 {
             return Ok(());
         }
-        let error = || Error::new("a tensor has a null element; replace it with tensor_fill_null(x, value)");
+        let error = || {
+            Error::new(
+                "a tensor has a null element; replace it with tensor_fill_null(x, value), or keep a store's lists as lists with non_tensor in its col_cfg",
+            )
+        };
         self.valid_rows().find(|&row| self.has_null_element(row)).map_or(Ok(()), |row| Err(error().at_row(row)))
     }
 
