@@ -6,13 +6,14 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::execute_stream;
 use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast;
 
 use super::tables::define;
 use crate::plan::logical::keep_tagged;
 use crate::repairs::captured_names::{self, Survey};
 use crate::repairs::syntax::visit;
 use crate::repairs::{after_planning, refused_negations, using_joins};
-use crate::sql::{Parameters, prepare_syntax};
+use crate::sql::{Parameters, plan_insert, prepare_syntax};
 
 /// Checks a frame now, and gives it the schema that its results will have.
 ///
@@ -67,7 +68,13 @@ pub(crate) async fn plan_statement(
         if negations {
             refused_negations::rewrite(&mut syntax);
         }
-        match state.statement_to_plan(syntax).await {
+        let insert = matches!(&syntax, Statement::Statement(inner) if matches!(**inner, ast::Statement::Insert(_)))
+            .then(|| syntax.clone());
+        let planned = match (state.statement_to_plan(syntax).await, insert) {
+            (Err(error), Some(insert)) => plan_insert(state, insert).await.ok_or(error),
+            (planned, _) => planned,
+        };
+        match planned {
             Err(error) if !keys_in_where && using_joins::is_ambiguity(&error) => keys_in_where = true,
             Err(_) if !negations && refused_negations::rewrite(&mut statement()?) => negations = true,
             Err(error) => return Err(error),

@@ -1,12 +1,14 @@
 //! What tensql adds to SQL's syntax: parameters, operators, subscripts and `unbatch`.
 
 mod expressions;
+mod insert;
 mod parameters;
 mod relations;
 mod syntax_tree;
 mod unbatch;
 
 pub(crate) use expressions::TensorSyntax;
+pub(crate) use insert::plan_insert;
 pub use parameters::{Parameter, Parameters};
 pub(crate) use relations::Relations;
 pub(crate) use syntax_tree::prepare_syntax;

@@ -173,7 +173,21 @@ fn formatted(column: ColumnType, settings: &Settings) -> Result<Chain> {
     }
     for (dim, labels) in settings.labels.iter().flatten() {
         let position = dim.parse().ok().filter(|_| tensor.position(dim).is_none()).map(Constant::Int);
-        tensor = tensor.labelled(tensor.axis(&position.unwrap_or_else(|| dim.as_str().into()))?, labels.clone())?;
+        let axis = tensor.axis(&position.unwrap_or_else(|| dim.as_str().into()))?;
+        tensor = tensor.labelled(axis, labels.clone())?;
+        // Each value keeps a label that it has, wherever that is to stand.
+        match chain.tensor.dims()[axis].labels.clone() {
+            Some(own) if own.positions_of(labels).is_some() => {
+                chain = chain.align_labels(axis, &tensor.dims()[axis])?
+            }
+            Some(own)
+                if let Some((_, moved)) =
+                    own.iter().zip(labels.iter()).find(|(old, new)| old != new && own.contains(new)) =>
+            {
+                bail!("col_cfg would move the label '{moved}' of {} to other values", chain.tensor)
+            }
+            _ => {}
+        }
     }
     let dtype = settings.dtype.unwrap_or(tensor.dtype());
     chain = chain.typed(tensor).cast(dtype, Rounding::Allowed);

@@ -9,6 +9,7 @@ mod foreign;
 mod locate;
 mod morsels;
 mod need;
+mod neighbours;
 mod opening;
 mod operations;
 mod options;

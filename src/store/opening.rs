@@ -9,9 +9,9 @@ use super::col_cfg::ColCfg;
 use super::columns::check_names;
 use super::locate::Found;
 use super::shard::{Origin, Shard};
-use crate::files::Place;
 use crate::files::hive::KeyType;
 use crate::files::read::{Added, Manner, Reader};
+use crate::files::{Format, Place};
 
 /// The files of a server that are being opened at one time.
 const AT_ONCE: usize = 16;
@@ -24,11 +24,19 @@ pub(super) fn key_types(files: &[Found]) -> Vec<KeyType> {
 
 /// `file_name` is the name of a column to add.
 pub(super) fn open(
-    files: Vec<Found>,
+    mut files: Vec<Found>,
     manner: &Manner,
     keys: &[KeyType],
     file_name: Option<&str>,
 ) -> Result<Vec<Shard>> {
+    // Spark writes an empty text file for a part without rows. S3 lists no such object.
+    let is_empty = |found: &Found| {
+        let is_text = manner.format.or(Format::of_file(&found.place.name())).is_some_and(Format::is_text);
+        is_text && matches!(&found.place, Place::Local(path) if path.metadata().is_ok_and(|about| about.len() == 0))
+    };
+    if !files.iter().all(is_empty) {
+        files.retain(|found| !is_empty(found));
+    }
     let read = |Found { place, file, keys: values, .. }: &Found| -> Result<(Origin, Arc<dyn Reader>, bool)> {
         let file = file.clone().map_or_else(|| place.existing_file(), Ok)?;
         let key = |((name, value), &kind): (&(String, Option<String>), _)| Added {

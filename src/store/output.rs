@@ -19,7 +19,9 @@ use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use futures::{StreamExt, TryStreamExt};
 use url::Url;
 
+use super::neighbours::{check_addition, check_is_flat, check_settings};
 use crate::error::running;
+use crate::files::Format;
 use crate::files::write::{Folder, Keys, Mode, Stage, Target, Upload, Writer};
 
 #[derive(Debug, Clone)]
@@ -163,7 +165,14 @@ impl DataSink for Sink {
 impl Sink {
     async fn save(&self, path: &Path, batches: SendableRecordBatchStream, context: &Arc<TaskContext>) -> Result<u64> {
         let (Output { extension, folder, encoder, .. }, failed) = (&self.output, |error| self.failed(error));
+        let is_appended = *folder == Some(Mode::Append);
         let folder = folder.map(|mode| Folder::new(path, mode, extension)).transpose().map_err(failed)?;
+        if !matches!(encoder, Encoder::Ours(target, _) if target.format == Format::Datasets) {
+            check_settings(path, folder.is_some(), &self.output.schema).map_err(failed)?;
+        }
+        if is_appended {
+            check_is_flat(path).map_err(failed)?;
+        }
         let rows = match encoder {
             Encoder::Ours(target, keys) => {
                 let writer = match &folder {
@@ -181,6 +190,9 @@ impl Sink {
                 self.delegate(statement, folder.path(), batches, context).await?
             }
         };
+        if let Some(folder) = folder.as_ref().filter(|_| is_appended) {
+            check_addition(path, folder.path()).map_err(failed)?;
+        }
         folder.map(Folder::commit).transpose().map_err(failed)?;
         Ok(rows)
     }

@@ -125,14 +125,17 @@ impl Shard {
         let formatted = columns::plan(&Wanted::schema(std::slice::from_ref(whole)), &self.col_cfg)?.remove(0);
         // Without a cast, formatting only names and reorders the axes, so the type tells where each is stored.
         let types = ColumnType::declared(&whole.field)?.zip(ColumnType::declared(&formatted.field)?);
-        let Some((_, formatted)) =
+        let Some((as_stored, formatted)) =
             types.filter(|(stored, formatted)| stored.tensor.dtype() == formatted.tensor.dtype())
         else {
             return Ok(None);
         };
-        // The region counts labels in the table's order.
+        // The region counts labels in the table's order, which may not be the file's.
         let labels = |column: &ColumnType| Vec::from_iter(column.tensor.dims().iter().map(|dim| dim.labels.clone()));
-        if ColumnType::declared(&self.columns[column].field)?.is_none_or(|table| labels(&table) != labels(&formatted)) {
+        if labels(&as_stored).iter().any(|own| own.is_some() && !labels(&formatted).contains(own))
+            || ColumnType::declared(&self.columns[column].field)?
+                .is_none_or(|table| labels(&table) != labels(&formatted))
+        {
             return Ok(None);
         }
         let (mut part, stored) = formatted.cut(region)?;

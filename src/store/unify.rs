@@ -135,7 +135,7 @@ fn common(a: &FieldRef, b: &FieldRef, are_guesses: bool) -> Option<FieldRef> {
     let retyped = |data_type| {
         Some(Arc::new(like.as_ref().clone().with_name(a.name()).with_data_type(data_type).with_nullable(nullable)))
     };
-    let inner = |a, b| common(a, b, are_guesses);
+    let inner = |a: &FieldRef, b: &FieldRef| common(a, b, are_guesses);
     match (a.data_type(), b.data_type()) {
         (ours, theirs) if ours == theirs => return retyped(ours.clone()),
         (DataType::Null, other) | (other, DataType::Null) => return retyped(other.clone()),
@@ -160,6 +160,12 @@ fn common(a: &FieldRef, b: &FieldRef, are_guesses: bool) -> Option<FieldRef> {
         }
         (DataType::Map(ours, sorted), DataType::Map(theirs, _)) => DataType::Map(inner(ours, theirs)?, *sorted),
         (DataType::Int64, DataType::Float64) | (DataType::Float64, DataType::Int64) if are_guesses => DataType::Float64,
+        (DataType::Dictionary(_, values), _) => {
+            return inner(&Arc::new(a.as_ref().clone().with_data_type((**values).clone())), b);
+        }
+        (_, DataType::Dictionary(_, values)) => {
+            return inner(a, &Arc::new(b.as_ref().clone().with_data_type((**values).clone())));
+        }
         (ours, theirs) if ours.is_string() && theirs.is_string() => DataType::LargeUtf8,
         _ => return None,
     })

@@ -69,6 +69,21 @@ def test_negatives_and_wide_digits(session, tmp_path):
     assert [row["b"] for row in rows] == [-1.5, -2.5, 3.5, 9]
 
 
+@pytest.mark.parametrize("suffix", ["csv", "tsv"])
+@pytest.mark.parametrize("mark", "|;,")
+def test_one_column_whose_values_all_hold_a_delimiter(session, tmp_path, suffix, mark):
+    frame = pd.DataFrame({"n": [f"a{mark}b", f"c{mark}d", f"e{mark}f"]})
+    text = frame.to_csv(index=False, sep="," if suffix == "csv" else "\t")
+    assert read(session, tmp_path / f"t.{suffix}", text) == frame.to_dict("records")
+    with refused("line 1", "title", "delimiter"):
+        read(session, tmp_path / "t.csv", "name\nSmith, John\nDoe, Jane\n")
+
+
+def test_tsv_without_quoting(session, tmp_path):
+    rows = read(session, tmp_path / "t.tsv", 'a\tb\n"Up" is good\t1\n"open\t2\n')
+    assert rows == [{"a": '"Up" is good', "b": 1}, {"a": '"open', "b": 2}]
+
+
 def test_times(session, tmp_path):
     rows = read(session, tmp_path / "t.tsv", "a\tb\n2024-01-02 1:04 PM\t2024-01-02T03:04:05.5+02:00\n")
     zoned = datetime.datetime.fromisoformat("2024-01-02T03:04:05.5+02:00")

@@ -227,3 +227,51 @@ def test_more_shards_than_files_may_be_open(tmp_path):
         frame = tensql.Session().sql("SELECT tensor_sum(data) AS s FROM '{tmp_path}'")
         assert frame.to_arrow()["s"].to_pylist() == list(range(0, 1200, 2))"""
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    "rows", ["VALUES (tensor([3.0, 4.0]), 2)", "VALUES ([3.0, 4.0], 2)", "SELECT * FROM more"]
+)
+@pytest.mark.parametrize("is_in_memory", [False, True])
+def test_insert_takes_a_fixed_shape_or_a_list_for_a_variable_one(session, tmp_path, rows, is_in_memory):
+    pq.write_table(pa.table({"id": [1], "x": [[1.0]]}), tmp_path / "a.parquet")
+    session.register("t", tmp_path)
+    session.register("more", {"x": np.array([[3.0, 4.0]]), "id": np.array([2], "int8")})
+    if is_in_memory:
+        session.sql("CREATE OR REPLACE TABLE t AS SELECT * FROM t")
+    session.sql(f"INSERT INTO t (x, id) {rows}")
+    assert_rows(column(session, "SELECT x FROM t ORDER BY id"), [np.array([1.0]), np.array([3.0, 4.0])])
+    assert column(session, "SELECT id FROM t ORDER BY id").to_pylist() == [1, 2]
+
+
+def test_a_new_file_may_not_hide_the_rows_of_subfolders(session, tmp_path):
+    (tmp_path / "data").mkdir()
+    pq.write_table(pa.table({"id": [1]}), tmp_path / "data/train-00000-of-00001.parquet")
+    with refused("subfolders", "train-00000"):
+        tensql.writer(tmp_path, append=True)
+    with refused("subfolders"):
+        session.sql(f"COPY (SELECT 2 AS id) TO '{tmp_path}/' STORED AS PARQUET OPTIONS (mode 'append')")
+    with tensql.writer(tmp_path / "data", append=True) as writer:
+        writer.write({"id": [2]})
+    assert ids(tmp_path) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("rows", "format", "word"),
+    [("2 AS id", "CSV", "CSV"), ("'a' AS id", "PARQUET", "'id'"), ("2 AS b", "ARROW", "columns")],
+)
+def test_copy_appends_only_what_is_read_with_the_rest(session, tmp_path, rows, format, word):
+    pq.write_table(pa.table({"id": [1]}), tmp_path / "a.parquet")
+    with refused(word):
+        session.sql(f"COPY (SELECT {rows}) TO '{tmp_path}/' STORED AS {format} OPTIONS (mode 'append')")
+    assert os.listdir(tmp_path) == ["a.parquet"]
+
+
+@pytest.mark.parametrize("target", ["/' STORED AS PARQUET OPTIONS (mode 'replace')", "/b.parquet'"])
+def test_copy_writes_nothing_that_would_be_read_back_swapped(session, tmp_path, target):
+    pq.write_table(pa.table({"x": X.tolist()}), tmp_path / "a.parquet")
+    (tmp_path / "col_cfg.yaml").write_text("x: {dyn_dim: 1}")
+    before = contents(tmp_path)
+    with refused("dyn_dim", "'x'", "INSERT"):
+        session.sql(f"COPY (FROM '{tmp_path}') TO '{tmp_path}{target}")
+    assert contents(tmp_path) == before

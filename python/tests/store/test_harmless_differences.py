@@ -62,8 +62,26 @@ def test_labels_in_another_order(session, tmp_path, rng, suffix):
     for number, labels in enumerate([["u", "v", "w"], ["w", "u", "v"]]):
         session.register("t", {"x": x[number : number + 1].sel(f=labels)})
         session.sql(f"COPY t TO '{tmp_path}/{number}.{suffix}'")
-    assert_rows(column(session, f"FROM '{tmp_path}'"), x.values)
-    assert_rows(column(session, f"SELECT x['w'] FROM '{tmp_path}'"), x.sel(f="w").values)
+    for labels in [None, ["v", "w", "u"]]:
+        session.register("t", tmp_path, {"x": {"labels": labels and {"f": labels}}})
+        assert_rows(column(session, "FROM t"), x.sel(f=labels or x.f).values)
+        assert_rows(column(session, "SELECT x['w'] FROM t"), x.sel(f="w").values)
+    with refused("move the label 'v'"):
+        session.register("t", tmp_path, "x: {labels: {f: [v, other, w]}}")
+
+
+def test_dictionaries_and_plain_text(session, tmp_path):
+    coded = [
+        pa.array([text], pa.dictionary(key, pa.string()))
+        for text, key in [("a", pa.int8()), ("b", pa.uint32())]
+    ]
+    assert column(session, shards(tmp_path, *coded, ["c"])).to_pylist() == ["a", "b", "c"]
+
+
+def test_an_empty_text_file_among_others(session, tmp_path):
+    (tmp_path / "0.jsonl").touch()
+    (tmp_path / "1.jsonl").write_text('{"n": 1}')
+    assert records(session, f"FROM '{tmp_path}'") == [{"n": 1}]
 
 
 def test_whole_numbers_in_one_text_file_are_floats_like_the_others(session, tmp_path):

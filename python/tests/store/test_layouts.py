@@ -229,3 +229,9 @@ def test_an_empty_file_of_settings_is_refused(session, tmp_path):
     (put(tmp_path, {"a.parquet": [1]}) / "col_cfg.yaml").write_text("\n")
     with refused("col_cfg.yaml", "empty"):
         ids(session, tmp_path)
+
+
+def test_a_table_with_a_log_is_refused(session, tmp_path):
+    put(tmp_path, {"part-0.parquet": [1], "_delta_log/0.checkpoint.parquet": [2]})
+    with refused("_delta_log"):
+        ids(session, tmp_path)

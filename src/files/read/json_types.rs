@@ -91,7 +91,7 @@ impl<'a> Widen<'a> {
         let found = found();
         match &*self.known {
             _ if self.depth == 0 && !matches!(found, Type::Object(..)) => {
-                Err(E::custom(format!("a row must be an object, not {}", found.noun())))
+                Err(E::custom(format!("a row must be an object, not {}; JSONL has one on each line", found.noun())))
             }
             _ if self.depth > MAX_NESTING => {
                 Err(E::custom(format!("the value is nested more than {MAX_NESTING} deep")))

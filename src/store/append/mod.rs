@@ -53,7 +53,7 @@ impl Form {
             (Some(home), _) if home.is_datasets => (home, Format::ArrowStream),
             (Some(home), Ok(format @ (Format::Parquet | Format::ArrowFile | Format::ArrowStream))) => (home, format),
             _ => bail!(
-                "rows can be added only to a datasets folder, or to all of a folder of Parquet or Arrow files, on disk"
+                "rows can be added only to a datasets folder, or to all the Parquet or Arrow files directly in a folder or its partitions, on disk"
             ),
         };
         // A column that is all null tells nothing of its type.
@@ -85,7 +85,7 @@ impl Form {
                 .map_err(|error| error.context(format_args!("column '{name}'")))?;
             if self.home.is_datasets && rewrite.field != *stored {
                 bail!(
-                    "column '{name}' would become {}, but all shards of a datasets folder have one type",
+                    "column '{name}' would become {}, but all shards of a datasets folder have one type; to leave a size open, give the first chunk as a list of arrays",
                     describe(table.field(index))
                 );
             }

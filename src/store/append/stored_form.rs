@@ -113,7 +113,7 @@ fn tensors(column: ColumnType, stored: &FieldRef, settings: &Settings) -> Result
         for (dim, own) in dims.iter_mut().zip(chain.tensor.dims()) {
             dim.size = dim.size.filter(|&size| own.size == Some(size));
             // Files may have the same labels in other orders.
-            if dim.labels.is_some() && settings.labels.is_none() {
+            if dim.labels.as_ref().zip(own.labels.as_ref()).is_some_and(|(old, own)| old.positions_of(own).is_some()) {
                 dim.labels.clone_from(&own.labels);
             }
         }

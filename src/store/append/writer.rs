@@ -16,6 +16,7 @@ use super::{Addition, Form};
 use crate::files::Format;
 use crate::files::batches::{batch_bytes, in_column};
 use crate::files::write::{COL_CFG_FILE, Folder, Mode, STATE_FILE, Target, WriteOptions, Writer, col_cfg_text};
+use crate::store::neighbours::check_is_flat;
 use crate::store::{ReadOptions, TensorTable, copy, unify};
 
 /// The store, once it exists.
@@ -108,6 +109,7 @@ impl StoreWriter {
             if path.metadata().is_ok_and(|old| !old.is_dir()) {
                 bail!("this is a file, and a writer makes a folder");
             }
+            check_is_flat(path)?;
             if path.join(STATE_FILE).exists()
                 || path.join("dataset_dict.json").exists()
                 || Folder::unchecked(path, Mode::Create, "parquet")?.holds_data()?

@@ -127,7 +127,7 @@ impl Search<'_> {
         if files.is_empty() {
             bail!("{README} gives the split '{split}' no files");
         }
-        if super::tree::other_keys(&files).is_some() {
+        if super::other_keys(&files).is_some() {
             files.iter_mut().for_each(|found| found.keys.clear());
         }
         Ok(Store {

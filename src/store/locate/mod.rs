@@ -19,6 +19,7 @@ use crate::render::secrets::shown;
 use card::{Card, README};
 use folder::Folder;
 use settings::FolderSettings;
+pub(super) use tree::other_keys;
 
 /// A file of rows.
 pub(super) struct Found {
@@ -62,6 +63,11 @@ impl<'a> Search<'a> {
         col_cfg: Option<ColCfg>,
     ) -> Self {
         Self { format, split, config, settings: FolderSettings::new(col_cfg) }
+    }
+
+    /// The settings that a file would have if it were named alone.
+    pub fn settings_for(file: &Place) -> Result<Arc<ColCfg>> {
+        FolderSettings::new(None).of_lone_file(file)
     }
 
     /// The store at a file, a folder or a glob.
@@ -139,7 +145,7 @@ impl<'a> Search<'a> {
             bail!("the option 'config' applies only to a folder");
         }
         // Folders such as those of a sweep's runs may only look like partitions.
-        if tree::other_keys(&files).is_some() {
+        if other_keys(&files).is_some() {
             files.iter_mut().for_each(|found| found.keys.clear());
         }
         Ok(Store { files, description: super::provenance::in_common(stores.iter()), home: None })

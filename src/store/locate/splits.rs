@@ -29,7 +29,9 @@ fn before_count(name: &str) -> Option<&str> {
 }
 
 pub(super) fn unsplit(wanted: &str) -> Error {
-    fault!("no split '{wanted}': this is not a datasets folder with splits, and no name in it tells one")
+    fault!(
+        "no split '{wanted}': this is not a datasets folder with splits, and no name in it tells one; a partition such as split={wanted} is a column, for WHERE"
+    )
 }
 
 /// The split that is wanted, or else the only one.

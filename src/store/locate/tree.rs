@@ -2,6 +2,7 @@
 
 use tensql_core::{Result, bail};
 
+use super::card::{Card, README};
 use super::folder::Folder;
 use super::{Found, Home, Search, Store, splits};
 use crate::files::write::{Description, INFO_FILE, STATE_FILE};
@@ -28,18 +29,41 @@ impl Candidate {
 }
 
 /// A file whose partitions have other keys than those of the first.
-pub(super) fn other_keys(files: &[Found]) -> Option<&Found> {
+pub(in crate::store) fn other_keys(files: &[Found]) -> Option<&Found> {
     let is_alike = |found: &&Found| found.keys.iter().map(|key| &key.0).eq(files[0].keys.iter().map(|key| &key.0));
     files.iter().find(|found| !is_alike(found))
 }
 
 impl Search<'_> {
+    /// A file of rows that a folder has by its README, or in subfolders that are read only while it has none itself.
+    pub fn nested_file(folder: &Place) -> Option<Place> {
+        let (folder, mut files) = (Folder::at(folder), Vec::new());
+        Search::new(None, None, None, None).gather(&folder, &mut Vec::new(), false, &mut files).ok()?;
+        let is_saved = !folder.lacks(STATE_FILE) || !folder.lacks("dataset_dict.json");
+        let is_listed = Card::of(&folder).is_ok_and(|card| !matches!(card.chosen(None), Ok(None)));
+        let best = files.iter().map(|file| file.standing).min();
+        files.retain(|file| Some(file.standing) == best && !is_saved);
+        match files.iter().any(Candidate::is_direct) {
+            _ if is_listed && !is_saved => files.pop().map(|file| file.place).or(folder.place.join(README).ok()),
+            true => None,
+            false => files.pop().map(|file| file.place),
+        }
+    }
+
     pub(super) fn of_tree(&mut self, folder: &Folder) -> Result<Store> {
         if let Some(config) = self.config.take() {
             let inner = Folder::at(&folder.place.join(config)?);
             let store = if inner.is_listed() { self.at(&inner.place)? } else { None };
             self.config = Some(config);
             return store.ok_or_else(|| tensql_core::fault!("no configuration '{config}'{}", subfolders(folder)));
+        }
+        if let Some(log) =
+            folder.entries().iter().find(|entry| ["_delta_log", ".hoodie"].contains(&entry.name.as_str()))
+        {
+            bail!(
+                "the folder has {}, a log of which files count, and that is not read; a glob reads them all, also those that were removed",
+                log.name
+            );
         }
         let mut candidates = Vec::new();
         self.gather(folder, &mut Vec::new(), false, &mut candidates)?;
@@ -135,6 +159,9 @@ fn subfolders(folder: &Folder) -> String {
     let names = folder.entries().iter().filter(|entry| entry.is_folder && !is_leftover(&entry.name));
     match &Vec::from_iter(names.take(20).map(|entry| entry.name.as_str()))[..] {
         [] => String::new(),
-        names => format!("; its subfolders are {}", names.join(", ")),
+        names => format!(
+            "; the path, or the option 'config', may name one of its subfolders, which are {}",
+            names.join(", ")
+        ),
     }
 }

@@ -43,8 +43,8 @@ pub(super) struct Csv {
     units: Vec<Unit>,
 }
 
-fn records<R: std::io::Read>(source: R, delimiter: u8) -> csv::Reader<R> {
-    ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(source)
+fn records<R: std::io::Read>(source: R, delimiter: u8, has_quoting: bool) -> csv::Reader<R> {
+    ReaderBuilder::new().delimiter(delimiter).quoting(has_quoting).has_headers(false).flexible(true).from_reader(source)
 }
 
 /// The parser counts no bare CR, and has a record start before the empty lines above it.
@@ -65,7 +65,7 @@ impl Csv {
         let shape = Shape::of(&file, is_tsv, dialect)?.map_err(located)?;
         let body = file.part(shape.start, file.len() - shape.start)?;
         let (mut reader, mut record) =
-            (records(body.buffered(BATCH_BYTES).cursor(), shape.delimiter), StringRecord::new());
+            (records(body.buffered(BATCH_BYTES).cursor(), shape.delimiter, shape.has_quoting), StringRecord::new());
         let mut survey = Survey::new(shape.names.len(), dialect);
         loop {
             let start = shape.start + reader.position().byte() as usize;
@@ -122,7 +122,8 @@ impl Reader for Csv {
         let mut cells = vec![(String::new(), vec![0]); columns.len()];
         if !columns.is_empty() {
             let text = self.file.read(range.start, range.len())?;
-            let (mut reader, mut record) = (records(&text[..], self.shape.delimiter), StringRecord::new());
+            let (mut reader, mut record) =
+                (records(&text[..], self.shape.delimiter, self.shape.has_quoting), StringRecord::new());
             while reader.read_record(&mut record).map_err(|_| changed())? {
                 if self.shape.is_row(&record) {
                     for ((text, ends), &column) in cells.iter_mut().zip(&columns) {

@@ -20,6 +20,7 @@ const MOST_COLUMNS: usize = 100_000;
 
 pub(super) struct Shape {
     pub delimiter: u8,
+    pub has_quoting: bool,
     pub names: Vec<String>,
     /// The byte at which the rows start.
     pub start: usize,
@@ -66,7 +67,8 @@ impl Line {
 
 fn lines(file: &File, from: usize, delimiter: u8) -> Result<Result<Vec<Line>, Fault>> {
     let source = file.part(from, file.len() - from)?.buffered(SAMPLE_BYTES).cursor();
-    let (mut reader, mut lines, mut start) = (records(source, delimiter), Vec::new(), from);
+    let (mut reader, mut lines, mut start) =
+        (records(source, delimiter, has_quoting(file, delimiter)?), Vec::new(), from);
     while lines.len() < SAMPLE_RECORDS && (start < SAMPLE_BYTES || lines.len() < 2) {
         let mut cells = StringRecord::new();
         match reader.read_record(&mut cells) {
@@ -96,6 +98,21 @@ fn usual_cells(lines: &[Line]) -> (usize, usize) {
     counts.into_iter().max_by_key(|&(cells, count)| (count, cells)).unwrap_or((1, 0))
 }
 
+/// One word above lines of text alone.
+fn may_be_one_column(lines: &[Line]) -> bool {
+    lines[0].cells.len() == 1 && !lines[0].cells[0].contains(' ') && !lines.iter().any(Line::has_numbers)
+}
+
+/// Most TSV has no quoting, and a cell may then start with a quote that ends before the cell does.
+fn has_quoting(file: &File, delimiter: u8) -> Result<bool> {
+    let is_bare = |cell: &[u8]| {
+        let quotes = cell.iter().filter(|&&byte| byte == b'"').count();
+        cell.starts_with(b"\"") && !cell.trim_ascii_end().ends_with(b"\"") && quotes % 2 == 0
+    };
+    Ok(delimiter != b'\t'
+        || !file.read(0, file.len().min(SAMPLE_BYTES))?.split(|byte| b"\t\r\n".contains(byte)).any(is_bare))
+}
+
 impl Shape {
     pub fn of(file: &File, is_tsv: bool, dialect: &Dialect) -> Result<Result<Self, Fault>> {
         // Excel's first line.
@@ -112,6 +129,13 @@ impl Shape {
                 Err(fault) => return Ok(Err(fault)),
             };
             let (cells, count) = usual_cells(&lines);
+            if cells > 1 && dialect.delimiter.or(stated).is_none() && may_be_one_column(&lines) {
+                if delimiter != usual[usual.len() - 1] {
+                    continue;
+                }
+                let cause = "this may be a title, or the name of the only column; give the option delimiter, as one that the file has or has not";
+                return Ok(Err(Fault(lines[0].start, cause.to_owned())));
+            }
             // A comma may be a decimal mark, and then leaves the true delimiter inside a cell of each line.
             let leaves =
                 |other: char| lines.iter().filter(|line| line.cells.iter().any(|cell| cell.contains(other))).count();
@@ -126,19 +150,25 @@ impl Shape {
                 bail!("it has {cells} columns, and the limit is {MOST_COLUMNS}")
             }
             Some(((.., cells), delimiter, lines)) if !lines.is_empty() => {
-                Ok(Self::of_lines(&lines, cells, delimiter, dialect))
+                Ok(Self::of_lines(&lines, cells, delimiter, has_quoting(file, delimiter)?, dialect))
             }
             _ => bail!("the file has no rows, and so no columns"),
         }
     }
 
-    fn of_lines(lines: &[Line], cells: usize, delimiter: u8, dialect: &Dialect) -> Result<Self, Fault> {
+    fn of_lines(
+        lines: &[Line],
+        cells: usize,
+        delimiter: u8,
+        has_quoting: bool,
+        dialect: &Dialect,
+    ) -> Result<Self, Fault> {
         let width = lines.iter().filter(|line| line.cells.len() == cells).map(Line::reach).max().unwrap_or(cells);
         let titles = if width > 1 { titles(lines, cells, width, dialect) } else { 0 };
         let first = &lines[titles];
         if !dialect.header.map_or_else(|| is_header(first, width), Ok)? {
             let names = (1..=width).map(|number| format!("column_{number}")).collect();
-            return Ok(Self { delimiter, names, start: first.start, header: None, is_padded: false });
+            return Ok(Self { delimiter, has_quoting, names, start: first.start, header: None, is_padded: false });
         }
         let name = |(cell, number): (&str, usize)| match cell.trim() {
             "" => format!("column_{number}"),
@@ -149,7 +179,7 @@ impl Shape {
             return Err(Fault(first.start, format!("two columns are called '{name}'")));
         }
         let is_padded = names.len() > 1 && first.cells.iter().take(names.len()).skip(1).all(|cell| cell != cell.trim());
-        Ok(Self { delimiter, names, start: first.end, header: Some(first.cells.clone()), is_padded })
+        Ok(Self { delimiter, has_quoting, names, start: first.end, header: Some(first.cells.clone()), is_padded })
     }
 
     /// An empty row is none, and neither is the header again, as where files were joined.
