@@ -79,6 +79,13 @@ def test_one_column_whose_values_all_hold_a_delimiter(session, tmp_path, suffix,
         read(session, tmp_path / "t.csv", "name\nSmith, John\nDoe, Jane\n")
 
 
+def test_a_decimal_comma_in_every_row(session, tmp_path):
+    assert read(session, tmp_path / "t.csv", "a;b;c\nx;0,5;p\ny;1,25;q\n") == [
+        {"a": "x", "b": 0.5, "c": "p"},
+        {"a": "y", "b": 1.25, "c": "q"},
+    ]
+
+
 def test_tsv_without_quoting(session, tmp_path):
     rows = read(session, tmp_path / "t.tsv", 'a\tb\n"Up" is good\t1\n"open\t2\n')
     assert rows == [{"a": '"Up" is good', "b": 1}, {"a": '"open', "b": 2}]

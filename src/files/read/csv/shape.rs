@@ -122,6 +122,7 @@ impl Shape {
         };
         // Of those that split as many lines alike, the one that gives more cells is taken, and then the later one.
         let usual = if is_tsv { *b"|,;\t" } else { *b"|\t;," };
+        let mut unclear = None;
         let mut best: Option<((bool, usize, bool, usize), _, _)> = None;
         for delimiter in dialect.delimiter.or(stated).map_or(usual.to_vec(), |delimiter| vec![delimiter]) {
             let lines = match lines(file, from, delimiter)? {
@@ -130,11 +131,8 @@ impl Shape {
             };
             let (cells, count) = usual_cells(&lines);
             if cells > 1 && dialect.delimiter.or(stated).is_none() && may_be_one_column(&lines) {
-                if delimiter != usual[usual.len() - 1] {
-                    continue;
-                }
-                let cause = "this may be a title, or the name of the only column; give the option delimiter, as one that the file has or has not";
-                return Ok(Err(Fault(lines[0].start, cause.to_owned())));
+                unclear = (delimiter == usual[usual.len() - 1]).then(|| lines[0].start);
+                continue;
             }
             // A comma may be a decimal mark, and then leaves the true delimiter inside a cell of each line.
             let leaves =
@@ -146,6 +144,10 @@ impl Shape {
             }
         }
         match best {
+            Some(((false, ..), ..)) | None if let Some(start) = unclear => {
+                let cause = "this may be a title, or the name of the only column; give the option delimiter, as one that the file has or has not";
+                Ok(Err(Fault(start, cause.to_owned())))
+            }
             Some(((.., cells), ..)) if cells > MOST_COLUMNS => {
                 bail!("it has {cells} columns, and the limit is {MOST_COLUMNS}")
             }
