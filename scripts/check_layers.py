@@ -61,9 +61,13 @@ def python_faults(package: Path) -> Iterator[str]:
 
     def imported(path: Path) -> Iterator[str]:
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom):
-                inner = (f"{node.module}.{alias.name}" for alias in node.names)
-                yield from (module if module in paths else str(node.module) for module in inner)
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                folders = path.relative_to(package.parent).parts[: -node.level] if node.level else ()
+                source = ".".join(filter(None, [*folders, node.module]))
+                inner = (f"{source}.{alias.name}" for alias in node.names)
+                yield from (module if module in paths else source for module in inner)
 
     try:
         graphlib.TopologicalSorter({module: set(imported(path)) for module, path in paths.items()}).prepare()

@@ -131,8 +131,9 @@ impl Frame {
     }
 
     fn stream(&self, py: Python) -> PyResult<Stream> {
-        let batches = self.runtime.wait_quietly(py, execute_resolved(&self.state, &self.plan))?;
-        Ok(Stream::new(batches, self.runtime.clone()))
+        let bounds = self.runtime.bounds();
+        let batches = self.runtime.wait_quietly(py, &bounds, execute_resolved(&self.state, &self.plan))?;
+        Ok(Stream::new(batches, self.runtime.clone(), bounds))
     }
 
     /// A dict of whole columns. `wrap(block, dtype, shape)` makes an array.

@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 use tensql::internal::{Seed, Share};
 use tensql::{BatchOptions, PadValue};
 use tensql_core::eval::Side;
+use tensql_core::threads::Bounds;
 
 use crate::runtime::Runtime;
 use crate::values::python_value;
@@ -58,13 +59,14 @@ impl Loader {
     /// `wrap(block, dtype, shape)` makes an array. A seed shuffles, and comes with whether the user chose it.
     fn start(&self, wrap: Bound<PyAny>, seed: Option<(u64, bool)>, worker: (usize, usize)) -> PyResult<Pass> {
         let seed = seed.map(|(value, is_chosen)| Seed { value, is_chosen });
-        let pass = self
-            .runtime
-            .wait_quietly(wrap.py(), self.loader.start(seed, Share { index: worker.0, count: worker.1 }))?;
+        // A padded batch is a result, which no limit counts.
+        let (bounds, worker) = (Bounds::new(None), Share { index: worker.0, count: worker.1 });
+        let pass = self.runtime.wait_quietly(wrap.py(), &bounds, self.loader.start(seed, worker))?;
         Ok(Pass {
             pass: Mutex::new(Some(pass)),
             wrap: wrap.unbind(),
             runtime: self.runtime.clone(),
+            bounds,
             process: std::process::id(),
         })
     }
@@ -75,6 +77,7 @@ pub struct Pass {
     pass: Mutex<Option<tensql::internal::Pass>>,
     wrap: Py<PyAny>,
     runtime: Arc<Runtime>,
+    bounds: Arc<Bounds>,
     process: u32,
 }
 
@@ -97,7 +100,7 @@ impl Pass {
         };
         let value = match pass.ready() {
             Some(value) => value.map(Some).map_err(raise),
-            None => self.runtime.wait_quietly(py, pass.wait()),
+            None => self.runtime.wait_quietly(py, &self.bounds, pass.wait()),
         };
         let batch = value.and_then(|value| value.map(|value| python_value(value, self.wrap.bind(py))).transpose());
         pass.check_files().map_err(raise)?;

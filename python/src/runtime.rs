@@ -5,11 +5,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
-use tensql::internal::{runtime_builder, with_progress};
-use tensql_core::threads::ByProcess;
+use tensql::internal::{runtime_builder, wait, with_progress};
+use tensql_core::threads::{Bounds, ByProcess};
 use tokio::runtime::Handle;
-
-const SIGNAL_CHECK: Duration = Duration::from_millis(50);
 
 /// The longest that a fork waits for the threads to come to rest.
 const FORK_PATIENCE: Duration = Duration::from_secs(2);
@@ -59,6 +57,7 @@ fn start(count: Option<usize>) -> std::io::Result<tokio::runtime::Runtime> {
 /// A session's threads. They start when they are first needed in each process, because a fork leaves them behind.
 pub struct Runtime {
     count: Option<usize>,
+    memory_limit: Option<usize>,
     threads: ByProcess<Arc<Threads>>,
 }
 
@@ -75,8 +74,13 @@ impl Drop for Threads {
 }
 
 impl Runtime {
-    pub fn new(count: Option<usize>) -> Self {
-        Self { count, threads: ByProcess::empty() }
+    pub fn new(count: Option<usize>, memory_limit: Option<usize>) -> Self {
+        Self { count, memory_limit, threads: ByProcess::empty() }
+    }
+
+    /// Those of a new query.
+    pub fn bounds(&self) -> Arc<Bounds> {
+        Bounds::new(self.memory_limit)
     }
 
     /// It takes the GIL's token so that no fork, which needs the GIL too, can find the lock held.
@@ -92,32 +96,17 @@ impl Runtime {
         py: Python,
         work: impl Future<Output = datafusion::error::Result<T>> + Send,
     ) -> PyResult<T> {
-        self.wait_quietly(py, with_progress(work))
+        self.wait_quietly(py, &self.bounds(), with_progress(work))
     }
 
+    /// The tasks that the work leaves running keep `bounds`, so a query that is read in steps has the same for all.
     pub fn wait_quietly<T: Send>(
         &self,
         py: Python,
+        bounds: &Arc<Bounds>,
         work: impl Future<Output = datafusion::error::Result<T>> + Send,
     ) -> PyResult<T> {
         let handle = self.handle(py)?;
-        let interrupted = async {
-            loop {
-                tokio::time::sleep(SIGNAL_CHECK).await;
-                if let Err(error) = Python::attach(|py| py.check_signals()) {
-                    return error;
-                }
-            }
-        };
-        py.detach(|| {
-            handle.block_on(async {
-                tokio::select! {
-                    biased;
-                    // First, because work on this thread uses up the budget that the timer needs too.
-                    error = interrupted => Err(error),
-                    outcome = work => outcome.map_err(crate::raise),
-                }
-            })
-        })
+        py.detach(|| wait(&handle, bounds, || Python::attach(|py| py.check_signals()), work)?.map_err(crate::raise))
     }
 }

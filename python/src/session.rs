@@ -29,9 +29,10 @@ impl Session {
     #[new]
     fn new(py: Python, memory_limit: Option<&str>, threads: Option<usize>, cluster: Option<&str>) -> PyResult<Self> {
         let memory_limit = memory_limit.map(parse_bytes).transpose().map_err(Error::new_err)?;
-        let (mut context, runtime) = (new_context(threads, memory_limit).map_err(raise)?, Runtime::new(threads));
+        let mut context = new_context(threads, memory_limit).map_err(raise)?;
+        let runtime = Runtime::new(threads, tensql::internal::memory_limit(&context));
         if let Some(url) = cluster {
-            context = runtime.wait_quietly(py, attach(context, url, Reach::Stores))?;
+            context = runtime.wait_quietly(py, &runtime.bounds(), attach(context, url, Reach::Stores))?;
         }
         Ok(Self { context, runtime: Arc::new(runtime) })
     }

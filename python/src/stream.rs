@@ -10,6 +10,7 @@ use futures::TryStreamExt;
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
+use tensql_core::threads::Bounds;
 
 use crate::Error;
 use crate::runtime::Runtime;
@@ -21,12 +22,19 @@ pub struct Stream {
     /// Put back only after a good batch, so that nothing follows an error as if it were whole.
     batches: Mutex<Option<SendableRecordBatchStream>>,
     runtime: Arc<Runtime>,
+    bounds: Arc<Bounds>,
     process: u32,
 }
 
 impl Stream {
-    pub fn new(batches: SendableRecordBatchStream, runtime: Arc<Runtime>) -> Self {
-        Self { schema: batches.schema(), batches: Mutex::new(Some(batches)), runtime, process: std::process::id() }
+    pub fn new(batches: SendableRecordBatchStream, runtime: Arc<Runtime>, bounds: Arc<Bounds>) -> Self {
+        Self {
+            schema: batches.schema(),
+            batches: Mutex::new(Some(batches)),
+            runtime,
+            bounds,
+            process: std::process::id(),
+        }
     }
 
     fn next_batch(&self, py: Python) -> PyResult<Option<RecordBatch>> {
@@ -34,7 +42,7 @@ impl Stream {
         let Some(mut batches) = (self.process == std::process::id()).then(|| slot().take()).flatten() else {
             return Err(Error::new_err("this stream has failed, or belongs to another thread or process"));
         };
-        let batch = self.runtime.wait_quietly(py, batches.try_next())?;
+        let batch = self.runtime.wait_quietly(py, &self.bounds, batches.try_next())?;
         *slot() = Some(batches);
         Ok(batch)
     }

@@ -19,7 +19,8 @@ _MOST_THREADS = 4096
 class Session:
     """Tables by name, and SQL over them.
 
-    `memory_limit` bounds sorts, joins and aggregates; it is bytes, or a size such as `"2GB"`.
+    `memory_limit` bounds what queries hold. It is bytes, or a size such as `"2GB"`, and by default most of
+    the machine's memory.
     `threads` is by default one for each core. With `cluster`, a scheduler's address such as
     `"df://localhost:50050"`, queries that read files run there.
     """

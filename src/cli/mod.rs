@@ -6,6 +6,7 @@ mod output;
 mod script;
 mod shell;
 
+use std::convert::Infallible;
 use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::path::PathBuf;
@@ -18,9 +19,10 @@ use datafusion::error::{DataFusionError, Result};
 use crate::cluster;
 use crate::files::parse_bytes;
 use crate::render::printable;
-use crate::session::{new_context, runtime_builder};
+use crate::session::{memory_limit, new_context, runtime_builder, wait};
 use crate::{ReadOptions, error_message};
 use output::Format;
+use tensql_core::threads::Bounds;
 
 /// SQL over named tensors. With no command and no file, it opens a shell, or reads statements from standard input.
 #[derive(Parser)]
@@ -156,7 +158,11 @@ fn execute(arguments: Arguments) -> Result<()> {
         None => context,
     };
     let run = |text: &str, file: Option<&PathBuf>| {
-        runtime.block_on(script::run(&context, text, file.map(PathBuf::as_path), arguments.format))
+        let script = script::run(&context, text, file.map(PathBuf::as_path), arguments.format);
+        // Ctrl-C ends the process.
+        let Ok(outcome) =
+            wait(runtime.handle(), &Bounds::new(memory_limit(&context)), || Ok::<_, Infallible>(()), script);
+        outcome
     };
     for file in &arguments.file {
         run(

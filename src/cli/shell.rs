@@ -1,5 +1,7 @@
 //! The interactive shell.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use datafusion::common::exec_datafusion_err;
 use datafusion::error::Result;
 use datafusion::prelude::SessionContext;
@@ -7,10 +9,12 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
+use tensql_core::threads::Bounds;
 use tokio::runtime::Runtime;
 
 use super::output::Format;
 use super::{report, script};
+use crate::session::{memory_limit, wait};
 
 const HELP: &str = "\
 End a statement with a semicolon. Ctrl-C stops a query, and \\q or Ctrl-D leaves. \\f lists the tensor functions.
@@ -43,16 +47,26 @@ pub(super) fn run(runtime: &Runtime, context: &SessionContext, format: Format) -
         }
         if is_complete(&text) {
             editor.add_history_entry(text.trim_end()).map_err(failed)?;
-            runtime.block_on(async {
-                tokio::select! {
-                    biased;
-                    _ = tokio::signal::ctrl_c() => eprintln!("stopped"),
-                    outcome = script::run(context, &text, None, format) => outcome.unwrap_or_else(|error| report(&error)),
-                }
-            });
+            let (bounds, script) = (Bounds::new(memory_limit(context)), script::run(context, &text, None, format));
+            match wait(runtime.handle(), &bounds, catch_ctrl_c(), script) {
+                Ok(outcome) => outcome.unwrap_or_else(|error| report(&error)),
+                Err(()) => eprintln!("stopped"),
+            }
             text.clear();
         }
     }
+}
+
+/// Gives a test that fails once Ctrl-C has been pressed.
+fn catch_ctrl_c() -> impl FnMut() -> Result<(), ()> {
+    static PRESSED: AtomicBool = AtomicBool::new(false);
+    extern "C" fn note(_: libc::c_int) {
+        PRESSED.store(true, Ordering::Relaxed);
+    }
+    PRESSED.store(false, Ordering::Relaxed);
+    // SAFETY: the handler only stores to an atomic, which is allowed while a signal is handled.
+    unsafe { libc::signal(libc::SIGINT, note as *const () as libc::sighandler_t) };
+    || if PRESSED.load(Ordering::Relaxed) { Err(()) } else { Ok(()) }
 }
 
 /// Whether the text ends in a semicolon that is outside quotes and comments.

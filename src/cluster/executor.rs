@@ -165,10 +165,7 @@ async fn wait_for(scheduler: &Scheduler, seconds: u16) -> Result<Connection> {
 
 /// 70% of what the machine has, or of what the process's group may use.
 fn default_memory() -> usize {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    let most = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory).min(system.total_memory());
-    (most / 10 * 7) as usize
+    crate::session::Memory::now().map_or(0, |machine| machine.total / 10 * 7)
 }
 
 /// Each task gets its cores' share of `memory`, which is unlimited if it is 0.

@@ -38,8 +38,8 @@ use super::input::Input;
 use super::{Expr, relay, version};
 use crate::Plan;
 use crate::files::batches::batch_bytes;
-use crate::plan::physical::{BatchSizeExec, SortLargeRows};
-use crate::repairs::UnprintConstants;
+use crate::plan::physical::{BatchSizeExec, SortLargeRows, UnnestNumbers};
+use crate::repairs::{RunLeftAfresh, UnprintConstants};
 
 /// Starts a fragment's bytes. No protobuf message, and so none of Ballista's operators, starts with a zero.
 const MAGIC: &[u8] = b"\0tensql";
@@ -113,9 +113,9 @@ impl FragmentExec {
         let inputs = self.inputs.iter().zip(&self.code.is_whole).map(input).collect();
         let plan = Codec::new(Baggage::read(&self.code.baggage)?, inputs).read(&self.code.operators, context)?;
         let options = context.session_config().options();
-        let mut plan = UnprintConstants.optimize(plan, options)?;
+        let mut plan = UnnestNumbers.optimize(UnprintConstants.optimize(plan, options)?, options)?;
         if let MemoryLimit::Finite(bytes) = context.memory_pool().memory_limit() {
-            plan = SortLargeRows(bytes).optimize(plan, options)?;
+            plan = RunLeftAfresh.optimize(SortLargeRows(bytes).optimize(plan, options)?, options)?;
         }
         if plan.output_partitioning().partition_count() != self.properties.partitioning.partition_count() {
             return internal_err!("a task was given other partitions than its operators have");

@@ -40,7 +40,7 @@ use super::stages::merges;
 use super::submit::Handover;
 use super::{Expr, MOST_SENT_BYTES};
 use crate::Plan;
-use crate::plan::physical::{BatchSizeExec, LargeSortExec};
+use crate::plan::physical::{BatchSizeExec, LargeSortExec, TensorUnnestExec};
 use crate::repairs::ForgetExec;
 use crate::store::ScanExec;
 
@@ -93,7 +93,8 @@ impl Distribute {
         }
         let children = plan.children().into_iter().map(|child| self.place(child.clone(), executor));
         let children = children.collect::<Result<Vec<_>>>()?;
-        let operator = plan.downcast_ref().map_or_else(|| plan.clone(), as_plain_sort);
+        let unnest = plan.downcast_ref().map(|own: &TensorUnnestExec| own.unnest.clone());
+        let operator = unnest.or_else(|| plan.downcast_ref().map(as_plain_sort)).unwrap_or_else(|| plan.clone());
         let goes = children.iter().any(|child| matches!(child, Placed::There(_)))
             && children.iter().all(|child| !matches!(child, Placed::Here(child) if is_too_large(child)))
             && works_in_tasks(&operator)

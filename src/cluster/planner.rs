@@ -11,7 +11,6 @@ use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_optimizer::join_selection::JoinSelection;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionContext;
 
@@ -20,6 +19,9 @@ use super::placement::{Distribute, PartitionOuterJoins, Reach};
 use crate::Plan;
 use crate::TensorTable;
 use crate::plan::Settings;
+use crate::plan::logical::with_shared_tensors;
+use crate::plan::physical::{BuildOnFewerBytes, MultiplyPairs, SortLargeJoins};
+use crate::repairs::RunLeftAfresh;
 
 /// A scan has this many partitions for each core, so that a slow or lost executor holds up little. The number does not
 /// grow with the store, and so neither does what an aggregate shuffles.
@@ -48,11 +50,14 @@ impl QueryPlanner for ClusterPlanner {
         let planner = DefaultPhysicalPlanner::default();
         let is_wanted = Settings::of(session.config_options()).distribute && self.reaches(plan)?;
         let Some(state) = session.as_any().downcast_ref::<SessionState>().filter(|_| is_wanted) else {
-            return planner.create_physical_plan(plan, session).await;
+            return planner.create_physical_plan(&*with_shared_tensors(plan, session, false)?, session).await;
         };
         match self.scheduler.connect().await? {
             (_, 0) => Err(self.scheduler.without_executors()),
-            (_, cores) => planner.create_physical_plan(plan, &self.state_for(state.clone(), cores)).await,
+            (_, cores) => {
+                let plan = with_shared_tensors(plan, session, true)?;
+                planner.create_physical_plan(&plan, &self.state_for(state.clone(), cores)).await
+            }
         }
     }
 }
@@ -83,14 +88,17 @@ impl ClusterPlanner {
         optimizer.enable_aggregate_dynamic_filter_pushdown = false;
 
         let mut rules = Vec::new();
-        for rule in state.physical_optimizers() {
+        // What these add cannot travel, or goes by the memory of this process.
+        let local = [MultiplyPairs.name(), RunLeftAfresh.name(), SortLargeJoins(0).name()];
+        for rule in state.physical_optimizers().iter().filter(|rule| !local.contains(&rule.name())) {
             rules.push(rule.clone());
-            if rule.name() == JoinSelection::new().name() {
+            if rule.name() == BuildOnFewerBytes.name() {
                 rules.push(Arc::new(PartitionOuterJoins));
             }
         }
         let (scheduler, runs) = (self.scheduler.clone(), RUNS_BY_CORE * partitions);
         rules.push(Arc::new(Distribute { scheduler, reach: self.reach, runs }));
+        rules.push(Arc::new(RunLeftAfresh));
         SessionStateBuilder::new_from_existing(state).with_physical_optimizer_rules(rules).build()
     }
 }

@@ -11,8 +11,12 @@ use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 use datafusion::scalar::ScalarValue;
 use tensql_core::eval::{Aggregate, Grouping};
 use tensql_core::ops::BoundAggregate;
+use tensql_core::threads::checkpoint;
 
 use super::cores::with_idle_cores;
+use super::packing::stow;
+use super::shelf::Shelf;
+use super::udaf::Shelves;
 use crate::error::running;
 
 /// Hands DataFusion's batches to an aggregate.
@@ -23,6 +27,7 @@ pub(super) struct Feeder {
     /// Inputs of one row, each with its place among all.
     pub literals: Vec<(usize, ArrayRef)>,
     pub order: Option<RowConverter>,
+    pub shelves: Option<Shelves>,
     pub bound: Arc<BoundAggregate>,
 }
 
@@ -56,6 +61,29 @@ impl Feeder {
                 None,
             );
         }
+        let Some(rows) = self.all_shelves().map(|shelf| shelf.batch_rows()).min() else {
+            return self.add(aggregate, columns, grouping);
+        };
+        let (shelves, all) = (self.shelves.iter().flat_map(|shelves| &shelves.arguments), columns[0].len());
+        for start in (0..all).step_by(rows) {
+            let part = start..all.min(start + rows);
+            let mut columns: Vec<_> = columns.iter().map(|column| column.slice(start, part.len())).collect();
+            for (column, shelf) in columns.iter_mut().zip(shelves.clone()) {
+                if let Some(shelf) = shelf {
+                    *column = self.named(shelf.fetch(column))?;
+                }
+            }
+            self.add(aggregate, &columns, Grouping { groups: grouping.groups.map(|all| &all[part]), ..grouping })?;
+        }
+        Ok(())
+    }
+
+    pub fn all_shelves(&self) -> impl Iterator<Item = &Arc<Shelf>> {
+        self.shelves.iter().flat_map(|shelves| shelves.arguments.iter().chain([&shelves.result]).flatten())
+    }
+
+    fn add(&self, aggregate: &mut dyn Aggregate, columns: &[ArrayRef], grouping: Grouping) -> Result<()> {
+        checkpoint().map_err(running)?;
         let (inputs, keys) = columns.split_at(self.arguments);
         let keys = self.order.as_ref().map(|order| order.convert_columns(keys)).transpose()?;
         let keys = keys
@@ -66,7 +94,11 @@ impl Feeder {
     }
 
     pub fn scalar(&self, one_group: tensql_core::Result<ArrayRef>) -> Result<ScalarValue> {
-        ScalarValue::try_from_array(&self.named(one_group)?, 0)
+        let result = match self.shelves.as_ref().and_then(|shelves| shelves.result.as_ref()) {
+            Some(shelf) => one_group.and_then(|result| stow(shelf, &result)),
+            None => one_group,
+        };
+        ScalarValue::try_from_array(&self.named(result)?, 0)
     }
 }
 
@@ -75,11 +107,13 @@ pub(super) struct Running {
     feeder: Feeder,
     aggregate: Box<dyn Aggregate>,
     groups: usize,
+    /// What one group last gave, if it has had no rows since. A window asks for each row.
+    result: Option<ScalarValue>,
 }
 
 impl Running {
     pub fn new(feeder: Feeder) -> Self {
-        Self { aggregate: (feeder.bound.start)(), feeder, groups: 0 }
+        Self { aggregate: (feeder.bound.start)(), feeder, groups: 0, result: None }
     }
 
     fn emit(
@@ -103,19 +137,22 @@ impl fmt::Debug for Running {
 
 impl Accumulator for Running {
     fn update_batch(&mut self, columns: &[ArrayRef]) -> Result<()> {
+        self.result = None;
         self.feeder.feed(self.aggregate.as_mut(), columns, Grouping::SINGLE, None)
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
+        self.result = None;
         self.feeder.named(self.aggregate.merge(&states[0], Grouping::SINGLE))
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
-        Ok(vec![self.feeder.scalar(self.aggregate.state(1))?])
+        Ok(vec![ScalarValue::try_from_array(&self.feeder.named(self.aggregate.state(1))?, 0)?])
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
-        self.feeder.scalar(self.aggregate.finish(1))
+        let result = self.result.take().map_or_else(|| self.feeder.scalar(self.aggregate.finish(1)), Ok)?;
+        Ok(self.result.insert(result).clone())
     }
 
     fn size(&self) -> usize {

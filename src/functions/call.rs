@@ -8,6 +8,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Signature, Volatility};
 use datafusion::scalar::ScalarValue;
 use tensql_core::ops::{Arg, Op};
+use tensql_core::threads::checkpoint;
 use tensql_core::types::Constant;
 
 use super::constants::{constant_of, guess_constant};
@@ -50,6 +51,8 @@ impl<B> Call<B> {
         literal: impl Fn(usize) -> Option<&'a ScalarValue>,
         bind: impl FnOnce(&[Arg]) -> tensql_core::Result<B>,
     ) -> Result<Option<Arc<B>>> {
+        // Planning types each call many times, so a long one can be stopped here.
+        checkpoint().map_err(planning)?;
         let with = |constant: &dyn Fn(usize) -> Option<Constant>| -> Vec<_> {
             fields
                 .iter()

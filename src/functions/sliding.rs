@@ -2,8 +2,10 @@
 
 use std::collections::VecDeque;
 use std::fmt;
+use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef};
+use arrow::datatypes::Field;
 use datafusion::common::internal_err;
 use datafusion::error::Result;
 use datafusion::logical_expr::Accumulator;
@@ -11,6 +13,8 @@ use datafusion::scalar::ScalarValue;
 use tensql_core::eval::{Aggregate, Grouping};
 
 use super::accumulators::Feeder;
+use super::packing::stow;
+use super::shelf::Shelf;
 
 /// The frame is its older rows and then its newer ones. Each row is aggregated twice, however wide the frame is.
 ///
@@ -19,6 +23,8 @@ pub(super) struct Sliding {
     feeder: Feeder,
     /// For each older row, the state of it and those after it. The oldest comes last.
     older: Vec<ArrayRef>,
+    /// Where those states are, if the window has shelves. `older` then has their numbers.
+    shelf: Option<Arc<Shelf>>,
     /// In pieces.
     newer: VecDeque<Vec<ArrayRef>>,
     /// The aggregate of this many of those pieces.
@@ -27,7 +33,7 @@ pub(super) struct Sliding {
 
 impl Sliding {
     pub fn new(feeder: Feeder) -> Self {
-        Self { running: ((feeder.bound.start)(), 0), feeder, older: Vec::new(), newer: VecDeque::new() }
+        Self { running: ((feeder.bound.start)(), 0), feeder, older: Vec::new(), shelf: None, newer: VecDeque::new() }
     }
 
     fn drop_newer(&mut self, mut leaving: usize) {
@@ -44,12 +50,14 @@ impl Sliding {
 
     /// Makes the newer rows the older ones. False if they cannot be aggregated, which `evaluate` then reports.
     fn age(&mut self) -> bool {
-        let mut suffix = (self.feeder.bound.start)();
+        let (mut suffix, state) = ((self.feeder.bound.start)(), Field::new("", self.feeder.bound.state.clone(), true));
+        self.shelf = self.feeder.all_shelves().next().map(|shelf| shelf.beside(&state));
         let rows = self.newer.iter().flat_map(|piece| (0..piece[0].len()).map(move |row| (piece, row)));
         let states = rows.rev().map(|(piece, row)| {
             let row: Vec<_> = piece.iter().map(|column| column.slice(row, 1)).collect();
             self.feeder.feed(suffix.as_mut(), &row, Grouping::SINGLE, None).ok()?;
-            suffix.state(1).ok()
+            let state = suffix.state(1).ok()?;
+            self.shelf.as_ref().map_or(Some(state.clone()), |shelf| stow(shelf, &state).ok())
         });
         states.collect::<Option<_>>().map(|states| self.older = states).is_some()
     }
@@ -91,8 +99,10 @@ impl Accumulator for Sliding {
         *fed = self.newer.len();
         let Some(older) = self.older.last() else { return self.feeder.scalar(running.finish(1)) };
         let mut frame = (self.feeder.bound.start)();
-        let merged =
-            frame.merge(older, Grouping::SINGLE).and_then(|()| frame.merge(&running.state(1)?, Grouping::SINGLE));
+        let older = self.shelf.as_ref().map_or_else(|| Ok(older.clone()), |shelf| shelf.fetch(older));
+        let merged = older
+            .and_then(|older| frame.merge(&older, Grouping::SINGLE))
+            .and_then(|()| frame.merge(&running.state(1)?, Grouping::SINGLE));
         self.feeder.scalar(merged.and_then(|()| frame.finish(1)))
     }
 

@@ -16,6 +16,7 @@ use tensql_core::types::Constant;
 
 use super::accumulators::{Feeder, Running};
 use super::call::{Call, signature};
+use super::shelf::Shelf;
 use super::sliding::Sliding;
 
 /// Marks the field of an aggregate's partial results.
@@ -31,7 +32,15 @@ pub(crate) struct TensorUdaf {
     pub op: &'static Op,
     pub fused: Option<FusedAggregate>,
     pub call: Call<BoundAggregate>,
+    shelves: Option<Shelves>,
     signature: Signature,
+}
+
+/// For a window that is given numbers in place of some tensors, and may give them too.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Shelves {
+    pub arguments: Vec<Option<Arc<Shelf>>>,
+    pub result: Option<Arc<Shelf>>,
 }
 
 /// An aggregate with the calls in its argument.
@@ -62,22 +71,31 @@ impl TensorUdaf {
     }
 
     pub fn of_op(op: &'static Op, constants: Option<Vec<Option<Constant>>>) -> AggregateUDF {
-        Self { op, fused: None, call: Call::new(constants), signature: signature(op) }.into()
+        Self { op, fused: None, call: Call::new(constants), shelves: None, signature: signature(op) }.into()
     }
 
     pub fn with_constants(&self, constants: Vec<Option<Constant>>) -> AggregateUDF {
-        Self { op: self.op, fused: None, call: Call::new(Some(constants)), signature: self.signature.clone() }.into()
+        Self::of_op(self.op, Some(constants))
+    }
+
+    /// Windows are never fused.
+    pub fn with_shelves(&self, shelves: Shelves) -> AggregateUDF {
+        let (call, signature) = (Call::new(self.call.constants.clone()), self.signature.clone());
+        Self { op: self.op, fused: None, call, shelves: Some(shelves), signature }.into()
     }
 
     pub fn fused(calls: Fused, constants: Vec<Option<Constant>>, literals: Vec<Option<ScalarValue>>) -> AggregateUDF {
         let (op, signature) = (calls.op, Signature::user_defined(Volatility::Immutable));
         let fused = Some(FusedAggregate { name: calls.to_string(), calls, literals });
-        Self { op, fused, call: Call::new(Some(constants)), signature }.into()
+        Self { op, fused, call: Call::new(Some(constants)), shelves: None, signature }.into()
     }
 
     pub fn try_bind(&self, fields: &[FieldRef]) -> Result<Option<Arc<BoundAggregate>>> {
         let Some(fused) = &self.fused else {
-            return self.call.bind(Some(self.op), fields, |_| None, |args| self.op.bind_aggregate(args));
+            let shelf = |place: usize| self.shelves.as_ref()?.arguments.get(place)?.as_ref();
+            let own = |(place, field)| shelf(place).map_or(field, |shelf| &shelf.field).clone();
+            let fields: Vec<_> = fields.iter().enumerate().map(own).collect();
+            return self.call.bind(Some(self.op), &fields, |_| None, |args| self.op.bind_aggregate(args));
         };
         let fields = fused.inputs(fields, |value| Arc::new(Field::new("", value.data_type(), true)));
         self.call.bind(None, &fields, |_| None, |args| fused.calls.bind_aggregate(args))
@@ -108,6 +126,7 @@ impl TensorUdaf {
             arguments: args.exprs.len(),
             literals: literals.collect::<Result<_>>()?,
             order,
+            shelves: self.shelves.clone(),
             bound,
         })
     }
@@ -131,7 +150,10 @@ impl AggregateUDFImpl for TensorUdaf {
     }
 
     fn return_field(&self, fields: &[FieldRef]) -> Result<FieldRef> {
-        let output = self.try_bind(fields)?.map_or(DataType::Null, |bound| bound.output.clone());
+        let output = match self.shelves {
+            Some(Shelves { result: Some(_), .. }) => DataType::UInt64,
+            _ => self.try_bind(fields)?.map_or(DataType::Null, |bound| bound.output.clone()),
+        };
         Ok(Arc::new(Field::new(self.name(), output, true)))
     }
 

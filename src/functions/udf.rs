@@ -88,6 +88,15 @@ impl TensorUdf {
         Self { function: Function::Fused(fused, name), call: Call::new(Some(constants)), signature }.into()
     }
 
+    /// Whether it, or any call that is fused into it, has a property.
+    pub fn has(&self, property: Property) -> bool {
+        match &self.function {
+            Function::Op(op) => op.is(property),
+            Function::Fused(calls, _) => calls.has(property),
+            Function::Internal(_) => false,
+        }
+    }
+
     /// Whether it refuses some rows of its arguments' types.
     pub fn may_fail(&self) -> bool {
         match &self.function {

@@ -45,6 +45,7 @@ mod sliding_frames;
 mod sorted_groups;
 mod sorted_limits;
 mod sorted_offsets;
+mod spilled_loops;
 mod subqueries;
 mod sunk_filters;
 pub(crate) mod syntax;
@@ -71,13 +72,14 @@ pub(crate) use self::{
     forget::ForgetExec,
     integer_overflow::Checked,
     printed_constants::{UnprintConstants, Unprinted},
+    spilled_loops::RunLeftAfresh,
 };
 pub(crate) use changed_files::no_caches;
 use fences::Fenced;
 use forget::ForgetBelow;
 pub(crate) use integer_overflow::with_checks;
-pub(crate) use plans::visible_columns;
 use plans::{NodeRule, PlanRule, Rewritten};
+pub(crate) use plans::{change_exprs, columns, named_as, project, visible_columns};
 pub(crate) use shared_spills::spill_files;
 pub(crate) use subqueries::references;
 
@@ -176,8 +178,12 @@ pub(crate) fn install(state: &mut SessionStateBuilder, overflow: Overflow) {
 }
 
 /// The repairs that come after the rules for tensors, which would not know what they add.
-pub(crate) fn last_physical_rules() -> [Arc<dyn PhysicalOptimizerRule + Send + Sync>; 2] {
-    [Arc::new(printed_constants::UnprintConstants), Arc::new(endless_joins::YieldAfterJoins)]
+pub(crate) fn last_physical_rules() -> [Arc<dyn PhysicalOptimizerRule + Send + Sync>; 3] {
+    [
+        Arc::new(printed_constants::UnprintConstants),
+        Arc::new(endless_joins::YieldAfterJoins),
+        Arc::new(spilled_loops::RunLeftAfresh),
+    ]
 }
 
 /// Mends a statement or a table that has just been planned, before more SQL is planned on top of it.

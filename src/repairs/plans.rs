@@ -14,7 +14,7 @@ use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection, SortExpr, Window, WindowFrame};
 use datafusion::optimizer::{AnalyzerRule, ApplyOrder, OptimizerConfig, OptimizerRule};
 
-pub(super) type Rewritten = Result<Transformed<LogicalPlan>>;
+pub(crate) type Rewritten = Result<Transformed<LogicalPlan>>;
 
 /// An optimizer rule that is offered each node, from the leaves up.
 pub(super) struct NodeRule(pub &'static str, pub fn(LogicalPlan, &dyn OptimizerConfig) -> Rewritten);
@@ -44,6 +44,7 @@ impl OptimizerRule for NodeRule {
     }
 
     fn rewrite(&self, node: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
+        tensql_core::threads::checkpoint().map_err(crate::error::planning)?;
         self.1(node, config)
     }
 }
@@ -89,7 +90,7 @@ pub(crate) fn visible_columns(plan: &LogicalPlan) -> Result<DFSchema> {
 
 /// Offers `change` the parts of a node's expressions, from the leaves up, if any part `concerns` it. Columns keep their
 /// names.
-pub(super) fn change_exprs(
+pub(crate) fn change_exprs(
     node: LogicalPlan,
     concerns: impl Fn(&Expr) -> bool,
     mut change: impl FnMut(Expr, &DFSchema) -> Result<Transformed<Expr>>,
@@ -109,16 +110,16 @@ pub(super) fn change_exprs(
     })
 }
 
-pub(super) fn columns(schema: &DFSchema) -> Vec<Expr> {
+pub(crate) fn columns(schema: &DFSchema) -> Vec<Expr> {
     schema.columns().into_iter().map(Expr::Column).collect()
 }
 
-pub(super) fn project(input: LogicalPlan, exprs: impl IntoIterator<Item = Expr>) -> Result<LogicalPlan> {
+pub(crate) fn project(input: LogicalPlan, exprs: impl IntoIterator<Item = Expr>) -> Result<LogicalPlan> {
     Projection::try_new(exprs.into_iter().collect(), Arc::new(input)).map(LogicalPlan::Projection)
 }
 
 /// Gives each expression the name of the column at its position in `schema`.
-pub(super) fn named_as(exprs: Vec<Expr>, schema: &DFSchema) -> impl Iterator<Item = Expr> {
+pub(crate) fn named_as(exprs: Vec<Expr>, schema: &DFSchema) -> impl Iterator<Item = Expr> {
     exprs.into_iter().zip(schema.columns()).map(|(expr, name)| match &expr {
         Expr::Column(column) if *column == name => expr,
         Expr::Alias(alias) if alias.relation == name.relation && alias.name == name.name => expr,

@@ -4,13 +4,17 @@ use std::sync::Arc;
 
 use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
-use datafusion::execution::memory_pool::{FairSpillPool, MemoryLimit};
+use datafusion::execution::memory_pool::{FairSpillPool, GreedyMemoryPool};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::optimizer::AnalyzerRule;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::join_selection::JoinSelection;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion::variable::VarType;
 use tensql_core::kernels::Isa;
 
+use super::machine::Memory;
+use super::memory_limit;
 use super::tables::make_replaceable;
 use crate::error::planning;
 use crate::functions::Internal;
@@ -18,13 +22,17 @@ use crate::functions::opaque::OpaqueVariable;
 use crate::functions::udaf::aggregate_udf;
 use crate::functions::udf::scalar_udf;
 use crate::plan::Settings;
-use crate::plan::logical::{Finish, Prepare};
+use crate::plan::logical::{Finish, Prepare, SharingPlanner};
 use crate::plan::physical::{
-    AdoptMemoryTables, CopyInsertedRows, KeepOrder, ShareGroups, SizeBatches, SortLargeRows, WidenBatches,
+    AdoptMemoryTables, BuildOnFewerBytes, CopyInsertedRows, KeepOrder, MultiplyPairs, ShareGroups, SizeBatches,
+    SortLargeJoins, SortLargeRows, UnnestNumbers, WidenBatches,
 };
 use crate::repairs::{self, Overflow};
 use crate::sql::{FindTable, Relations, TensorSyntax};
 use crate::store::{CopyAtomically, ReadTensors, StoredAsTensors, format_names};
+
+/// A limit is checked between batches, and one batch of shared groups may start 2 GiB of totals.
+const ROOM_FOR_SHARED_GROUPS: usize = 4 << 30;
 
 /// Adds tensql's functions, `read_tensors`, `unbatch`, `STORED AS TENSORS`, writers, rules and settings to a context.
 ///
@@ -46,6 +54,7 @@ fn register_with(context: &SessionContext, overflow: Overflow) -> Result<()> {
     if state.config_options().extensions.get::<Settings>().is_none() {
         state.config_mut().options_mut().extensions.insert(Settings::default());
     }
+    let (planner, limit) = (Arc::new(SharingPlanner(state.query_planner().clone())), memory_limit(context));
     let mut builder = SessionStateBuilder::new_from_existing(state).with_session_id(context.session_id());
     for op in tensql_core::ops::all() {
         if op.is_aggregate() {
@@ -62,16 +71,22 @@ fn register_with(context: &SessionContext, overflow: Overflow) -> Result<()> {
     builder.physical_optimizers().get_or_insert_default().rules.insert(0, Arc::new(AdoptMemoryTables));
     repairs::install(&mut builder, overflow);
     let physical = &mut builder.physical_optimizers().get_or_insert_default().rules;
+    physical.insert(0, Arc::new(MultiplyPairs));
+    if let Some(place) = physical.iter().position(|rule| rule.name() == JoinSelection::new().name()) {
+        physical.insert(place + 1, Arc::new(BuildOnFewerBytes));
+        physical.splice(place..place, limit.map(|bytes| Arc::new(SortLargeJoins(bytes)) as _));
+    }
     physical.push(Arc::new(KeepOrder));
     physical.push(Arc::new(SizeBatches));
-    // A memory limit is checked between batches, and one large batch may start any number of groups.
-    if !matches!(context.runtime_env().memory_pool.memory_limit(), MemoryLimit::Finite(_)) {
+    if limit.is_none_or(|bytes| bytes >= ROOM_FOR_SHARED_GROUPS) {
         physical.push(Arc::new(ShareGroups));
     }
     physical.push(Arc::new(WidenBatches));
+    physical.push(Arc::new(UnnestNumbers));
     physical.extend(repairs::last_physical_rules());
     physical.push(Arc::new(CopyInsertedRows));
     let state = builder
+        .with_query_planner(planner)
         .with_optimizer_rule(Arc::new(CopyAtomically { runtime: context.runtime_env(), recoded: Internal::recoded }))
         .with_table_factory("TENSORS".to_owned(), Arc::new(StoredAsTensors))
         .build();
@@ -81,7 +96,7 @@ fn register_with(context: &SessionContext, overflow: Overflow) -> Result<()> {
     Ok(())
 }
 
-/// The context of the command line and of Python.
+/// The context of the command line and of Python. Without a limit of its own, it has most of the machine's memory.
 pub fn new_context(threads: Option<usize>, memory_limit: Option<usize>) -> Result<SessionContext> {
     let mut config = SessionConfig::new().with_information_schema(true);
     if let Some(threads) = threads {
@@ -95,12 +110,15 @@ pub fn new_context(threads: Option<usize>, memory_limit: Option<usize>) -> Resul
         let reserved = &mut config.options_mut().execution.sort_spill_reservation_bytes;
         *reserved = (bytes / 32).min(*reserved);
         runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(bytes)));
+    } else if let Some(machine) = Memory::now() {
+        // Equal shares would have an operator spill while most of the machine is free.
+        runtime = runtime.with_memory_pool(Arc::new(GreedyMemoryPool::new(machine.default_limit())));
     }
     let context = SessionContext::new_with_config_rt(config, runtime.build_arc()?);
     make_replaceable(&context, None)?;
     register_with(&context, Overflow::Fails)?;
     context.register_variable(VarType::System, Arc::new(OpaqueVariable));
-    let Some(bytes) = memory_limit else { return Ok(context) };
+    let Some(bytes) = super::memory_limit(&context) else { return Ok(context) };
     Ok(context.into_state_builder().with_physical_optimizer_rule(Arc::new(SortLargeRows(bytes))).build().into())
 }
 

@@ -9,7 +9,7 @@ use datafusion::sql::sqlparser::ast::BinaryOperator;
 use tensql_core::types::{ColumnType, list_child};
 
 use crate::functions::TensorExt;
-use crate::functions::operators::{operator_call, tensor_field};
+use crate::functions::operators::{is_tensor, operator_call, tensor_field};
 use crate::plan::logical::{refusal, unify};
 use crate::repairs::refused_negations::negation;
 
@@ -60,13 +60,16 @@ impl ExprPlanner for TensorSyntax {
             unify_storage(vec![&mut expr.left, &mut expr.right], schema)?;
             return Ok(PlannerResult::Original(expr));
         }
-        // In a long sum the right side is the short one.
-        let Some(field) = tensor_field(&expr.right, schema).or_else(|| tensor_field(&expr.left, schema)) else {
-            return Ok(PlannerResult::Original(expr));
-        };
-        let call = parsed_operator(&expr.op).and_then(operator_call);
-        let call = call.ok_or_else(|| refusal(&format!("the operator {}", expr.op), &expr.op.to_string(), &field))?;
-        Ok(PlannerResult::Planned(call(expr.left.tensor(), expr.right)))
+        let operands = [&expr.right, &expr.left];
+        match parsed_operator(&expr.op).and_then(operator_call) {
+            Some(call) if operands.iter().any(|operand| is_tensor(operand, schema)) => {
+                Ok(PlannerResult::Planned(call(expr.left.tensor(), expr.right)))
+            }
+            None if let Some(field) = operands.iter().find_map(|operand| tensor_field(operand, schema)) => {
+                Err(refusal(&format!("the operator {}", expr.op), &expr.op.to_string(), &field))
+            }
+            _ => Ok(PlannerResult::Original(expr)),
+        }
     }
 
     fn plan_field_access(

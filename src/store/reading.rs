@@ -40,6 +40,7 @@ impl ScanExec {
         });
         let mut done = 0;
         Ok(Box::new(sized.map(move |batch| {
+            tensql_core::threads::checkpoint().map_err(running)?;
             let (batch, first) = (batch.map_err(|error| in_file(error, &piece))?, done);
             done += batch.num_rows();
             self.count(batch.num_rows());

@@ -128,7 +128,14 @@ impl TensorTable {
         Form::of(self.about.home.as_ref(), &self.shards.now())
     }
 
-    pub(super) fn rows(&self) -> usize {
+    /// The mean size of a row, in the part of the table where it is largest.
+    pub(crate) fn row_bytes(&self) -> usize {
+        let shards = self.shards.now();
+        let pieces = morsels::pieces(&shards, &Vec::from_iter(0..shards[0].columns.len()), usize::MAX);
+        pieces.iter().map(|piece| piece.row_bytes).max().unwrap_or(0)
+    }
+
+    pub(crate) fn rows(&self) -> usize {
         self.shards.now().iter().flat_map(|shard| shard.reader.units()).map(|unit| unit.rows).sum()
     }
 

@@ -80,6 +80,7 @@ QUERIES = [
     ("SELECT id, name, x FROM t JOIN names USING (g) ORDER BY id", "Join"),
     ("SELECT id, name FROM t LEFT JOIN names USING (g) ORDER BY id", "Join"),
     ("SELECT id, name FROM names LEFT JOIN t USING (g) ORDER BY id, name", "Join"),
+    ("SELECT id, r FROM names LEFT JOIN t USING (g) ORDER BY id", "Join"),
     ("SELECT id, name FROM t FULL JOIN names USING (g) ORDER BY id, name", "Join"),
     ("SELECT name FROM names WHERE g IN (SELECT g FROM t) ORDER BY name", "Join"),
     ("SELECT name FROM names WHERE g NOT IN (SELECT g FROM t) ORDER BY name", "Scan"),
@@ -99,6 +100,26 @@ QUERIES = [
     ("SELECT id, tensor_take(x, 'c', [id % 4]) AS x FROM t", "Projection"),
     ("SELECT g, array_agg(x ORDER BY id) AS x FROM t GROUP BY g ORDER BY g", "Scan"),
     ("SELECT id FROM t LIMIT 4294967298", "Scan"),
+    (
+        "SELECT id, r - m AS r FROM t JOIN (SELECT g, tensor_max_agg(r, 'pos') AS m FROM t GROUP BY g) c "
+        "USING (g) ORDER BY id",
+        "Join",
+    ),
+    ("SELECT id, r - tensor_max_agg(r, 'pos') OVER (PARTITION BY g) AS r FROM t ORDER BY id", "Scan"),
+    (
+        "SELECT id, r, c.value FROM (SELECT id, r, unnest(tensor_cells(r)) AS c FROM t) ORDER BY id, c.value",
+        "Unnest",
+    ),
+    (
+        "SELECT a.id, b.id AS b, tensor_dot(a.v, b.v) AS y FROM (SELECT id, x['e'] AS v FROM t) a, "
+        "(SELECT id, x['n'] AS v FROM t WHERE id < 5) b ORDER BY 1, 2",
+        "CrossJoin",
+    ),
+    (
+        "SELECT a.id, b.r FROM t a JOIN t b ON a.g = b.g AND b.id < a.id "
+        "QUALIFY row_number() OVER (PARTITION BY a.id ORDER BY b.id DESC) = 1 ORDER BY 1",
+        "Join",
+    ),
 ]
 
 

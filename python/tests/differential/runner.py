@@ -62,7 +62,10 @@ class Engines:
     def load(self, case):
         if self.loaded_for != (case.tables, case.settings):
             shutil.rmtree(self.folder, ignore_errors=True)
-            self.session, self.our_tables = tensql.Session(threads=case.settings.threads), set()
+            self.session, self.our_tables = (
+                tensql.Session(case.settings.memory_limit, case.settings.threads),
+                set(),
+            )
             self.loaded_for = (case.tables, case.settings)
             for sql in configure(case.settings):
                 self.session.sql(sql)

@@ -35,11 +35,18 @@ class Settings:
     piece: int = 100
     # Plans and batches as if the tables were large.
     large: bool = False
+    # So little memory that operators spill, and that joins are sorted as those past the limit are.
+    tight: bool = False
 
     @classmethod
     def draw(cls, rng):
         fuse, large = rng.random() < 0.6, rng.random() < 0.4
-        return cls(rng.choice([1, 3]), fuse, rng.choice(LAYOUTS), rng.choice([2, 3, 100]), large)
+        threads, layout, piece = rng.choice([1, 3]), rng.choice(LAYOUTS), rng.choice([2, 3, 100])
+        return cls(threads, fuse, layout, piece, large, rng.random() < 0.3)
+
+    @property
+    def memory_limit(self):
+        return "256KB" if self.tight else None
 
 
 @dataclass(frozen=True)
@@ -122,6 +129,8 @@ def load_theirs(table, data):
 
 def configure(settings):
     options = {} if settings.fuse else {"tensql.fuse": "false"}
+    if settings.tight and settings.threads > 1:
+        options["datafusion.optimizer.prefer_hash_join"] = "false"
     if settings.large:
         options |= {
             "datafusion.execution.batch_size": 2,

@@ -109,3 +109,25 @@ def test_rows_that_spill_between_threads_all_arrive(tmp_path, monkeypatch):
     plan = session.sql(f"EXPLAIN ANALYZE {query}").to_arrow()["plan"][0].as_py()
     assert re.search("RepartitionExec.*spill_count=[1-9]", plan)
     assert not list(tmp_path.glob("tensql-spill-*"))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("kind", ["INNER", "LEFT"])
+def test_a_join_without_an_equality_spills_or_names_the_limit(kind, threads):
+    session, a, b = (
+        tensql.Session(memory_limit="400KB", threads=threads),
+        np.arange(60_000),
+        np.arange(5) * 9000,
+    )
+    session.register("a", {"k": a})
+    session.register("b", pa.Table.from_batches([pa.record_batch({"v": [v]}) for v in b]))
+    session.sql("SET datafusion.optimizer.join_reordering = false")
+    session.sql("SET datafusion.execution.batch_size = 1000")
+    query = f"""SELECT count(*) AS n FROM (SELECT k FROM a WHERE k % 7 > 0) a
+        {kind} JOIN (SELECT v FROM b UNION ALL SELECT v + 1 FROM b WHERE {threads} > 1) b ON k < v"""
+    matches = (a[a % 7 > 0, None] < (np.r_[b, b + 1] if threads > 1 else b)).sum(1)
+    if kind == "LEFT" and threads > 1:
+        with refused("memory limit", "equality"):
+            session.sql(query).to_arrow()
+    else:
+        assert session.sql(query).to_numpy("n") == [np.maximum(matches, kind == "LEFT").sum()]

@@ -38,6 +38,7 @@ def test_the_seeds_cover_the_settings():
     settings = {Case.draw(seed).settings for seed in SEEDS}
     assert {each.layout for each in settings} == set(LAYOUTS)
     assert len({(each.threads, each.fuse) for each in settings}) == 4
+    assert len({(each.threads, each.tight) for each in settings}) == 4
 
 
 def case_of(query):

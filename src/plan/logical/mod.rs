@@ -14,6 +14,7 @@ mod origins;
 mod prepare;
 mod refuse;
 mod regions;
+mod sharing;
 mod struct_fields;
 mod unify;
 
@@ -33,6 +34,9 @@ pub(crate) use finish::{Finish, keep_tagged};
 pub(crate) use prepare::Prepare;
 pub(crate) use prepare::import_columns;
 pub(crate) use refuse::refusal;
+pub(crate) use sharing::SharingPlanner;
+#[cfg(feature = "cluster")]
+pub(crate) use sharing::with_shared_tensors;
 pub(crate) use unify::unify;
 
 /// Whether a plan has any tensor or any of our functions. Plans without are left exactly as they are.

@@ -10,24 +10,31 @@ use datafusion::common::config::{ConfigOptions, ExecutionOptions};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::coop::make_cooperative;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::CrossJoinExec;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::unnest::UnnestExec;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, replace_children_if_necessary,
 };
+use futures::{TryStreamExt, stream};
 use tensql_core::column::{MOST_SMALL_ROWS, rows_in_batch};
+use tensql_core::ops::Property;
 use tensql_core::types::{ColumnType, children};
 
+use super::pairs::PairsExec;
 use super::passes_rows_on;
 use crate::Plan;
+use crate::functions::packing::{Packing, keyed_type};
 use crate::functions::udaf::holds_totals;
+use crate::functions::udf::TensorUdf;
 use crate::store::ScanExec;
 
 /// What a row of variable shape is taken to hold when it comes from a source that tells nothing of its rows.
-const UNKNOWN_ROW_BYTES: usize = 64 << 10;
+pub(crate) const UNKNOWN_ROW_BYTES: usize = 64 << 10;
 
 #[derive(Debug)]
 pub(crate) struct SizeBatches;
@@ -64,8 +71,9 @@ fn resize(plan: Plan, given: usize, limit: usize, most: usize) -> Result<Plan> {
     let variable = largest_scanned_row(&plan)?;
     let row_bytes = |plan: &Plan| schema_bytes(plan, variable);
     // An unnest cuts its results to the batch size, and its input's rows are far larger than those.
-    let inputs = plan.children().into_iter().filter(|_| !plan.is::<UnnestExec>());
-    let rows = rows_in_batch(inputs.chain([&plan]).map(row_bytes).max().unwrap_or(0), most).min(limit);
+    let inputs = plan.children().into_iter().filter(|_| !plan.is::<UnnestExec>() && !plan.is::<PairsExec>());
+    let fetched = fetched_bytes(&plan, variable)?;
+    let rows = rows_in_batch(inputs.chain([&plan]).map(row_bytes).fold(fetched, usize::max), most).min(limit);
     if let Some(scan) = plan.downcast_ref::<ScanExec>() {
         return Ok(Arc::new(scan.with_batch_rows(limit)));
     }
@@ -74,7 +82,7 @@ fn resize(plan: Plan, given: usize, limit: usize, most: usize) -> Result<Plan> {
     let reads_context = !passes_on && !plan.is::<FilterExec>();
     let below = if reads_context { rows } else { given };
     // A cross join repeats one side's row for a whole batch of the other.
-    let limit_below = if reads_context && !plan.is::<CrossJoinExec>() { most } else { rows };
+    let limit_below = if reads_context && fetched == 0 && !plan.is::<CrossJoinExec>() { most } else { rows };
     let children = plan
         .children()
         .into_iter()
@@ -83,9 +91,42 @@ fn resize(plan: Plan, given: usize, limit: usize, most: usize) -> Result<Plan> {
     let plan = replace_children_if_necessary(plan, children)?;
     Ok(match plan.downcast_ref::<FilterExec>() {
         Some(filter) if rows < filter.batch_size() => Arc::new(filter.with_batch_size(rows)?),
-        _ if below != given => Arc::new(BatchSizeExec { input: plan, rows }),
+        // Some operators, and sources such as `range`, never look at the size.
+        _ if below != given || reads_context && rows < most => Arc::new(BatchSizeExec { input: plan, rows }),
         _ => plan,
     })
+}
+
+/// Visits the calls of functions in an operator's own expressions.
+fn for_calls(plan: &Plan, mut visit: impl FnMut(&ScalarFunctionExpr)) -> Result<()> {
+    let mut visit = |expr: &Arc<dyn PhysicalExpr>| {
+        expr.downcast_ref().into_iter().for_each(&mut visit);
+        Ok(TreeNodeRecursion::Continue)
+    };
+    plan.apply_expressions(&mut |expr| expr.apply(&mut visit)).map(drop)
+}
+
+/// The bytes that an operator takes from shelves for each row.
+fn fetched_bytes(plan: &Plan, variable: usize) -> Result<usize> {
+    let mut bytes = 0;
+    for_calls(plan, |call| {
+        bytes += Packing::of(call.fun()).and_then(Packing::fetched).map_or(0, |field| field_bytes(field, variable));
+    })?;
+    Ok(bytes)
+}
+
+/// Whether an operator makes tensors of variable shape from numbers alone.
+fn makes_any_size(plan: &Plan) -> Result<bool> {
+    let mut found = false;
+    for_calls(plan, |call| {
+        found |= TensorUdf::of(call.fun()).is_some_and(|udf| udf.has(Property::Creates))
+            && has_any_size(&Field::new("", call.return_type().clone(), true));
+    })?;
+    Ok(found)
+}
+
+fn has_any_size(field: &Field) -> bool {
+    field_bytes(field, 0) != field_bytes(field, usize::MAX >> 16)
 }
 
 /// The bytes of the tensors in one row of a plan's result, as far as they can be known.
@@ -102,8 +143,8 @@ fn largest_scanned_row(plan: &Plan) -> Result<usize> {
     plan.apply(|node| {
         if let Some(scan) = node.downcast_ref::<ScanExec>() {
             largest = largest.max(scan.row_bytes());
-        } else if node.children().is_empty()
-            && node.schema().fields().iter().any(|field| field_bytes(field, 0) != field_bytes(field, usize::MAX >> 16))
+        } else if node.children().is_empty() && node.schema().fields().iter().any(|field| has_any_size(field))
+            || makes_any_size(node)?
         {
             largest = largest.max(UNKNOWN_ROW_BYTES);
         }
@@ -113,9 +154,9 @@ fn largest_scanned_row(plan: &Plan) -> Result<usize> {
 }
 
 /// The bytes of a field's tensors in one row, given those of a value whose size its type does not tell.
-fn field_bytes(field: &Field, variable: usize) -> usize {
-    match (ColumnType::declared(field), children(field.data_type())) {
-        (Ok(Some(column)), _) => {
+pub(crate) fn field_bytes(field: &Field, variable: usize) -> usize {
+    match (ColumnType::declared(field).ok().flatten().or_else(|| keyed_type(field)), children(field.data_type())) {
+        (Some(column), _) => {
             let known = column.tensor.known_bytes();
             if column.tensor.fixed_shape().is_some() { known } else { known.max(variable) }
         }
@@ -135,7 +176,7 @@ fn field_bytes(field: &Field, variable: usize) -> usize {
     }
 }
 
-/// Runs its input under another batch size.
+/// Runs its input under another batch size, and cuts any larger batch that it gives.
 #[derive(Debug)]
 pub(crate) struct BatchSizeExec {
     pub input: Plan,
@@ -187,6 +228,11 @@ impl ExecutionPlan for BatchSizeExec {
             context.window_functions().clone(),
             context.runtime_env(),
         );
-        self.input.execute(partition, Arc::new(resized))
+        let (rows, batches) = (self.rows, self.input.execute(partition, Arc::new(resized))?);
+        let slices = batches.map_ok(move |batch| {
+            let all = batch.num_rows();
+            stream::iter((0..all).step_by(rows).map(move |start| Ok(batch.slice(start, rows.min(all - start)))))
+        });
+        Ok(make_cooperative(Box::pin(RecordBatchStreamAdapter::new(self.schema(), slices.try_flatten()))))
     }
 }

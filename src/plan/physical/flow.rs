@@ -9,6 +9,7 @@ use datafusion::physical_plan::unnest::UnnestExec;
 
 use super::batch_size::BatchSizeExec;
 use super::ordered_merge::OrderedMergeExec;
+use super::unnest::TensorUnnestExec;
 use crate::Plan;
 use crate::store::ScanExec;
 
@@ -34,7 +35,7 @@ impl Flow {
         match () {
             _ if is_any!(ProjectionExec, CooperativeExec, OrderedMergeExec) => Some(Self::Batches),
             _ if is_any!(BatchSizeExec, ScalarSubqueryExec) => Some(Self::Rows),
-            _ if is_any!(FilterExec, UnnestExec) => {
+            _ if is_any!(FilterExec, UnnestExec, TensorUnnestExec) => {
                 Some(if plan.fetch().is_some() { Self::Limited } else { Self::Varying })
             }
             _ if is_any!(GlobalLimitExec, LocalLimitExec) => Some(Self::Limited),

@@ -69,7 +69,7 @@ fn merged_in_order(plan: &Plan) -> Result<Option<Plan>> {
 }
 
 /// The same rows from partitions that are in stored order, if `plan` only works row by row on one of our scans,
-/// or on one partition of tensors.
+/// or on one partition that comes from tensors, whose numbers on a shelf it may have.
 fn pipeline(plan: &Plan) -> Result<Option<Plan>> {
     if let Some(scan) = plan.downcast_ref::<ScanExec>() {
         return Ok(Some(Arc::new(scan.by_morsel())));
@@ -94,7 +94,8 @@ fn pipeline(plan: &Plan) -> Result<Option<Plan>> {
     };
     let Some(input) = input else {
         // DataFusion would deal out the rows of a sort to export their tensors, and never put them back in order.
-        let is_ours = plan.is::<OrderedMergeExec>() || ColumnType::occurs_among(plan.schema().fields());
+        let has_tensors = |plan: &Plan| Ok(ColumnType::occurs_among(plan.schema().fields()));
+        let is_ours = plan.is::<OrderedMergeExec>() || plan.exists(has_tensors)?;
         return Ok(Some(plan.clone()).filter(|plan| is_ours && plan.output_partitioning().partition_count() == 1));
     };
     children[0] = input;

@@ -31,6 +31,9 @@ use crate::files::batches::batch_bytes;
 /// Smaller rows are too many to keep all their keys in memory, and to read one by one.
 const LARGE_ROW_BYTES: usize = 16 << 10;
 
+/// A sort with a limit drops the rows that it will not give once it holds this much.
+const SPARE_BYTES: usize = 16 << 20;
+
 /// The rule for a context that has this memory limit.
 #[derive(Debug)]
 pub(crate) struct SortLargeRows(pub usize);
@@ -104,17 +107,19 @@ impl LargeSortExec {
         memory: &MemoryReservation,
     ) -> Result<Vec<RecordBatch>> {
         let on_disk = |error: tensql_core::Error| running(error.context("a sort cannot use the temporary folder"));
-        let (mut held, mut size, mut spool) = (Vec::new(), 0, None);
+        let (mut held, mut size, mut rows, mut spool) = (Vec::new(), 0, 0, None);
         while let Some(batch) = input.try_next().await? {
             size += batch_bytes(&batch);
             held.push(batch);
-            if size <= self.room && memory.try_resize(size).is_ok() {
+            rows += held[held.len() - 1].num_rows();
+            let has_spare_rows = self.fetch.is_some_and(|fetch| fetch < rows / 2);
+            if size <= self.room && !(has_spare_rows && size > SPARE_BYTES) && memory.try_resize(size).is_ok() {
                 continue;
             }
             memory.free();
-            if self.fetch.is_some_and(|fetch| fetch < held.iter().map(RecordBatch::num_rows).sum::<usize>() / 2) {
+            if has_spare_rows {
                 held = vec![gather(&self.schema(), &held, &self.sorted(&held, memory)?)?];
-                size = batch_bytes(&held[0]);
+                (size, rows) = (batch_bytes(&held[0]), held[0].num_rows());
                 continue;
             }
             let spool = match &mut spool {
@@ -122,7 +127,7 @@ impl LargeSortExec {
                 None => spool.insert(Spool::new(&self.schema()).map_err(on_disk)?),
             };
             held.drain(..).try_for_each(|batch| spool.write(&batch)).map_err(on_disk)?;
-            size = 0;
+            (size, rows) = (0, 0);
         }
         Ok([spool.map_or(Ok(Vec::new()), Spool::finish).map_err(on_disk)?, held].concat())
     }

@@ -9,7 +9,7 @@ use arrow::buffer::Buffer;
 use super::extents::checked_count;
 use super::{Extents, Rows, Tensors};
 use crate::kernels::{self, Cell, Isa, View, Window, Writes, with_width};
-use crate::threads::run_all;
+use crate::threads::{check_room, run_all};
 use crate::types::DType;
 use crate::{Result, fault};
 
@@ -115,6 +115,7 @@ impl Output {
         let (extents, mut words) = (measure(rank, rows, shape)?, Vec::<u64>::new());
         let byte = |row| extents.start(row) * dtype.width();
         let size = byte(rows.len);
+        check_room(size)?;
         words.try_reserve_exact(size.div_ceil(8)).map_err(|_| fault!("cannot allocate {size} bytes for a result"))?;
         let first = words.as_mut_ptr().cast::<MaybeUninit<u8>>();
         let nulls = (0..if rows.has_nulls() { rows.len } else { 0 }).filter(|&row| !rows.is_valid(row));

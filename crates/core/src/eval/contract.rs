@@ -80,8 +80,7 @@ fn contract(a: Lazy, b: Lazy, count: usize, fit: &Fit) -> Result<Lazy> {
     // SAFETY: `products` writes the whole target.
     let result = unsafe {
         produce(dtype, kept, a.rows(), shape, |rows, target| {
-            write([(a, a.view(rows.clone())), (b, b.view(rows))], target, &mut packed);
-            Ok(())
+            write([(a, a.view(rows.clone())), (b, b.view(rows))], target, &mut packed)
         })
     };
     Ok(result?.into())
@@ -91,12 +90,13 @@ fn contract(a: Lazy, b: Lazy, count: usize, fit: &Fit) -> Result<Lazy> {
 type Axis = (usize, [isize; 3]);
 
 /// The views have the axes of the target, and then the one that is summed.
-fn products<T: Factor>(operands: [(&Tensors, View); 2], target: &mut Target, packed: &mut Tile) {
+fn products<T: Factor>(operands: [(&Tensors, View); 2], target: &mut Target, packed: &mut Tile) -> Result<()> {
     let views = [operands[0].1, operands[1].1, target.view()];
     let summed = views[2].shape().len();
     let depth = views[0].shape()[summed];
     if depth == 0 || target.bytes.is_empty() {
-        return target.bytes.fill(MaybeUninit::new(0));
+        target.bytes.fill(MaybeUninit::new(0));
+        return Ok(());
     }
     let sizes = views[2].shape().iter().enumerate().filter(|(_, size)| **size > 1);
     let mut axes: Vec<Axis> =
@@ -123,6 +123,7 @@ fn products<T: Factor>(operands: [(&Tensors, View); 2], target: &mut Target, pac
     for ((a_start, b_start), out_start) in a_starts.zip(b_starts).zip(out_starts) {
         (a.offset, b.offset, out.offset) = (a_start, b_start, out_start);
         let (a, b) = ((operands[left].0.cells(), a), (operands[right].0.cells(), b));
-        multiply::<T>(Isa::best(), a, b, (target.cells(), out), packed);
+        multiply::<T>(Isa::best(), a, b, (target.cells(), out), packed)?;
     }
+    Ok(())
 }

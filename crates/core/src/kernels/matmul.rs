@@ -11,6 +11,8 @@ use pulp::{Simd, WithSimd};
 
 use super::stream::{LINE, prefetch};
 use super::{Cell, Isa, Tile, View};
+use crate::Result;
+use crate::threads::tick;
 
 /// The rows of the left matrix that are multiplied together.
 const ROWS: usize = 6;
@@ -46,20 +48,21 @@ factors! {
 }
 
 /// Writes every element of the view of `out` with the product of `a` and `b`. The views have two axes, none of size 0.
+/// It fails only if the query is stopped.
 pub fn multiply<T: Factor>(
     isa: Isa,
     a: (&[T], View),
     b: (&[T], View),
     out: (&mut [MaybeUninit<T>], View),
     packed: &mut Tile,
-) {
+) -> Result<()> {
     let &[rows, depth] = a.1.shape() else { panic!("a matrix has two axes") };
     assert!(
         b.1.shape()[0] == depth && depth > 0 && out.1.shape() == [rows, b.1.shape()[1]],
         "the matrices do not match"
     );
     assert!(a.1.fits(a.0.len()) && b.1.fits(b.0.len()) && out.1.fits(out.0.len()), "a view lies outside its buffer");
-    isa.arch().dispatch(Product { a, b, out, packed });
+    isa.arch().dispatch(Product { a, b, out, packed })
 }
 
 struct Product<'a, T> {
@@ -70,10 +73,10 @@ struct Product<'a, T> {
 }
 
 impl<T: Factor> WithSimd for Product<'_, T> {
-    type Output = ();
+    type Output = Result<()>;
 
     #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) {
+    fn with_simd<S: Simd>(self, simd: S) -> Result<()> {
         if S::REGISTER_COUNT >= 32 { self.run::<S, 4>(simd) } else { self.run::<S, 2>(simd) }
     }
 }
@@ -86,7 +89,7 @@ fn at(view: &View, row: usize, column: usize) -> isize {
 impl<T: Factor> Product<'_, T> {
     /// A panel is `V` vectors wide.
     #[inline(always)]
-    fn run<S: Simd, const V: usize>(self, simd: S) {
+    fn run<S: Simd, const V: usize>(self, simd: S) -> Result<()> {
         let Self { a, b, out, packed } = self;
         let width = V * size_of::<T::Vector<S>>() / size_of::<T>();
         let (rows, terms, columns) = (a.1.shape()[0], a.1.shape()[1], b.1.shape()[1]);
@@ -106,6 +109,7 @@ impl<T: Factor> Product<'_, T> {
                 }
                 let panels = cast_slice::<_, T::Vector<S>>(packed.bytes()).as_chunks::<V>().0;
                 for row in (0..rows).step_by(ROWS) {
+                    tick()?;
                     // Past the last row, that one is multiplied again and the sums are dropped.
                     let left =
                         from_fn(|line| a.0.as_ptr().wrapping_offset(at(&a.1, (row + line).min(rows - 1), first_term)));
@@ -122,6 +126,7 @@ impl<T: Factor> Product<'_, T> {
                 }
             }
         }
+        Ok(())
     }
 }
 

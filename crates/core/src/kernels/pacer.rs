@@ -2,10 +2,11 @@
 //!
 //! Asking for much at once stalls until most of it is there. So every kernel tells how far it has come, and a few lines
 //! are asked for each time. Where memory is read in order, those are one line from each of eight pages that lie ahead:
-//! processors fetch from several pages at once faster than from one.
+//! Intel's processors fetch from several pages at once faster than from one. AMD's are slower for it.
 
 use std::cell::Cell;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use super::Isa;
 use super::stream::{LINE, prefetch};
@@ -24,14 +25,20 @@ const SPREAD: usize = 1;
 /// The elements in a chunk.
 pub const CHUNK: usize = 256;
 
-/// The block to ask for when the one at `address` is read. Those of one span together cover the next.
-#[inline(always)]
-fn ahead_of(address: usize) -> usize {
-    (address - address % SPAN).wrapping_add(SPAN + address % SPAN / BLOCK * LINE) | SPREAD
-}
+/// How far ahead of a kernel that follows memory one stream of lines is fetched.
+const NEAR: usize = 8 << 10;
+
+static IS_AMD: LazyLock<bool> = LazyLock::new(|| {
+    #[cfg(target_arch = "x86_64")]
+    return std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Auth";
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+});
 
 pub struct Pacer {
     pub isa: Isa,
+    /// Whether memory is best read as one stream.
+    pub(super) in_order: bool,
     /// The blocks that a tile wants, of which `done` have been asked for.
     blocks: [Cell<usize>; BLOCKS],
     count: Cell<usize>,
@@ -47,7 +54,18 @@ pub struct Pacer {
 impl Pacer {
     pub fn new(isa: Isa) -> Self {
         let (count, done, followed, work, due, interval) = Default::default();
-        Self { isa, blocks: [const { Cell::new(0) }; BLOCKS], count, done, followed, work, due, interval }
+        let (in_order, blocks) = (*IS_AMD, [const { Cell::new(0) }; BLOCKS]);
+        Self { isa, in_order, blocks, count, done, followed, work, due, interval }
+    }
+
+    /// The block to ask for when the one at `address` is read: that far ahead, or so that those of one span together
+    /// cover the next.
+    #[inline(always)]
+    fn ahead_of(&self, address: usize, far: usize) -> usize {
+        match self.in_order {
+            true => address.wrapping_add(far) & !SPREAD,
+            false => (address - address % SPAN).wrapping_add(SPAN + address % SPAN / BLOCK * LINE) | SPREAD,
+        }
     }
 
     /// Begins a tile, which is taken to be as much work and to want as many blocks as the last.
@@ -72,8 +90,8 @@ impl Pacer {
         let [start, end] = [bytes.start, bytes.end.min(memory.len().saturating_sub(SPAN))]
             .map(|offset| (memory.as_ptr().addr() + offset) / BLOCK);
         // An expression often names a column twice.
-        if self.count.get() == 0 || self.blocks[0].get() != ahead_of(start * BLOCK) {
-            self.add(end.saturating_sub(start), |block| ahead_of((start + block) * BLOCK));
+        if self.count.get() == 0 || self.blocks[0].get() != self.ahead_of(start * BLOCK, SPAN) {
+            self.add(end.saturating_sub(start), |block| self.ahead_of((start + block) * BLOCK, SPAN));
         }
     }
 
@@ -104,7 +122,7 @@ impl Pacer {
             due += self.interval.get();
             self.due.set(due);
             let block = if self.followed[0].get() < self.followed[1].get() {
-                ahead_of(self.followed[0].replace(self.followed[0].get() + BLOCK))
+                self.ahead_of(self.followed[0].replace(self.followed[0].get() + BLOCK), NEAR)
             } else if self.done.get() < self.count.get() {
                 self.blocks[self.done.replace(self.done.get() + 1) % BLOCKS].get()
             } else {

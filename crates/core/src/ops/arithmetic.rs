@@ -13,21 +13,25 @@ use crate::{Result, bail};
 ops! {
     /// `a + b`, with dimensions and labels matched by name. An integer that overflows is an error.
     tensor_add(a: Data, b: Data) = Scalar(|args| binary(args, Function::Add)),
+    is [Broadcasts],
     methods [add(other)],
     example "tensor_add(tensor([[1, 2], [3, 4]], ['y', 'x']), tensor([10, 20], ['y']))" => "int64[y=2, x=2] [[11, 12], [23, 24]]";
 
     /// `a - b`.
     tensor_sub(a: Data, b: Data) = Scalar(|args| binary(args, Function::Sub)),
+    is [Broadcasts],
     methods [sub(other)],
     example "tensor_sub(tensor([5, 7], ['x']), 2)" => "int64[x=2] [3, 5]";
 
     /// `a * b`.
     tensor_mul(a: Data, b: Data) = Scalar(|args| binary(args, Function::Mul)),
+    is [Broadcasts],
     methods [mul(other)],
     example "tensor_mul(tensor([1, 2], ['y']), tensor([3, 4], ['x']))" => "int64[y=2, x=2] [[3, 4], [6, 8]]";
 
     /// `a / b`, always in floats. Dividing by 0 gives an infinity or NaN.
     tensor_div(a: Data, b: Data) = Scalar(|args| binary(args, Function::Div)),
+    is [Broadcasts],
     methods [div(other)],
     example "tensor_div(tensor([1, 3], ['x']), 2)" => "float64[x=2] [0.5, 1.5]";
 

@@ -47,6 +47,7 @@ ops! {
     /// A tensor of this shape in which every element is `value`, and has its dtype. If the shape is a list column,
     /// `dims` says how many dimensions there are.
     tensor_full(shape: Data, value: Data; dims: Constant) = Scalar(full),
+    is [Creates],
     methods [full(value, dims)],
     example "tensor_full([2, 2], 0.5, ['y', 'x'])" => "float64[y=2, x=2] [[0.5, 0.5], [0.5, 0.5]]";
 

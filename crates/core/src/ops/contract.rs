@@ -11,11 +11,13 @@ ops! {
     /// Multiplies and sums over `dims`, by default all that both have. Other shared dimensions are matched, as in a
     /// batched product. Without names or `dims`, it is NumPy's `matmul`.
     tensor_dot(a: Data, b: Data; dims: Constant) = Scalar(|args| contract(args, false)),
+    is [Pairwise],
     methods [dot(other), dot_over(other, dims)],
     example "tensor_dot(tensor([1, 2], ['d']), tensor([[1, 0, 3], [0, 1, 4]], ['d', 'out']))" => "int64[out=3] [1, 2, 11]";
 
     /// The cosine similarity over the dimensions that `tensor_dot` would sum. With a vector of zeros it is NaN.
     tensor_cosine(a: Data, b: Data; dims: Constant) = Scalar(|args| contract(args, true)),
+    is [Pairwise],
     methods [cosine(other), cosine_over(other, dims)],
     example "tensor_cosine(tensor([3, 4], ['d']), tensor([[0, 2], [5, 0]], ['key', 'd']))" => "float64[key=2] [0.8, 0.6]";
 }

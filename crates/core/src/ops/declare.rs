@@ -33,6 +33,12 @@ pub enum Property {
     Records,
     /// It hands on fields of its first argument as they are.
     Fields,
+    /// Given two vectors it gives a number, the same in either order. Given a vector and a matrix, one for each row.
+    Pairwise,
+    /// Its result has all the dimensions of its arguments.
+    Broadcasts,
+    /// It makes a tensor from numbers alone, which may ask for any size.
+    Creates,
 }
 
 #[derive(Debug)]

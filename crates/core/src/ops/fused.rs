@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::args::Source;
-use super::{Arg, Bound, BoundAggregate, Op};
+use super::{Arg, Bound, BoundAggregate, Op, Property};
 use crate::eval::Step;
 use crate::{Result, fault};
 
@@ -27,6 +27,11 @@ impl Fused {
     /// The number of calls.
     pub fn count(&self) -> usize {
         1 + self.args.iter().flatten().map(Self::count).sum::<usize>()
+    }
+
+    /// Whether any of the calls has a property.
+    pub fn has(&self, property: Property) -> bool {
+        self.op.is(property) || self.args.iter().flatten().any(|inner| inner.has(property))
     }
 
     /// A call with as many of its arguments inside it as fit, from the left. Each that is a [chain](Bound::is_chain)

@@ -21,31 +21,37 @@ ops! {
 
     /// `a < b`.
     tensor_lt(a: Data, b: Data) = Scalar(|args| compare(args, Function::Lt, false)),
+    is [Broadcasts],
     methods [lt(other)],
     example "tensor_lt([1, 2, 3], 2)" => "bool[3] [true, false, false]";
 
     /// `a <= b`.
     tensor_le(a: Data, b: Data) = Scalar(|args| compare(args, Function::Le, false)),
+    is [Broadcasts],
     methods [le(other)],
     example "tensor_le([1, 2, 3], 2)" => "bool[3] [true, true, false]";
 
     /// `a > b`.
     tensor_gt(a: Data, b: Data) = Scalar(|args| compare(args, Function::Lt, true)),
+    is [Broadcasts],
     methods [gt(other)],
     example "tensor_gt([1, 2, 3], 2)" => "bool[3] [false, false, true]";
 
     /// `a >= b`.
     tensor_ge(a: Data, b: Data) = Scalar(|args| compare(args, Function::Le, true)),
+    is [Broadcasts],
     methods [ge(other)],
     example "tensor_ge([1, 2, 3], 2)" => "bool[3] [false, true, true]";
 
     /// `a AND b`, of booleans.
     tensor_and(a: Data, b: Data) = Scalar(|args| connect(args, Function::Min)),
+    is [Broadcasts],
     methods [and(other)],
     example "tensor_and([true, true], [true, false])" => "bool[2] [true, false]";
 
     /// `a OR b`, of booleans.
     tensor_or(a: Data, b: Data) = Scalar(|args| connect(args, Function::Max)),
+    is [Broadcasts],
     methods [or(other)],
     example "tensor_or([true, false], [false, false])" => "bool[2] [true, false]";
 

@@ -3,6 +3,7 @@
 //! Engines split a table by its rows, so a few large ones arrive in one call, while small ones arrive on all threads at
 //! once. No thread outlives its call, which keeps a later fork safe.
 
+mod bounds;
 mod forks;
 mod placement;
 
@@ -11,6 +12,8 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::Result;
+pub use bounds::{Bounds, checkpoint, watched};
+pub(crate) use bounds::{check_room, tick};
 pub use forks::ByProcess;
 
 /// The threads that are at work, in all calls.
@@ -75,13 +78,13 @@ fn share(run_next: &(dyn Fn() -> bool + Sync), waiting: &dyn Fn() -> usize) {
     std::thread::scope(|scope| {
         loop {
             for _ in 0..most.saturating_sub(BUSY.load(Relaxed)).min(waiting().saturating_sub(1)) {
-                let (busy, taken) = (Busy::new(), placement::current_core());
+                let (busy, taken, bounds) = (Busy::new(), placement::current_core(), Bounds::current());
                 // If no thread can be had, this one does the work.
                 _ = std::thread::Builder::new().spawn_scoped(scope, move || {
                     let _busy = busy;
                     placement::leave(taken);
                     MOST.set(most);
-                    while run_next() && BUSY.load(Relaxed) <= most {}
+                    Bounds::during(bounds, || while run_next() && BUSY.load(Relaxed) <= most {});
                 });
                 std::thread::yield_now();
             }

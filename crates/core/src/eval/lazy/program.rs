@@ -148,6 +148,7 @@ impl<'a> Program<'a> {
     }
 
     fn run_calls(&mut self, tiling: &Tiling, calls: usize) -> Result<()> {
+        crate::threads::tick()?;
         let (pacer, count) = (&self.pacer, tiling.count());
         pacer.begin();
         self.loads.iter_mut().try_for_each(|load| load.read(pacer, tiling))?;

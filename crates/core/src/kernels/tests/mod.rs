@@ -286,7 +286,7 @@ fn products_match_ndarray() {
         for isa in Isa::all() {
             let product = written(m * n, |out| {
                 let (a, b) = ((a.as_slice().unwrap(), View::dense(0, [m, k])), (b.as_slice().unwrap(), transposed));
-                multiply::<f32>(isa, a, b, (out, View::dense(0, [m, n])), &mut Tile::default());
+                multiply::<f32>(isa, a, b, (out, View::dense(0, [m, n])), &mut Tile::default()).unwrap();
             });
             assert!(product.iter().eq(&a.dot(&b.t())), "{isa:?}, {m} x {k} x {n}");
         }
