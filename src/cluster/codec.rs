@@ -53,7 +53,7 @@ pub(super) fn executor_context(config: SessionConfig) -> TaskContext {
 enum Operator {
     Input { number: usize, schema: Vec<u8>, facts: Facts },
     Scan { recipe: ScanRecipe, schema: Vec<u8>, condition: Option<Vec<u8>> },
-    BatchSize(usize),
+    BatchSize(usize, Option<usize>),
     OrderedMerge,
     Forget(Forget),
 }
@@ -140,7 +140,7 @@ impl PhysicalExtensionCodec for Codec {
             let condition = scan.condition.as_ref().and_then(|condition| self.write_expr(condition));
             Operator::Scan { recipe: scan.recipe.clone(), schema: write_schema(&scan.schema())?, condition }
         } else if let Some(sized) = node.downcast_ref::<BatchSizeExec>() {
-            Operator::BatchSize(sized.rows)
+            Operator::BatchSize(sized.rows, sized.cut_at)
         } else if node.is::<OrderedMergeExec>() {
             Operator::OrderedMerge
         } else if let Some(forget) = node.downcast_ref::<ForgetExec>() {
@@ -172,7 +172,7 @@ impl PhysicalExtensionCodec for Codec {
                     condition.map(|condition| self.read_expr(&condition, &filtered, context)).transpose()?;
                 Arc::new(PortableScanExec::new(recipe, condition, schema, only()?))
             }
-            Operator::BatchSize(rows) => Arc::new(BatchSizeExec { input: only()?, rows }),
+            Operator::BatchSize(rows, cut_at) => Arc::new(BatchSizeExec { input: only()?, rows, cut_at }),
             Operator::OrderedMerge => Arc::new(OrderedMergeExec::new(only()?)),
             Operator::Forget(what) => Arc::new(ForgetExec::new(only()?, what)),
         })

@@ -120,7 +120,7 @@ impl FragmentExec {
         if plan.output_partitioning().partition_count() != self.properties.partitioning.partition_count() {
             return internal_err!("a task was given other partitions than its operators have");
         }
-        Ok(Arc::new(BatchSizeExec { input: plan, rows: self.code.batch_rows as usize }))
+        Ok(Arc::new(BatchSizeExec { input: plan, rows: self.code.batch_rows as usize, cut_at: None }))
     }
 }
 

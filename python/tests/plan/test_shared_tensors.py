@@ -282,6 +282,24 @@ def test_the_order_of_a_sort_of_numbers_is_kept(source):
     )
 
 
+@pytest.mark.parametrize("ending", ["WHERE c.value > 0", "ORDER BY c.value DESC LIMIT 1"])
+def test_a_large_table_is_not_copied_for_each_cell(ending):
+    session, x = tensql.Session(memory_limit="50MB"), np.zeros((1000, 65_536), "float32")
+    x[1, 7] = 3
+    session.register("a", {"id": np.arange(len(x)), "x": x})
+    query = f"SELECT x FROM (SELECT x, unnest(tensor_cells(x)) AS c FROM a WHERE id < 2) {ending}"
+    assert "tensql_stow" in session.sql(f"EXPLAIN {query}").to_arrow()["plan"][-1].as_py()
+    np.testing.assert_array_equal(session.sql(query).to_numpy("x"), x[1:2])
+
+
+def test_a_large_constant_does_not_cut_the_results():
+    session = tensql.Session()
+    session.register("a", {"x": np.ones((100, 1000), "float32")})
+    session.register("w", {"w": np.ones((1, 1000, 1000), "float32")})
+    result = session.sql("SELECT tensor_dot(x, (SELECT w FROM w)) FROM a").to_arrow()
+    assert [len(batch) for batch in result.to_batches()] == [100]
+
+
 def test_the_side_with_fewer_bytes_is_built_on():
     session = tensql.Session(memory_limit="4MB", threads=2)
     x = np.arange(40, dtype="float32")[:, None] + np.zeros(100_000, "float32")

@@ -92,7 +92,9 @@ fn resize(plan: Plan, given: usize, limit: usize, most: usize) -> Result<Plan> {
     Ok(match plan.downcast_ref::<FilterExec>() {
         Some(filter) if rows < filter.batch_size() => Arc::new(filter.with_batch_size(rows)?),
         // Some operators, and sources such as `range`, never look at the size.
-        _ if below != given || reads_context && rows < most => Arc::new(BatchSizeExec { input: plan, rows }),
+        _ if below != given || reads_context && limit < most => {
+            Arc::new(BatchSizeExec { input: plan, rows, cut_at: (limit < most).then_some(limit) })
+        }
         _ => plan,
     })
 }
@@ -176,11 +178,13 @@ pub(crate) fn field_bytes(field: &Field, variable: usize) -> usize {
     }
 }
 
-/// Runs its input under another batch size, and cuts any larger batch that it gives.
+/// Runs its input under another batch size.
 #[derive(Debug)]
 pub(crate) struct BatchSizeExec {
     pub input: Plan,
     pub rows: usize,
+    /// The most rows that the operator above can bear.
+    pub cut_at: Option<usize>,
 }
 
 impl DisplayAs for BatchSizeExec {
@@ -214,7 +218,7 @@ impl ExecutionPlan for BatchSizeExec {
     }
 
     fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
-        Ok(Arc::new(Self { input: children.swap_remove(0), rows: self.rows }))
+        Ok(Arc::new(Self { input: children.swap_remove(0), ..*self }))
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
@@ -228,7 +232,8 @@ impl ExecutionPlan for BatchSizeExec {
             context.window_functions().clone(),
             context.runtime_env(),
         );
-        let (rows, batches) = (self.rows, self.input.execute(partition, Arc::new(resized))?);
+        let batches = self.input.execute(partition, Arc::new(resized))?;
+        let Some(rows) = self.cut_at else { return Ok(batches) };
         let slices = batches.map_ok(move |batch| {
             let all = batch.num_rows();
             stream::iter((0..all).step_by(rows).map(move |start| Ok(batch.slice(start, rows.min(all - start)))))

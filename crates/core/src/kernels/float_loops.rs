@@ -251,17 +251,9 @@ impl<K: Partial<P>, A: Source<K::Lanes>, const P: usize> Loop<'_, K, A, P> {
         let mut own = [0; LINES];
         own[..N].copy_from_slice(&starts[..N]);
         let later: [usize; LINES] = each!(line => starts.get(LINES + line).copied().unwrap_or(own[line]));
-        // In order, the later lines are fetched one after another, at the same pace.
-        let (step, mut next) = (LINE / A::WIDTH, (0, 0));
         macro_rules! fetch {
             ($at:expr) => {
-                if self.pacer.in_order {
-                    let start = later[next.0 % LINES] + next.1;
-                    _ = each!(line => if line < N { self.source.fetch(start + line * step) });
-                    next = if next.1 + N * step < totals.len { (next.0, next.1 + N * step) } else { (next.0 + 1, 0) };
-                } else {
-                    _ = each!(line => if line < N { self.source.fetch(later[line] + $at) })
-                }
+                _ = each!(line => if line < N { self.source.fetch(later[line] + $at) })
             };
         }
         let [a, b, c, d, e, f, g, h] = own;
@@ -292,7 +284,6 @@ impl<K: Partial<P>, A: Source<K::Lanes>, const P: usize> Loop<'_, K, A, P> {
             if FETCH {
                 fetch!(last);
                 fetch!(totals.len - 1);
-                _ = next;
             } else {
                 self.pacer.step(N * (totals.len - at) * A::WIDTH);
             }

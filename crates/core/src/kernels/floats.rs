@@ -158,9 +158,7 @@ impl Task<'_> {
                     terms.across(self.form, if let Weights::Mask(mask) = weights { Some(mask) } else { None }, totals)
                 }
                 _ if count < SHORTEST_RUN => terms.short::<F>(count, totals),
-                Weights::Run(factors) if !ACROSS && factors.len() >= LONG_FACTORS && !self.pacer.in_order => {
-                    terms.abreast::<F>(count, totals)
-                }
+                Weights::Run(factors) if !ACROSS && factors.len() >= LONG_FACTORS => terms.abreast::<F>(count, totals),
                 _ => terms.along::<F>(count, totals),
             }
         }

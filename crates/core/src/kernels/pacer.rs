@@ -2,7 +2,7 @@
 //!
 //! Asking for much at once stalls until most of it is there. So every kernel tells how far it has come, and a few lines
 //! are asked for each time. Where memory is read in order, those are one line from each of eight pages that lie ahead:
-//! Intel's processors fetch from several pages at once faster than from one. AMD's are slower for it.
+//! processors fetch from several pages at once faster than from one.
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -25,7 +25,7 @@ const SPREAD: usize = 1;
 /// The elements in a chunk.
 pub const CHUNK: usize = 256;
 
-/// How far ahead of a kernel that follows memory one stream of lines is fetched.
+/// How far ahead of a fold the next lines are fetched, where one stream is faster than eight pages.
 const NEAR: usize = 8 << 10;
 
 static IS_AMD: LazyLock<bool> = LazyLock::new(|| {
@@ -35,16 +35,21 @@ static IS_AMD: LazyLock<bool> = LazyLock::new(|| {
     false
 });
 
+/// The block to ask for when the one at `address` is read. Those of one span together cover the next.
+#[inline(always)]
+fn ahead_of(address: usize) -> usize {
+    (address - address % SPAN).wrapping_add(SPAN + address % SPAN / BLOCK * LINE) | SPREAD
+}
+
 pub struct Pacer {
     pub isa: Isa,
-    /// Whether memory is best read as one stream.
-    pub(super) in_order: bool,
     /// The blocks that a tile wants, of which `done` have been asked for.
     blocks: [Cell<usize>; BLOCKS],
     count: Cell<usize>,
     done: Cell<usize>,
     /// The memory that is followed instead, from the next block on.
     followed: [Cell<usize>; 2],
+    is_one_stream: Cell<bool>,
     /// In bytes that kernels have passed: those so far, when the next block is due, and those between two.
     work: Cell<usize>,
     due: Cell<usize>,
@@ -53,18 +58,17 @@ pub struct Pacer {
 
 impl Pacer {
     pub fn new(isa: Isa) -> Self {
-        let (count, done, followed, work, due, interval) = Default::default();
-        let (in_order, blocks) = (*IS_AMD, [const { Cell::new(0) }; BLOCKS]);
-        Self { isa, in_order, blocks, count, done, followed, work, due, interval }
-    }
-
-    /// The block to ask for when the one at `address` is read: that far ahead, or so that those of one span together
-    /// cover the next.
-    #[inline(always)]
-    fn ahead_of(&self, address: usize, far: usize) -> usize {
-        match self.in_order {
-            true => address.wrapping_add(far) & !SPREAD,
-            false => (address - address % SPAN).wrapping_add(SPAN + address % SPAN / BLOCK * LINE) | SPREAD,
+        let (count, done, followed, is_one_stream, work, due, interval) = Default::default();
+        Self {
+            isa,
+            blocks: [const { Cell::new(0) }; BLOCKS],
+            count,
+            done,
+            followed,
+            is_one_stream,
+            work,
+            due,
+            interval,
         }
     }
 
@@ -90,8 +94,8 @@ impl Pacer {
         let [start, end] = [bytes.start, bytes.end.min(memory.len().saturating_sub(SPAN))]
             .map(|offset| (memory.as_ptr().addr() + offset) / BLOCK);
         // An expression often names a column twice.
-        if self.count.get() == 0 || self.blocks[0].get() != self.ahead_of(start * BLOCK, SPAN) {
-            self.add(end.saturating_sub(start), |block| self.ahead_of((start + block) * BLOCK, SPAN));
+        if self.count.get() == 0 || self.blocks[0].get() != ahead_of(start * BLOCK) {
+            self.add(end.saturating_sub(start), |block| ahead_of((start + block) * BLOCK));
         }
     }
 
@@ -109,8 +113,16 @@ impl Pacer {
     pub fn follow(&self, memory: &[u8], start: usize) {
         self.count.set(0);
         self.begin();
+        self.is_one_stream.set(false);
         self.followed[0].set(memory.as_ptr().addr() + start);
         self.followed[1].set(memory.as_ptr().addr() + memory.len().saturating_sub(SPAN));
+    }
+
+    /// As [`Self::follow`], for a fold along runs. That alone is faster on AMD's processors with one stream of lines.
+    #[inline]
+    pub fn follow_runs(&self, memory: &[u8], start: usize) {
+        self.follow(memory, start);
+        self.is_one_stream.set(*IS_AMD);
     }
 
     /// Tells that a kernel is about to pass this many bytes.
@@ -122,7 +134,8 @@ impl Pacer {
             due += self.interval.get();
             self.due.set(due);
             let block = if self.followed[0].get() < self.followed[1].get() {
-                self.ahead_of(self.followed[0].replace(self.followed[0].get() + BLOCK), NEAR)
+                let read = self.followed[0].replace(self.followed[0].get() + BLOCK);
+                if self.is_one_stream.get() { read.wrapping_add(NEAR) & !SPREAD } else { ahead_of(read) }
             } else if self.done.get() < self.count.get() {
                 self.blocks[self.done.replace(self.done.get() + 1) % BLOCKS].get()
             } else {

@@ -19,6 +19,8 @@ use crate::repairs::{columns, named_as, project};
 pub(super) enum Use {
     None,
     Read,
+    /// An operator drops some of its rows before they are read.
+    Sifted,
     /// An operator keeps all its rows before they are read, so it is best stowed before any repeats them.
     Held,
 }
@@ -59,10 +61,15 @@ impl Uses {
         whole
     }
 
-    /// The same columns, below an operator that holds its rows.
-    pub fn held(mut self) -> Self {
-        self.each.iter_mut().filter(|each| **each == Use::Read).for_each(|each| *each = Use::Held);
+    /// The same columns, of which each with a use from `least` on is used at least `so`.
+    pub fn raised(mut self, least: Use, so: Use) -> Self {
+        self.each.iter_mut().filter(|each| **each >= least).for_each(|each| *each = so.max(*each));
         self
+    }
+
+    /// The same columns, below an operator that holds its rows.
+    pub fn held(self) -> Self {
+        self.raised(Use::Read, Use::Held)
     }
 }
 
@@ -158,7 +165,7 @@ impl Carried {
         self.with(room, |place| match uses[place] {
             _ if whole[place] => Form::Whole,
             Use::None => Form::Null,
-            Use::Read => Form::Any,
+            Use::Read | Use::Sifted => Form::Any,
             Use::Held => Form::Stowed,
         })
     }

@@ -29,7 +29,7 @@ use crate::functions::shelf::{Room, is_large};
 use crate::repairs::{named_as, project};
 use carried::{Carried, Form, Use, Uses};
 
-/// An unnest shares the tensors that it repeats if it is given less than this. Otherwise it streams, and copies them.
+/// An unnest shares the tensors that it repeats if it is given less than this. Otherwise it streams if it can.
 const FEW_BYTES: f64 = (64 << 20) as f64;
 
 /// Another planner, whose plans share their tensors.
@@ -147,7 +147,8 @@ impl Sharing {
         Ok(Carried::new(project(input.plan, named_as(exprs, &projection.schema))?, shelves))
     }
 
-    fn filter(&self, filter: Filter, mut uses: Uses) -> Result<Carried> {
+    fn filter(&self, filter: Filter, uses: Uses) -> Result<Carried> {
+        let mut uses = uses.raised(Use::Read, Use::Sifted);
         uses.note([&filter.predicate], Use::Read);
         let input = self.input(filter.input, uses)?;
         let filter = Filter::try_new(self.fetching(&input, filter.predicate)?, Arc::new(input.plan))?;
@@ -156,7 +157,7 @@ impl Sharing {
 
     /// A sort stows nothing itself: it has [its own way](crate::plan::physical::SortLargeRows) with large rows.
     fn sort(&self, sort: Sort, uses: Uses) -> Result<Carried> {
-        let mut uses = if sort.fetch.is_none() { uses.held() } else { uses };
+        let mut uses = if sort.fetch.is_none() { uses.held() } else { uses.raised(Use::Read, Use::Sifted) };
         let keys = uses.need_whole(sort.expr.iter().map(|key| &key.expr));
         let input = self.input(sort.input.clone(), uses)?;
         input
@@ -169,6 +170,9 @@ impl Sharing {
         unnest.dependency_indices.iter().enumerate().for_each(|(place, &source)| below[source] = uses[place]);
         if !unnest.list_type_columns.is_empty() && estimates::bytes(&unnest.input) < FEW_BYTES {
             below = below.held();
+        } else if unnest.list_type_columns.iter().any(|&(list, _)| !is_large(unnest.input.schema().field(list))) {
+            // A list of plain values may have one for each element.
+            below = below.raised(Use::Sifted, Use::Held);
         }
         let lists: Vec<_> = unnest.exec_columns.iter().cloned().map(Into::into).collect();
         let whole = below.need_whole(&lists);

@@ -92,8 +92,11 @@ impl<'a> Direct<'a> {
             _ => Weights::None,
         };
         let (memory, start, cells) = in_memory(&mut self.cells, &view)?;
-        let lead = if form[2] == 1 { 0 } else { Floats::LINES * form[2].max(256) * dtype.width() };
-        pacer.follow(if lead <= LONGEST_LEAD { memory } else { &[] }, start + lead);
+        match Floats::LINES * form[2].max(256) * dtype.width() {
+            _ if form[2] == 1 && has_loop => pacer.follow_runs(memory, start),
+            _ if form[2] == 1 => pacer.follow(memory, start),
+            lead => pacer.follow(if lead <= LONGEST_LEAD { memory } else { &[] }, start + lead),
+        }
         let (floats, reducer) = (Floats { dtype, cells, weights }, (!has_loop).then_some(self.reducer));
         Ok(Some(Dense { form, floats, total: self.total, reducer }))
     }

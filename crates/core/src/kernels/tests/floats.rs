@@ -39,10 +39,7 @@ fn totals_of(isa: Isa, total: Total, floats: Floats, form: [usize; 3]) -> Vec<f6
     let (mut totals, mut results) = (Tile::default(), vec![0u64; count]);
     let totals = totals.resized(count * reducer.width());
     reducer.start(totals);
-    // Each processor has its own way to read, and both are tested on all.
-    let mut pacer = Pacer::new(isa);
-    pacer.in_order = form[1].is_multiple_of(2);
-    floats.add(&pacer, total, form, totals, 0);
+    floats.add(&Pacer::new(isa), total, form, totals, 0);
     assert!(reducer.finish(isa, totals, 1.0, wide, &mut cast_slice_mut(&mut results)[..count * wide.width()]));
     widened(wide, bytes(&results, wide))
 }
