@@ -41,7 +41,7 @@ use super::submit::Handover;
 use super::{Expr, MOST_SENT_BYTES};
 use crate::Plan;
 use crate::plan::physical::{BatchSizeExec, LargeSortExec, TensorUnnestExec};
-use crate::repairs::ForgetExec;
+use crate::repairs::{ForgetExec, RunLeftAfresh};
 use crate::store::ScanExec;
 
 /// Which tables draw a query to the cluster.
@@ -101,7 +101,7 @@ impl Distribute {
             && arrives_unchanged(&operator, executor).unwrap_or(false);
         if !goes {
             let children = children.into_iter().map(|child| self.here(child)).collect::<Result<_>>()?;
-            return replace_children_if_necessary(plan, children).map(Placed::Here);
+            return Ok(Placed::Here(RunLeftAfresh::in_operator(replace_children_if_necessary(plan, children)?)?.data));
         }
         let there = |child| match child {
             Placed::Here(plan) => Handover::to_cluster(plan),

@@ -98,7 +98,6 @@ impl ClusterPlanner {
         }
         let (scheduler, runs) = (self.scheduler.clone(), RUNS_BY_CORE * partitions);
         rules.push(Arc::new(Distribute { scheduler, reach: self.reach, runs }));
-        rules.push(Arc::new(RunLeftAfresh));
         SessionStateBuilder::new_from_existing(state).with_physical_optimizer_rules(rules).build()
     }
 }

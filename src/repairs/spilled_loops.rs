@@ -37,16 +37,19 @@ impl PhysicalOptimizerRule for RunLeftAfresh {
     }
 
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+        Ok(plan.transform_up(Self::in_operator)?.data)
+    }
+}
+
+impl RunLeftAfresh {
+    pub fn in_operator(node: Plan) -> Result<Transformed<Plan>> {
         use JoinType::{Inner, Right, RightAnti, RightMark, RightSemi};
-        let repaired = plan.transform_up(|node| {
-            let Some(join) = node.downcast_ref::<NestedLoopJoinExec>() else { return Ok(Transformed::no(node)) };
-            let may_spill = matches!(join.join_type(), Inner | Right | RightSemi | RightAnti | RightMark)
-                || join.right().output_partitioning().partition_count() == 1;
-            let left = LeftSideExec { input: join.left().clone(), may_spill, has_run: false.into() };
-            let sides = vec![Arc::new(left) as Plan, join.right().clone()];
-            replace_children_if_necessary(node, sides).map(Transformed::yes)
-        });
-        Ok(repaired?.data)
+        let Some(join) = node.downcast_ref::<NestedLoopJoinExec>() else { return Ok(Transformed::no(node)) };
+        let may_spill = matches!(join.join_type(), Inner | Right | RightSemi | RightAnti | RightMark)
+            || join.right().output_partitioning().partition_count() == 1;
+        let left = LeftSideExec { input: join.left().clone(), may_spill, has_run: false.into() };
+        let sides = vec![Arc::new(left) as Plan, join.right().clone()];
+        replace_children_if_necessary(node, sides).map(Transformed::yes)
     }
 }
 
