@@ -300,6 +300,14 @@ def test_a_large_constant_does_not_cut_the_results():
     assert [len(batch) for batch in result.to_batches()] == [100]
 
 
+def test_the_order_of_stowed_results_from_plain_lists_is_kept():
+    session = tensql.Session(threads=4)
+    session.sql("SET datafusion.execution.batch_size = 2")
+    query = """SELECT tensor_sum_agg([value, 1]) OVER (ORDER BY -value ROWS 1 PRECEDING) AS y
+        FROM range(500) ORDER BY -value"""
+    assert [row[0] for row in to_rows(session.sql(query).to_arrow()["y"])] == [499, *range(997, 0, -2)]
+
+
 def test_the_side_with_fewer_bytes_is_built_on():
     session = tensql.Session(memory_limit="4MB", threads=2)
     x = np.arange(40, dtype="float32")[:, None] + np.zeros(100_000, "float32")

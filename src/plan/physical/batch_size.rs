@@ -109,10 +109,11 @@ fn for_calls(plan: &Plan, mut visit: impl FnMut(&ScalarFunctionExpr)) -> Result<
 }
 
 /// The bytes that an operator takes from shelves for each row.
-fn fetched_bytes(plan: &Plan, variable: usize) -> Result<usize> {
+pub(super) fn fetched_bytes(plan: &Plan, variable: usize) -> Result<usize> {
     let mut bytes = 0;
     for_calls(plan, |call| {
-        bytes += Packing::of(call.fun()).and_then(Packing::fetched).map_or(0, |field| field_bytes(field, variable));
+        bytes +=
+            Packing::of(call.fun()).and_then(Packing::fetched).map_or(0, |field| field_bytes(field, variable).max(1));
     })?;
     Ok(bytes)
 }

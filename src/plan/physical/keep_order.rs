@@ -17,6 +17,7 @@ use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning, replace_c
 use tensql_core::types::ColumnType;
 
 use super::Flow;
+use super::batch_size::fetched_bytes;
 use super::ordered_merge::OrderedMergeExec;
 use crate::Plan;
 use crate::store::ScanExec;
@@ -34,7 +35,7 @@ impl PhysicalOptimizerRule for KeepOrder {
     }
 
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        merge_partitions(plan, merged_in_order)
+        merge_partitions(plan, |plan| merged_in_order(plan, false))
     }
 }
 
@@ -64,19 +65,19 @@ fn in_turn(plan: Plan) -> Plan {
     if plan.output_partitioning().partition_count() > 1 { Arc::new(OrderedMergeExec::new(plan)) } else { plan }
 }
 
-fn merged_in_order(plan: &Plan) -> Result<Option<Plan>> {
-    Ok(pipeline(plan)?.map(in_turn))
+fn merged_in_order(plan: &Plan, is_fetched: bool) -> Result<Option<Plan>> {
+    Ok(pipeline(plan, is_fetched)?.map(in_turn))
 }
 
 /// The same rows from partitions that are in stored order, if `plan` only works row by row on one of our scans,
-/// or on one partition that comes from tensors, whose numbers on a shelf it may have.
-fn pipeline(plan: &Plan) -> Result<Option<Plan>> {
+/// or on one partition of tensors. Those are numbers on a shelf if `plan` `is_fetched` from by an operator above.
+fn pipeline(plan: &Plan, is_fetched: bool) -> Result<Option<Plan>> {
     if let Some(scan) = plan.downcast_ref::<ScanExec>() {
         return Ok(Some(Arc::new(scan.by_morsel())));
     }
     if let Some(repartition) = plan.downcast_ref::<RepartitionExec>() {
         return if matches!(repartition.partitioning(), Partitioning::RoundRobinBatch(_)) {
-            pipeline(repartition.input())
+            pipeline(repartition.input(), is_fetched)
         } else {
             Ok(None)
         };
@@ -84,18 +85,18 @@ fn pipeline(plan: &Plan) -> Result<Option<Plan>> {
     let needs_one_partition = plan.is::<GlobalLimitExec>()
         || plan.is::<ScalarSubqueryExec>()
         || plan.fetch().is_some() && plan.output_partitioning().partition_count() == 1;
+    let is_fetched = is_fetched || fetched_bytes(plan, 1)? > 0;
     let mut children: Vec<_> = plan.children().into_iter().cloned().collect();
     let input = if Flow::of(plan).is_none() || plan.is::<OrderedMergeExec>() {
         None
     } else if needs_one_partition {
-        merged_in_order(&children[0])?
+        merged_in_order(&children[0], is_fetched)?
     } else {
-        pipeline(&children[0])?
+        pipeline(&children[0], is_fetched)?
     };
     let Some(input) = input else {
         // DataFusion would deal out the rows of a sort to export their tensors, and never put them back in order.
-        let has_tensors = |plan: &Plan| Ok(ColumnType::occurs_among(plan.schema().fields()));
-        let is_ours = plan.is::<OrderedMergeExec>() || plan.exists(has_tensors)?;
+        let is_ours = is_fetched || plan.is::<OrderedMergeExec>() || ColumnType::occurs_among(plan.schema().fields());
         return Ok(Some(plan.clone()).filter(|plan| is_ours && plan.output_partitioning().partition_count() == 1));
     };
     children[0] = input;
