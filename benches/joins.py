@@ -210,13 +210,19 @@ def limited(folder: Path, query: str, ids: np.ndarray, expected: np.ndarray) -> 
     return float(child.communicate()[0]), megabytes
 
 
+def best_of(folder: Path, job: tuple[str, np.ndarray, np.ndarray]) -> tuple[float, float]:
+    """The least time and the most memory of three runs. Writes to the temporary folder vary widely."""
+    times, peaks = zip(*(limited(folder, *job) for _ in range(3)), strict=True)
+    return min(times), max(peaks)
+
+
 def under_a_limit(scale: float) -> None:
     sizes, results = [round(size * scale / PATTERN.nbytes) for size in (2e8, 2e9)], []
     for rows in sizes:
         with tempfile.TemporaryDirectory() as folder:
             jobs = Stores(Path(folder), rows).jobs()
             os.sync()
-            results.append({name: limited(Path(folder), *job) for name, job in jobs.items()})
+            results.append({name: best_of(Path(folder), job) for name, job in jobs.items()})
     print_header(
         "Query", *(f"Stores of {rows * PATTERN.nbytes / 1e9:.1f} GB" for rows in sizes), "Ratio of times"
     )

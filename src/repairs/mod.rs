@@ -21,6 +21,7 @@ pub(crate) mod ignored_clauses;
 mod integer_overflow;
 mod integer_sums;
 mod lost_conditions;
+mod merged_conditions;
 mod merged_lists;
 mod mirrored_tests;
 mod moved_fields;
@@ -167,6 +168,7 @@ pub(crate) fn install(state: &mut SessionStateBuilder, overflow: Overflow) {
         };
         *rule = Arc::new(Fenced { rule: rule.clone(), needs_fence });
     }
+    merged_conditions::install(physical);
     physical.insert(0, Arc::new(parquet_tables::DistrustFloatBounds));
     physical.insert(1, Arc::new(padded_constants::HidePaddedConstants));
     physical.insert(2, Arc::new(moved_keys::ForgetKeys));

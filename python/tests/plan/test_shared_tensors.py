@@ -323,3 +323,12 @@ def test_two_sides_past_the_limit_are_sorted():
     session.register("b", {"k": keys * 3})
     got = session.sql("SELECT count(*) AS n, sum(k) AS total FROM a JOIN b USING (k)").to_arrow().to_pylist()
     assert got == [{"n": len(keys[::3]), "total": keys[::3].sum()}]
+
+
+def test_a_sorted_join_keeps_the_columns_of_its_condition():
+    session, n = tensql.Session(memory_limit="8MB", threads=2), np.arange(300_000)
+    session.register("a", {"id": n + n % 3 - 1, "n": n})
+    session.register("b", {"k": n})
+    query = "SELECT count(*) AS c, max(a.n + b.k) AS m FROM a JOIN b ON b.k = a.n AND b.k > a.id"
+    assert "SortMergeJoin" in session.sql(f"EXPLAIN {query}").to_arrow()["plan"][-1].as_py()
+    assert session.sql(query).to_arrow().to_pylist() == [{"c": len(n[::3]), "m": 2 * n[::3].max()}]
