@@ -63,6 +63,7 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::OptimizerRule;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
 
 #[cfg(feature = "cluster")]
 pub(crate) use self::{
@@ -80,7 +81,7 @@ use fences::Fenced;
 use forget::ForgetBelow;
 pub(crate) use integer_overflow::with_checks;
 use plans::{NodeRule, PlanRule, Rewritten};
-pub(crate) use plans::{change_exprs, columns, named_as, project, visible_columns};
+pub(crate) use plans::{change_exprs, columns, has_expr, named_as, project, visible_columns};
 pub(crate) use shared_spills::spill_files;
 pub(crate) use subqueries::references;
 
@@ -162,13 +163,13 @@ pub(crate) fn install(state: &mut SessionStateBuilder, overflow: Overflow) {
     for rule in physical.iter_mut() {
         *rule = early_projections::stopped_at_filters(rule.clone());
         let needs_fence = match rule.name() {
+            name if name == ProjectionPushdown::new().name() => merged_conditions::needs_fence,
             sorted_limits::RULE => sorted_limits::needs_fence,
             name if filters_by_name::RULES.contains(&name) => filters_by_name::needs_fence,
             _ => continue,
         };
         *rule = Arc::new(Fenced { rule: rule.clone(), needs_fence });
     }
-    merged_conditions::install(physical);
     physical.insert(0, Arc::new(parquet_tables::DistrustFloatBounds));
     physical.insert(1, Arc::new(padded_constants::HidePaddedConstants));
     physical.insert(2, Arc::new(moved_keys::ForgetKeys));

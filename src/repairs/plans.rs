@@ -70,7 +70,7 @@ impl AnalyzerRule for PlanRule {
 }
 
 /// Whether any of a node's own expressions, or a part of one, passes `test`.
-pub(super) fn has_expr(node: &LogicalPlan, test: impl Fn(&Expr) -> bool) -> bool {
+pub(crate) fn has_expr(node: &LogicalPlan, test: impl Fn(&Expr) -> bool) -> bool {
     let mut found = false;
     let searched = node.apply_expressions(|expr| {
         found = found || expr.exists(|expr| Ok(test(expr)))?;

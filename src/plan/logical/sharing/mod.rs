@@ -72,7 +72,7 @@ fn has_node(plan: &LogicalPlan, mut test: impl FnMut(&LogicalPlan) -> Result<boo
 fn is_concerned(node: &LogicalPlan, for_cluster: bool) -> Result<bool> {
     let any_large = |fields: &[FieldRef]| fields.iter().any(|field| is_large(field));
     Ok(match node {
-        _ if for_cluster => matches!(node, LogicalPlan::Window(window) if windows::has_ours(window)),
+        _ if for_cluster => windows::has_ours(node),
         LogicalPlan::Join(_) | LogicalPlan::Window(_) | LogicalPlan::Unnest(_) => {
             node.inputs().into_iter().chain([node]).any(|plan| any_large(plan.schema().fields()))
         }

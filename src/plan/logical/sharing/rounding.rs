@@ -10,7 +10,7 @@ use tensql_core::ops::Property;
 
 use super::has_node;
 use crate::plan::logical::constants::registered_call;
-use crate::repairs::visible_columns;
+use crate::repairs::{has_expr, visible_columns};
 
 fn is_product(expr: &Expr) -> bool {
     registered_call(expr).is_some_and(|(udf, _)| udf.has(Property::Pairwise))
@@ -34,7 +34,7 @@ fn compares_floats(node: &LogicalPlan) -> Result<bool> {
         |side: &Expr| side.as_literal().is_none() && side.get_type(&schema).is_ok_and(|kind| kind.is_floating());
     let compares = |expr: &Expr| matches!(expr, Expr::BinaryExpr(test) if test.op.negate().is_some() && is_float(&test.right) && is_float(&test.left));
     Ok(matches!(node, LogicalPlan::Join(join) if join.on.iter().any(|(key, _)| is_float(key)))
-        || count(node, compares)? > 0)
+        || has_expr(node, compares))
 }
 
 pub(super) fn must_be_alike(plan: &LogicalPlan) -> Result<bool> {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
 use datafusion::functions_window::lead_lag::WindowShift;
 use datafusion::functions_window::nth_value::NthValue;
@@ -14,15 +13,14 @@ use super::joins::reads_large;
 use super::{Sharing, is_large};
 use crate::functions::shelf::Shelf;
 use crate::functions::udaf::{Shelves, TensorUdaf};
-use crate::repairs::{columns, project};
+use crate::repairs::{columns, has_expr, project};
 
 fn ours(call: &WindowFunction) -> Option<&TensorUdaf> {
     if let WindowFunctionDefinition::AggregateUDF(udaf) = &call.fun { TensorUdaf::of(udaf) } else { None }
 }
 
-pub(super) fn has_ours(window: &Window) -> bool {
-    let is_ours = |expr: &Expr| Ok(matches!(expr, Expr::WindowFunction(call) if ours(call).is_some()));
-    window.window_expr.iter().any(|expr| expr.exists(is_ours).unwrap_or_default())
+pub(super) fn has_ours(node: &LogicalPlan) -> bool {
+    has_expr(node, |expr| matches!(expr, Expr::WindowFunction(call) if ours(call).is_some()))
 }
 
 /// Whether it gives its first argument of another row, or null.
