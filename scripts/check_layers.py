@@ -16,7 +16,7 @@ ROOT = Path(__file__).parent.parent
 LAYERS = {
     "crates/core/src": ["error", "names", "types", "threads", "kernels", "column", "eval", "ops"],
     "src": [
-        *["error", "render", "files", "store", "functions", "repairs", "plan", "sql", "session"],
+        *["error", "cores", "render", "files", "store", "functions", "repairs", "plan", "sql", "session"],
         *["loader", "arrays", "cluster", "cli"],
     ],
 }

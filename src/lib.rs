@@ -9,6 +9,7 @@ mod arrays;
 mod cli;
 #[cfg(feature = "cluster")]
 mod cluster;
+mod cores;
 mod error;
 mod files;
 mod functions;
@@ -28,7 +29,7 @@ pub use session::{register, resolve, sql};
 pub use store::{ReadOptions, TensorTable};
 pub use tensql_core::Error as ParseError;
 pub use tensql_core::ops::IntoArg;
-pub use tensql_core::types::{DType, Dim, Labels, TensorType};
+pub use tensql_core::types::{Coords, DType, Dim, Labels, TensorType};
 
 type Plan = std::sync::Arc<dyn datafusion::physical_plan::ExecutionPlan>;
 
@@ -70,5 +71,10 @@ pub mod internal {
     pub use crate::sql::{Parameter, Parameters};
     pub use crate::store::StoreWriter;
     pub use crate::store::load_yaml;
-    pub use crate::store::read_bytes;
+    pub use crate::store::{GivenCoords, given_coords, read_bytes};
+
+    /// The attributes of a resolved plan's columns and dimensions, and of the whole.
+    pub fn notes_of(plan: &datafusion::logical_expr::LogicalPlan) -> crate::files::grid::attributes::Notes {
+        crate::store::notes_of(plan, crate::functions::internal::Internal::recoded)
+    }
 }

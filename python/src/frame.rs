@@ -10,21 +10,20 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{DataFrame, ident};
 use pyo3::prelude::*;
 use tensql::internal::{
-    Detail, Objects, RowReader, execute_resolved, render_column, render_table, whole_columns, with_tagged_results,
+    Detail, Objects, RowReader, execute_resolved, notes_of, render_column, render_table, whole_columns,
+    with_tagged_results,
 };
 use tensql_core::column::check_distinct;
-use tensql_core::types::{ColumnType, Dim, describe};
+use tensql_core::types::{ColumnType, describe};
 
 use crate::loader::{Loader, Options};
+use crate::metadata::{Axis, axis_of};
 use crate::rows::Rows;
 use crate::runtime::Runtime;
 use crate::stream::Stream;
 use crate::table::Table;
 use crate::values::{python_rows, python_value};
 use crate::{Error, raise, raise_core};
-
-/// A dimension's name and labels.
-type Axis = (Option<String>, Option<Vec<String>>);
 
 /// A column's previews and values, by row.
 type Shown<'py> = (Vec<String>, Vec<Bound<'py, PyAny>>);
@@ -101,10 +100,24 @@ impl Frame {
     }
 
     /// For each column, its dimensions if it holds tensors.
-    fn axes(&self) -> Vec<Option<Vec<Axis>>> {
-        let axis = |dim: &Dim| (dim.name.as_deref().map(str::to_owned), dim.labels.as_deref().map(<[_]>::to_vec));
-        let axes = |field| Some(ColumnType::declared(field).ok()??.tensor.dims().iter().map(axis).collect());
-        self.plan.schema().fields().iter().map(|field| axes(field)).collect()
+    fn axes<'py>(&self, py: Python<'py>) -> PyResult<Vec<Option<Vec<Axis<'py>>>>> {
+        let axes = |column: ColumnType| column.tensor.dims().iter().map(|dim| axis_of(py, dim)).collect();
+        self.plan
+            .schema()
+            .fields()
+            .iter()
+            .map(|field| ColumnType::declared(field).ok().flatten().map(axes).transpose())
+            .collect()
+    }
+
+    /// As JSON, those of the columns that pass through unchanged, of the dimensions, and of the whole.
+    fn attributes(&self) -> String {
+        let (mut notes, fields) = (notes_of(&self.plan), self.plan.schema().fields());
+        for column in fields.iter().filter_map(|field| ColumnType::declared(field).ok()?) {
+            let coords = |name: &str| column.tensor.dims()[column.tensor.position(name)?].coords.as_ref();
+            notes.dims.retain(|name, about| about.holds_for(coords(name)));
+        }
+        notes.text()
     }
 
     fn preview(&self, py: Python, rows: usize) -> PyResult<String> {

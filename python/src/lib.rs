@@ -52,6 +52,8 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(yaml_as_json, module)?)?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
     module.add_function(wrap_pyfunction!(metadata::tensor_metadata, module)?)?;
+    module.add_function(wrap_pyfunction!(metadata::axis_order, module)?)?;
+    module.add_function(wrap_pyfunction!(metadata::coords_in_col_cfg, module)?)?;
     module.add_function(wrap_pyfunction!(registry::registry, module)?)?;
     module.add_function(wrap_pyfunction!(runtime::come_to_rest, module)?)?;
     module.add("MOST_NODES", tensql_calls::MOST_NODES)?;

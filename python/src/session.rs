@@ -41,12 +41,14 @@ impl Session {
         full_name(&self.context, &name.into())
     }
 
-    fn register_path(&self, py: Python, name: &str, path: &str, col_cfg: Option<String>) -> PyResult<()> {
-        py.detach(|| self.replace(name, Arc::new(TensorTable::open(path, &options(col_cfg))?))).map_err(raise)
+    fn register_path(&self, py: Python, name: &str, path: &str, given: Vec<(String, String)>) -> PyResult<()> {
+        let options = options(&given)?;
+        py.detach(|| self.replace(name, Arc::new(TensorTable::open(path, &options)?))).map_err(raise)
     }
 
-    fn register_table(&self, py: Python, name: &str, table: &Table, col_cfg: Option<String>) -> PyResult<()> {
-        let open = || TensorTable::from_batches(name, table.schema.clone(), table.batches.clone(), &options(col_cfg));
+    fn register_table(&self, py: Python, name: &str, table: &Table, given: Vec<(String, String)>) -> PyResult<()> {
+        let options = options(&given)?;
+        let open = || TensorTable::from_batches(name, table.schema.clone(), table.batches.clone(), &options);
         py.detach(|| self.replace(name, Arc::new(open()?))).map_err(raise)
     }
 
@@ -89,8 +91,8 @@ impl Session {
     }
 }
 
-fn options(col_cfg: Option<String>) -> ReadOptions {
+fn options(given: &[(String, String)]) -> PyResult<ReadOptions> {
     let mut options = ReadOptions::default();
-    options.col_cfg = col_cfg;
-    options
+    given.iter().try_for_each(|(key, value)| options.set(key, value)).map_err(raise_core)?;
+    Ok(options)
 }

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
+from tensql._axes import axes_of, in_order_of
 from tensql._extras import is_instance
 from tensql._native import Error, tensor_metadata
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+    from tensql._native import Axis
 
     Column = tuple[pa.Field, pa.Array]
 
@@ -43,30 +46,31 @@ def of_rows(name: str, array: Any) -> Column:
     if array.ndim == 0:
         raise Error("an array of rank 0 has no rows")
     values = as_numpy(array)
-    return _of_one_shape(name, values, values.shape[0], values.shape[1:], _axes(array)[1:])
+    return _of_one_shape(name, values, values.shape[0], values.shape[1:], axes_of(array, 1))
 
 
 def of_one_row(name: str, array: Any) -> Column:
     values = as_numpy(array)
-    return _of_one_shape(name, values, 1, values.shape, _axes(array))
+    return _of_one_shape(name, values, 1, values.shape, axes_of(array))
 
 
-def of_list(name: str, rows: Sequence[Any]) -> Column:
-    """A column with an array, or `None`, for each row. If all agree, the first dimension is `?`."""
+def of_list(name: str, rows: Sequence[Any], unchecked: Collection[str] = ()) -> Column:
+    """A column with an array, or `None`, for each row. If all agree, the first dimension is `?`.
+
+    Along the `unchecked` dimensions, rows with other coordinates pair by position.
+    """
     import numpy as np
 
-    given = [row for row in rows if row is not None]
-    arrays, axes = [as_numpy(row) for row in given], _axes(given[0])
-    for row, array in zip(given, arrays, strict=True):
-        if (array.dtype, _axes(row)) != (arrays[0].dtype, axes):
-            kinds = (
-                f"{each.dtype} of shape {each.shape} with {its}"
-                if any(name for name, _ in its)
-                else f"{each.dtype} of shape {each.shape}"
-                for each, its in ((arrays[0], axes), (array, _axes(row)))
-            )
+    given = [(number, row) for number, row in enumerate(rows) if row is not None]
+    (first, model), arrays = given[0], []
+    axes = axes_of(model)
+    for number, row in given:
+        row = in_order_of(row, model, f"rows {first} and {number}", unchecked)
+        arrays.append(as_numpy(row))
+        if _kind(row, arrays[-1]) != _kind(model, arrays[0]):
             raise Error(
-                "its rows must agree in dtype, rank, names and labels, but are {} and {}".format(*kinds)
+                "its rows must agree in dtype, rank, names and which dimensions have labels or coordinates, "
+                f"but are {_describe(model, arrays[0])} and {_describe(row, arrays[-1])}"
             )
     valid = np.array([row is not None for row in rows])
     shapes = np.zeros((len(rows), len(axes)), np.int64)
@@ -79,35 +83,14 @@ def of_list(name: str, rows: Sequence[Any]) -> Column:
     )
 
 
-Axis = tuple[str, list[str] | None]
+def _kind(row: Any, values: Any) -> tuple[Any, ...]:
+    dims = getattr(row, "dims", None) or [None] * values.ndim
+    return values.dtype, [(dim, dim in getattr(row, "indexes", ())) for dim in dims]
 
 
-def _axes(array: Any) -> list[Axis]:
-    """Each dimension's name, or "", and its labels."""
-    if not is_instance(array, "xarray", "DataArray", "Variable"):
-        return [("", None)] * int(array.ndim)
-
-    def labels(dim: Any) -> list[str] | None:
-        coordinate = getattr(array, "coords", {}).get(dim) if dim in getattr(array, "indexes", {}) else None
-        values = (
-            [] if coordinate is None or coordinate.dtype.kind not in "OUT" else coordinate.values.tolist()
-        )
-        return values if values and all(isinstance(value, str) for value in values) else None
-
-    return [(str(dim), labels(dim)) for dim in array.dims]
-
-
-def check_coordinates(arrays: Mapping[str, Any], has_rows: bool) -> None:
-    """Coordinates that are not labels pair by position, so they must agree where xarray would align."""
-    seen: dict[Any, tuple[str, Any]] = {}
-    for name, array in arrays.items():
-        for position, (dim, (_, labels)) in enumerate(zip(array.dims, _axes(array), strict=True)):
-            if dim in array.indexes and (labels is None or (has_rows and position == 0)):
-                first, index = seen.setdefault(dim, (name, array.indexes[dim]))
-                if len(index) == len(array.indexes[dim]) and not index.equals(array.indexes[dim]):
-                    raise Error(
-                        f"{first} and {name} have other coordinates along '{dim}'; use xarray.align first"
-                    )
+def _describe(row: Any, values: Any) -> str:
+    dims = [f"{dim}{' (indexed)' * has_index}" for dim, has_index in _kind(row, values)[1] if dim is not None]
+    return f"{values.dtype} of shape {values.shape}" + (f" along {', '.join(dims)}" if dims else "")
 
 
 def _elements(values: Any, is_tensor: bool) -> pa.Array:

@@ -1,10 +1,11 @@
 """Python values as the engine's constants, for query parameters and Polars expressions."""
 
+import datetime
 import pickle
 from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
-from tensql import _columns
+from tensql import _columns, _from_xarray
 from tensql._extras import is_instance
 from tensql._native import Error
 
@@ -16,11 +17,17 @@ _MOST_NESTING = 32
 
 def constant(value: Any) -> Node:
     """A value that SQL could spell out, or else a row of Arrow."""
+    import numpy as np
     import pyarrow as pa
 
+    value = _from_xarray.decoded(value)
     if _columns.is_array(value) and value.ndim == 0:
         value = _columns.as_numpy(value)[()]
-    if _columns.is_array(value) and value.ndim > 0 and _columns.as_numpy(value).dtype.kind not in "OUT":
+    if _is_times(value):
+        times = np.array([_numpy_time(item) for item in value]) if isinstance(value, list | tuple) else value
+        lists = pa.ListArray.from_arrays([0, len(times)], pa.array(_in_arrow_units(np.asarray(times))))
+        column = pa.field("value", lists.type), lists
+    elif _columns.is_array(value) and value.ndim > 0 and _columns.as_numpy(value).dtype.kind not in "OUT":
         column = _columns.of_one_row("value", value)
     elif _is_plain(value):
         return "constant", plain(value)
@@ -28,7 +35,8 @@ def constant(value: Any) -> Node:
         raise Error("a set has no order; give a list")
     else:
         # pyarrow reads NumPy's dates from an array, but not from a list.
-        row = value.reshape(1) if is_instance(value, "numpy", "datetime64") else [value]
+        is_time = is_instance(value, "numpy", "datetime64", "timedelta64")
+        row = _in_arrow_units(value.reshape(1)) if is_time else [value]
         try:
             array = pa.repeat(value if isinstance(value, pa.Scalar) else pa.array(row)[0], 1)
         except (pa.ArrowException, TypeError):
@@ -38,6 +46,37 @@ def constant(value: Any) -> Node:
     with pa.ipc.new_stream(stream, batch.schema) as writer:
         writer.write(batch)
     return "typed", stream.getvalue().to_pybytes()
+
+
+def _is_times(value: Any) -> bool:
+    """Whether it is a list or a vector of times, or of durations."""
+    if isinstance(value, list | tuple):
+        first = next(iter(value), None)
+        return isinstance(first, datetime.date | datetime.timedelta) or is_instance(
+            first, "numpy", "datetime64", "timedelta64"
+        )
+    return getattr(getattr(value, "dtype", None), "kind", None) in ("m", "M") and value.ndim == 1
+
+
+def _numpy_time(value: Any) -> Any:
+    import numpy as np
+
+    if is_instance(value, "pandas", "Timestamp", "Timedelta"):
+        return value.to_numpy()
+    if isinstance(value, datetime.datetime) and value.tzinfo is not None:
+        value = value.astimezone(datetime.UTC).replace(tzinfo=None)
+    if isinstance(value, datetime.date | np.datetime64):
+        return np.datetime64(value)
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        return np.timedelta64(value)
+    raise Error(f"a list of times or durations cannot also hold {value!r}")
+
+
+def _in_arrow_units(times: Any) -> Any:
+    """Arrow has days for dates, and otherwise nothing longer than a second."""
+    import numpy as np
+
+    return times if times.dtype == "M8[D]" else times.astype(np.result_type(times, times.dtype.char + "8[s]"))
 
 
 def _is_plain(value: Any) -> bool:

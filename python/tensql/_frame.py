@@ -5,9 +5,9 @@ from __future__ import annotations
 import copy
 import functools
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, overload
 
-from tensql import _native, _notebook, _results, _xarray
+from tensql import _native, _notebook, _results, _to_xarray
 from tensql._arguments import whole_number
 from tensql._batches import Batches, Options
 from tensql._extras import extra
@@ -178,12 +178,21 @@ class Frame:
             return self._frame.arrays(array_maker(format))
         return self._frame.select([column]).arrays(array_maker(format))[column]
 
-    def to_xarray(self, column: str) -> xr.DataArray:
-        """A column whose rows have one shape, along a first dimension `row`.
+    @overload
+    def to_xarray(self, column: None = None, *, along: str | None = None) -> xr.Dataset: ...
 
-        Labels become coordinates, and so do the frame's columns of plain values.
+    @overload
+    def to_xarray(self, column: str, *, along: str | None = None) -> xr.DataArray: ...
+
+    def to_xarray(self, column: str | None = None, *, along: str | None = None) -> xr.Dataset | xr.DataArray:
+        """All columns as a `Dataset`, or one as a `DataArray` that has the plain columns as coordinates.
+
+        The column `along` becomes the first dimension and its coordinate. By default that dimension is `row`,
+        or in a `Dataset` the one that a grid's rows came along. Each column's rows must have one shape.
         """
-        return _xarray.data_array(self._frame, column)
+        if column is None:
+            return _to_xarray.dataset(self._frame, along)
+        return _to_xarray.data_array(self._frame, column, along)
 
     def batches(
         self,

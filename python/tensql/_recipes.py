@@ -48,6 +48,7 @@ class Registered:
 
     data: str | _native.Table
     col_cfg: str | None
+    options: tuple[tuple[str, str], ...] = ()
 
     def from_any_folder(self) -> Registered:
         return Registered(
@@ -55,13 +56,15 @@ class Registered:
             if isinstance(self.data, str) and "://" not in self.data
             else self.data,
             os.path.abspath(self.col_cfg) if self.col_cfg and os.path.isfile(self.col_cfg) else self.col_cfg,
+            self.options,
         )
 
     def add_to(self, session: _native.Session, name: str) -> None:
+        options = [*self.options, *([] if self.col_cfg is None else [("col_cfg", self.col_cfg)])]
         if isinstance(self.data, str):
-            session.register_path(name, self.data, self.col_cfg)
+            session.register_path(name, self.data, options)
         else:
-            session.register_table(name, self.data, self.col_cfg)
+            session.register_table(name, self.data, options)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from tensql import _native, _recipes
 from tensql._arguments import whole_number
 from tensql._constants import parameters
 from tensql._frame import Frame
-from tensql._sources import arrow_table
+from tensql._sources import Reading, arrow_table
 
 ColCfg = str | os.PathLike[str] | Mapping[str, Any] | None
 
@@ -36,23 +36,35 @@ class Session:
         self._session = self._setup.start()
         self._tables: dict[str, _recipes.Table] = {}
 
-    def register(self, name: str, source: Any, col_cfg: ColCfg = None) -> None:
+    def register(self, name: str, source: Any, col_cfg: ColCfg = None, **options: str | bool) -> None:
         """Makes `source` a table, in place of any other of that name.
 
         `source` is one of:
 
-        - the path or URL of a `datasets` folder, or of a file, folder or glob of files;
+        - the path or URL of a `datasets` folder or a Zarr store, or of a file, folder or glob of files;
         - an object with `__arrow_c_stream__`, a Polars frame, a `datasets.Dataset` or an xarray `Dataset`;
         - a dict of columns, such as NumPy, torch or xarray arrays whose first axis is the rows.
 
         Data in memory is shared where it can be, not copied. `col_cfg` is a dict, YAML or JSON text, or a
-        path. By default a folder's `col_cfg.yaml` applies.
+        path. By default a folder's `col_cfg.yaml` applies. `options` are those of `CREATE EXTERNAL TABLE`,
+        such as `along="time"`.
         """
         is_path = isinstance(source, str | os.PathLike)
         # With the arguments the wrong way round, the name may be a URL that holds a secret.
         purpose = "register the table" if "://" in str(name) else f"register '{name}'"
-        data = os.path.expanduser(source) if is_path else arrow_table(source, purpose)
-        table = _recipes.Registered(data, col_cfg_text(col_cfg))
+        text = col_cfg_text(col_cfg)
+        given = {
+            key: str(value).lower() if isinstance(value, bool) else str(value)
+            for key, value in options.items()
+        }
+        if is_path:
+            data: str | _native.Table = os.path.expanduser(source)
+        else:
+            decode = given.pop("decode", "true").lower()
+            if decode not in ("true", "false"):
+                raise _native.Error(f"the option 'decode' is 'true' or 'false', not '{decode}'")
+            data = arrow_table(source, purpose, Reading(text, given.pop("along", None), decode == "true"))
+        table = _recipes.Registered(data, text, tuple(given.items()))
         table.add_to(self._session, name)
         self._tables[self._session.full_name(name)] = table.from_any_folder()
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from tensql import _columns, _native
+from tensql import _columns, _from_xarray, _native
+from tensql._axes import as_text, check_unkept, is_xarray
 from tensql._extras import is_instance
 from tensql._native import Error
 from tensql._polars_frames import checked
@@ -17,15 +19,29 @@ if TYPE_CHECKING:
 _SMALL_ROW_BYTES = 16 << 10
 
 
-def arrow_table(source: Any, purpose: str) -> _native.Table:
+@dataclass(frozen=True)
+class Reading:
+    """What a caller has asked that bears on xarray's objects."""
+
+    col_cfg: str | None = None
+    along: str | None = None
+    decode: bool = True
+
+
+def arrow_table(source: Any, purpose: str, reading: Reading | None = None) -> _native.Table:
     """All the rows of `source`. Errors start with `purpose`."""
     try:
-        return _native.Table(_stream(source))
+        return _native.Table(_stream(source, reading or Reading()))
     except Error as error:
         raise Error(f"cannot {purpose}: {error}") from None
 
 
-def _stream(source: Any) -> Any:
+def _stream(source: Any, reading: Reading) -> Any:
+    if is_instance(source, "xarray", "Dataset"):
+        dim = _from_xarray.rows_dim(source, reading.along)
+        return _of_columns(_from_xarray.columns(source, dim), reading, source, dim)
+    if reading.along is not None:
+        raise Error("the option 'along' is for a grid's file or an xarray Dataset")
     if is_instance(source, "polars", "LazyFrame"):
         source = source.collect()
     if is_instance(source, "polars", "DataFrame"):
@@ -38,14 +54,12 @@ def _stream(source: Any) -> Any:
         raise Error("an IterableDataset can be read only in order; give a Dataset, or the path of its files")
     if is_instance(source, "datasets", "Dataset"):
         return _of_dataset(source)
-    if is_instance(source, "xarray", "Dataset"):
-        return _of_columns(_xarray_columns(source))
     if _columns.is_array(source):
         raise Error(f"one {type(source).__name__} is no table; name it, as in {{'x': array}}")
     if hasattr(source, "__arrow_c_stream__"):
         return source
     if isinstance(source, Mapping):
-        return _of_columns(source)
+        return _of_columns(source, reading)
     raise Error(
         f"it is of type {type(source).__name__}; give a path, a dict of arrays, or a table "
         "with __arrow_c_stream__, such as pyarrow's or Polars'"
@@ -64,32 +78,29 @@ def _of_dataset(dataset: Any) -> pa.Table:
     )
 
 
-def _xarray_columns(dataset: Any) -> dict[str, Any]:
-    """Its variables, after the coordinates that lie along their first dimension."""
-    first = [variable.dims[:1] for variable in dataset.values()][:1]
-    along = {name: values for name, values in dataset.coords.items() if values.dims in first and values.dims}
-    return {**along, **dataset}
-
-
-def _of_columns(source: Mapping[Any, Any]) -> pa.Table:
+def _of_columns(
+    source: Mapping[Any, Any], reading: Reading, dataset: Any = None, dim: Any = None
+) -> pa.Table:
     import pyarrow as pa
 
     if not source:
         raise Error("it has no columns")
-    columns = []
+    columns, arrays = [], {}
     for name, values in source.items():
         if not isinstance(name, str):
             raise Error(f"a column's name must be text, not {name!r}")
         try:
-            columns.append(_column(name, values))
+            if is_instance(values, "xarray", "DataArray"):
+                values = arrays[name] = _from_xarray.decoded(values) if reading.decode else values
+            columns.append(_column(name, values, reading))
         except (Error, pa.ArrowException, TypeError, OverflowError) as error:
             raise Error(f"column '{name}': {error}") from None
-    arrays = {name: values for name, values in source.items() if is_instance(values, "xarray", "DataArray")}
     _check_alike({name: array.dims[0] for name, array in arrays.items()}, "has its rows along '{}'")
     lengths = {field.name: len(array) for field, array in columns}
     _check_alike(lengths, "has {} rows")
-    _columns.check_coordinates({f"column '{name}'": array for name, array in arrays.items()}, has_rows=True)
-    return pa.table([array for _, array in columns], pa.schema(field for field, _ in columns))
+    check_unkept({f"column '{name}'": array for name, array in arrays.items()})
+    schema = pa.schema((field for field, _ in columns), _from_xarray.attributes(arrays, dataset, dim) or None)
+    return pa.table([array for _, array in columns], schema)
 
 
 def _check_alike(by_column: dict[str, Any], phrase: str) -> None:
@@ -102,11 +113,23 @@ def _check_alike(by_column: dict[str, Any], phrase: str) -> None:
         )
 
 
-def _column(name: str, values: Any) -> _columns.Column:
+def _as_asked(name: str, arrays: list[Any], reading: Reading) -> tuple[list[Any], list[str]]:
+    """A column's arrays, decoded and without the coordinates that `col_cfg` drops, and those that it sets."""
+    if not any(map(is_xarray, arrays)):
+        return arrays, []
+    stated, dropped = _native.coords_in_col_cfg(reading.col_cfg, name) if reading.col_cfg else ([], [])
+    arrays = [_from_xarray.decoded(array) for array in arrays] if reading.decode else arrays
+    return [
+        _from_xarray.without_coords(array, dropped) for array in arrays
+    ] if dropped != [] else arrays, stated
+
+
+def _column(name: str, values: Any, reading: Reading) -> _columns.Column:
     import pyarrow as pa
 
     if _columns.is_array(values) and not (values.ndim == 1 and values.dtype == object):
-        return _columns.of_rows(name, values)
+        (array,), _ = _as_asked(name, [values], reading)
+        return _columns.of_rows(name, array)
     if isinstance(values, str | bytes | Mapping):
         raise Error(f"a value of type {type(values).__name__} has no rows; give a list or an array")
     if hasattr(values, "__arrow_c_stream__"):
@@ -119,11 +142,12 @@ def _column(name: str, values: Any) -> _columns.Column:
         )
         return array.field(0), array.column(0)
     if not isinstance(values, pa.Array):
-        values = list(_columns.as_numpy(values) if _columns.is_array(values) else values)
+        values = list(map(as_text, _columns.as_numpy(values)) if _columns.is_array(values) else values)
         given = [row for row in values if row is not None]
         if given and all(map(_columns.is_array, given)):
+            values, stated = _as_asked(name, values, reading)
             if given[0].ndim > 0:
-                return _columns.of_list(name, values)
+                return _columns.of_list(name, values, stated)
             values = [None if row is None else _columns.as_numpy(row)[()] for row in values]
         values = pa.array(values)
     return pa.field(name, values.type), values

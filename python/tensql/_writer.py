@@ -8,14 +8,14 @@ from typing import Any
 
 from tensql import _native
 from tensql._session import ColCfg, Session, col_cfg_text
-from tensql._sources import arrow_table
+from tensql._sources import Reading, arrow_table
 
 
 class Writer:
     """What `tensql.writer` gives."""
 
-    def __init__(self, native: _native.Writer) -> None:
-        self._native = native
+    def __init__(self, native: _native.Writer, col_cfg: str | None) -> None:
+        self._native, self._reading = native, Reading(col_cfg)
         # Rows are not lost to a writer that is never closed.
         self._finish = weakref.finalize(self, _flush_in, os.getpid(), native)
 
@@ -35,7 +35,7 @@ class Writer:
             session = Session()
             session.register("chunk", columns)
             columns = session.table("chunk")
-        self._native.write(arrow_table(columns, "write the chunk"))
+        self._native.write(arrow_table(columns, "write the chunk", self._reading))
 
     def flush(self) -> None:
         """Finishes the shard now, so that all rows so far survive a crash."""
@@ -72,4 +72,5 @@ def writer(
     crash.
     """
     size = None if shard_bytes is None else str(shard_bytes)
-    return Writer(_native.Writer(os.path.expanduser(path), col_cfg_text(col_cfg), format, bool(append), size))
+    text = col_cfg_text(col_cfg)
+    return Writer(_native.Writer(os.path.expanduser(path), text, format, bool(append), size), text)

@@ -13,7 +13,7 @@ use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use datafusion::scalar::ScalarValue;
 use serde::{Deserialize, Serialize};
 use tensql_core::ops::{Fused, Op};
-use tensql_core::types::{Constant, Labels};
+use tensql_core::types::{Constant, DType, TensorType};
 
 use crate::error::planning;
 use crate::functions::internal::Internal;
@@ -21,6 +21,7 @@ use crate::functions::opaque::ConstantFunction;
 use crate::functions::udaf::TensorUdaf;
 use crate::functions::udf::{Function, TensorUdf};
 use crate::repairs::Unprinted;
+use crate::repairs::interval_products::IntervalProduct;
 use crate::repairs::{Checked, DateBin, Repair, Repaired};
 
 type Constants = Vec<Option<Constant>>;
@@ -50,8 +51,14 @@ pub(crate) enum Scalar {
     Import,
     Export,
     Convert(usize),
-    Indices { dim: String, columns: Vec<String> },
-    Parts { dim: String, labels: Option<Vec<String>> },
+    Indices {
+        dim: String,
+        columns: Vec<String>,
+    },
+    /// This and the next are in the exact notation.
+    Parts(String),
+    Coordinate(String),
+    IntervalProduct,
     Comparable,
     Copied,
     Checked(Checked),
@@ -67,6 +74,9 @@ impl Scalar {
         if udf.inner().is::<DateBin>() {
             return Some(Self::DateBin);
         }
+        if udf.inner().is::<IntervalProduct>() {
+            return Some(Self::IntervalProduct);
+        }
         let udf = TensorUdf::of(udf)?;
         let constants = udf.call.constants.clone()?;
         Some(match udf.function.clone() {
@@ -78,9 +88,10 @@ impl Scalar {
             Function::Internal(Internal::Copied) => Self::Copied,
             Function::Internal(Internal::Convert(target)) => Self::Convert(baggage.pack_type(&target)),
             Function::Internal(Internal::Indices { dim, columns }) => Self::Indices { dim, columns },
-            Function::Internal(Internal::Parts { dim, labels }) => {
-                Self::Parts { dim, labels: labels.map(|labels| labels.to_vec()) }
+            Function::Internal(Internal::Parts(dim)) => {
+                Self::Parts(format!("{:#}", TensorType::new(DType::Bool, vec![dim]).ok()?))
             }
+            Function::Internal(Internal::Coordinate(coords)) => Self::Coordinate(format!("{coords:#}")),
         })
     }
 
@@ -96,9 +107,11 @@ impl Scalar {
             Self::DateBin => Arc::unwrap_or_clone(DateBin::udf()),
             Self::Convert(target) => Internal::Convert(baggage.data_type(target)?).udf(),
             Self::Indices { dim, columns } => Internal::Indices { dim, columns }.udf(),
-            Self::Parts { dim, labels } => {
-                Internal::Parts { dim, labels: labels.map(Labels::new).transpose().map_err(planning)? }.udf()
+            Self::Parts(tensor) => {
+                Internal::Parts(tensor.parse::<TensorType>().map_err(planning)?.dims()[0].clone()).udf()
             }
+            Self::Coordinate(coords) => Internal::Coordinate(coords.parse().map_err(planning)?).udf(),
+            Self::IntervalProduct => IntervalProduct::udf(),
         })
     }
 }

@@ -14,6 +14,10 @@ pub enum Format {
     Npy,
     Npz,
     Safetensors,
+    Zarr,
+    NetCdf,
+    /// It is only read.
+    Hdf5,
     Jsonl,
     /// This and the next two are written only for results without tensors.
     Csv,
@@ -26,13 +30,15 @@ pub enum Format {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Standing {
     Data,
+    /// Such a file may be a model's weights, or what the rows were made from.
+    PerhapsSource,
     PerhapsNotes,
     PerhapsSettings,
 }
 
 impl Format {
     /// Each is also an extension.
-    pub const NAMES: [(&str, Self); 14] = [
+    pub const NAMES: [(&str, Self); 20] = [
         ("datasets", Self::Datasets),
         ("parquet", Self::Parquet),
         ("arrow", Self::ArrowFile),
@@ -42,6 +48,12 @@ impl Format {
         ("npy", Self::Npy),
         ("npz", Self::Npz),
         ("safetensors", Self::Safetensors),
+        ("zarr", Self::Zarr),
+        ("netcdf", Self::NetCdf),
+        ("nc", Self::NetCdf),
+        ("nc4", Self::NetCdf),
+        ("hdf5", Self::Hdf5),
+        ("h5", Self::Hdf5),
         ("jsonl", Self::Jsonl),
         ("ndjson", Self::Jsonl),
         ("csv", Self::Csv),
@@ -55,7 +67,7 @@ impl Format {
     pub fn named(name: &str) -> Result<Self> {
         let found = Self::NAMES.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
         found.map(|(_, format)| format).ok_or_else(|| {
-            fault!("no format '{name}'; the formats are datasets, parquet, arrow, npy, npz, safetensors, jsonl and csv")
+            fault!("no format '{name}'; the formats are datasets, parquet, arrow, npy, npz, safetensors, zarr, netcdf, hdf5, jsonl and csv")
         })
     }
 
@@ -71,6 +83,7 @@ impl Format {
     pub fn as_read(self) -> Self {
         match self {
             Self::Datasets | Self::ArrowStream => Self::ArrowFile,
+            Self::Hdf5 => Self::NetCdf,
             Self::Tsv => Self::Csv,
             Self::Json => Self::Jsonl,
             other => other,
@@ -81,10 +94,20 @@ impl Format {
         matches!(self.as_read(), Self::Jsonl | Self::Csv)
     }
 
+    pub fn is_grid(self) -> bool {
+        matches!(self, Self::Zarr | Self::NetCdf | Self::Hdf5)
+    }
+
+    /// Whether one store of it is a folder.
+    pub fn is_folder(self) -> bool {
+        matches!(self, Self::Datasets | Self::Zarr)
+    }
+
     pub fn standing(self) -> Standing {
         match self {
             Self::Csv | Self::Tsv => Standing::PerhapsNotes,
             Self::Json => Standing::PerhapsSettings,
+            _ if self.is_grid() => Standing::PerhapsSource,
             _ => Standing::Data,
         }
     }
@@ -98,6 +121,9 @@ impl Format {
             Self::Npy => "npy",
             Self::Npz => "npz",
             Self::Safetensors => "safetensors",
+            Self::Zarr => "Zarr",
+            Self::NetCdf => "NetCDF",
+            Self::Hdf5 => "HDF5",
             Self::Jsonl => "JSONL",
             Self::Csv => "CSV",
             Self::Tsv => "TSV",

@@ -3,6 +3,7 @@
 pub mod batches;
 mod file;
 mod format;
+pub mod grid;
 pub mod hive;
 mod loans;
 mod local;

@@ -6,10 +6,13 @@ use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
+use bytes::Bytes;
 use glob::{MatchOptions, Pattern};
 use serde::{Deserialize, Serialize};
 use tensql_core::{Result, bail, fault};
 
+use super::grid::zarr;
+use super::read::check_room;
 use super::remote::Server;
 use super::{File, name_order};
 use crate::render::secrets::shown;
@@ -144,6 +147,32 @@ impl Place {
             Self::Local(_) => self.file(),
             Self::Remote(server, key) => server.file(key, true),
         }
+    }
+
+    /// All the bytes of a file, in one request. `None` if there is no such file.
+    pub fn download(&self) -> Result<Option<Bytes>> {
+        match self {
+            Self::Local(path) => match path.metadata() {
+                Ok(about) if about.is_file() => {
+                    check_room(about.len() as usize).and_then(|()| Ok(Some(std::fs::read(path)?.into())))
+                }
+                Ok(_) => bail!("this is not a regular file"),
+                // A link that leads nowhere stands for bytes that are not here.
+                Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => Ok(None),
+                Err(error) => Err(error.into()),
+            },
+            Self::Remote(server, key) => server.download(key)?.map(|file| file.bytes()).transpose(),
+        }
+    }
+
+    /// The same place, whatever the working folder becomes.
+    pub fn absolute(&self) -> Result<Self> {
+        Ok(if let Self::Local(path) = self { Self::Local(std::path::absolute(path)?) } else { self.clone() })
+    }
+
+    /// The store that this file is or, for Zarr, stands for.
+    pub fn store(&self) -> Self {
+        self.parent().filter(|_| zarr::is_marker(&self.name())).unwrap_or_else(|| self.clone())
     }
 
     pub fn existing_file(&self) -> Result<File> {

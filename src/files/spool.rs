@@ -27,8 +27,15 @@ impl Spool {
         let reader = open(&Place::Local("".into()), file, &Manner::default())?;
         let (columns, mut batches) = (Wanted::all(&reader.schema()), Vec::new());
         for (unit, about) in reader.units().iter().enumerate() {
-            let request =
-                Request { unit, rows: 0..about.rows, keep: None, columns: columns.clone(), batch_rows: about.rows };
+            let request = Request {
+                unit,
+                rows: 0..about.rows,
+                keep: None,
+                columns: columns.clone(),
+                batch_rows: about.rows,
+                grain: 1,
+                bands: Default::default(),
+            };
             batches.push(if about.rows == 0 {
                 RecordBatch::new_empty(reader.schema())
             } else {

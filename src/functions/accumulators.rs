@@ -13,10 +13,10 @@ use tensql_core::eval::{Aggregate, Grouping};
 use tensql_core::ops::BoundAggregate;
 use tensql_core::threads::checkpoint;
 
-use super::cores::with_idle_cores;
 use super::packing::stow;
 use super::shelf::Shelf;
 use super::udaf::Shelves;
+use crate::cores::with_idle_cores;
 use crate::error::running;
 
 /// Hands DataFusion's batches to an aggregate.

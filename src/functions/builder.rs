@@ -26,6 +26,8 @@ impl Engine for DataFusion {
             Constant::Int(value) => i64::try_from(value).map_or_else(|_| lit(value as u64), lit),
             Constant::Float(value) => lit(value),
             Constant::Text(value) => lit(value),
+            Constant::Time(time) => lit(ScalarValue::TimestampNanosecond(time.try_into().ok(), None)),
+            Constant::Duration(length) => lit(ScalarValue::DurationNanosecond(length.try_into().ok())),
             Constant::List(items) => make_array(items.into_iter().map(Self::constant).collect()),
             Constant::Struct(entries) => {
                 named_struct(entries.into_iter().flat_map(|(name, value)| [lit(name), Self::constant(value)]).collect())

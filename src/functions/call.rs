@@ -7,7 +7,7 @@ use arrow::datatypes::FieldRef;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Signature, Volatility};
 use datafusion::scalar::ScalarValue;
-use tensql_core::ops::{Arg, Op};
+use tensql_core::ops::{Arg, Op, Property};
 use tensql_core::threads::checkpoint;
 use tensql_core::types::Constant;
 
@@ -62,7 +62,9 @@ impl<B> Call<B> {
         };
         if !self.is_analyzed() {
             let args = with(&|index| literal(index).map_or_else(|| guess_constant(&fields[index]), constant_of));
-            let is_parameter = |arg: &Arg| arg.constant.is_none() && arg.field.name().starts_with('$');
+            // An array that is given for a placeholder is a function whose name starts with a colon.
+            let marks: &[_] = if op.is_some_and(|op| op.is(Property::ReadsVectors)) { &['$', ':'] } else { &['$'] };
+            let is_parameter = |arg: &Arg| arg.constant.is_none() && arg.field.name().starts_with(marks);
             if op.is_some_and(|op| {
                 args.iter().any(is_parameter) || op.missing_constant(&args).is_some() || op.gives_null(&args)
             }) {

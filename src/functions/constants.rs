@@ -8,7 +8,7 @@
 
 use arrow::datatypes::Field;
 use datafusion::scalar::ScalarValue;
-use tensql_core::types::{ColumnType, Constant, MAX_RANK};
+use tensql_core::types::{ColumnType, Constant, MAX_RANK, Point, Scale, list_child};
 
 /// The value of a literal, unless it holds tensors or has no use as a constant.
 pub(crate) fn constant_of(value: &ScalarValue) -> Option<Constant> {
@@ -23,6 +23,10 @@ pub(super) fn guess_constant(field: &Field) -> Option<Constant> {
     let guess = parse(&mut rest, 0).filter(|_| rest.is_empty())?;
     // A cast leaves the name of its operand.
     let data_type = field.data_type();
+    let leaf = list_child(data_type).map_or(data_type, |item| item.data_type());
+    if let Some(scale @ (Scale::Time | Scale::Duration)) = Scale::of(leaf) {
+        return as_times(scale, guess);
+    }
     let uncast = match guess {
         Constant::Bool(_) => *data_type == arrow::datatypes::DataType::Boolean,
         Constant::Int(_) => data_type.is_numeric(),
@@ -31,6 +35,19 @@ pub(super) fn guess_constant(field: &Field) -> Option<Constant> {
         _ => true,
     };
     uncast.then_some(guess)
+}
+
+/// Text that is cast to times or durations.
+fn as_times(scale: Scale, guess: Constant) -> Option<Constant> {
+    match (&guess, scale.span(&guess)) {
+        (Constant::List(items), _) => {
+            items.iter().map(|item| as_times(scale, item.clone())).collect::<Option<_>>().map(Constant::List)
+        }
+        (_, Ok([Point::Int(count), _])) => {
+            Some(if scale == Scale::Time { Constant::Time(count) } else { Constant::Duration(count) })
+        }
+        _ => None,
+    }
 }
 
 fn parse(rest: &mut &str, depth: usize) -> Option<Constant> {

@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field, FieldRef};
 use tensql_core::column::{Lists, Rewrite, list_of, row_count};
 use tensql_core::eval::{Split, convert, export, import};
 use tensql_core::ops::Bound;
-use tensql_core::types::{ColumnType, Labels, children, describe};
+use tensql_core::types::{ColumnType, Coords, Dim, children, describe};
 use tensql_core::{Result, bail, fault};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -24,8 +24,10 @@ pub(crate) enum Internal {
     Copied,
     /// For `unbatch`: the list of a dimension's indices, from all the columns named, which have it.
     Indices { dim: String, columns: Vec<String> },
-    /// For `unbatch`: the list of a column's parts, given its indices.
-    Parts { dim: String, labels: Option<Labels> },
+    /// For `unbatch`: the list of a column's parts along a dimension, in the order of its keys, given its indices.
+    Parts(Dim),
+    /// For `unbatch`: the coordinate at an index.
+    Coordinate(Coords),
 }
 
 impl Internal {
@@ -37,21 +39,22 @@ impl Internal {
             Self::Comparable => "tensql_comparable",
             Self::Copied => "tensql_copy",
             Self::Indices { .. } => "unbatch_indices",
-            Self::Parts { .. } => "unbatch_parts",
+            Self::Parts(_) => "unbatch_parts",
+            Self::Coordinate(_) => "unbatch_coordinate",
         }
     }
 
     /// What a message about the data starts with.
     pub fn context(&self, fields: &[FieldRef]) -> String {
         match self {
-            Self::Indices { .. } | Self::Parts { .. } => "unbatch".to_owned(),
+            Self::Indices { .. } | Self::Parts(_) | Self::Coordinate(_) => "unbatch".to_owned(),
             _ => format!("column '{}'", fields[0].name()),
         }
     }
 
     pub fn bind(&self, fields: &[FieldRef]) -> Result<Bound> {
-        let split = |field: &FieldRef, dim, mut labels| {
-            Split::plan(field, dim, &mut labels)?.ok_or_else(|| fault!("{} has no dimension '{dim}'", describe(field)))
+        let split = |field: &FieldRef, dim, mut keys| {
+            Split::plan(field, dim, &mut keys)?.ok_or_else(|| fault!("{} has no dimension '{dim}'", describe(field)))
         };
         match self {
             Self::Import => Ok(import(&fields[0]).map_err(|error| error.context(self.context(fields)))?.into()),
@@ -60,10 +63,16 @@ impl Internal {
             Self::Comparable => Ok(super::comparable::plan(&fields[0])?.into()),
             Self::Copied => Ok(Rewrite::new(fields[0].as_ref().clone(), super::owned).into()),
             Self::Indices { dim, columns } => {
-                let splits = fields.iter().map(|field| split(field, dim, None)).collect::<Result<_>>()?;
+                let splits = fields.iter().map(|field| split(field, dim, Dim::default())).collect::<Result<_>>()?;
                 Ok(indices(dim.clone(), columns.clone(), splits))
             }
-            Self::Parts { dim, labels } => Ok(parts(split(&fields[0], dim, labels.clone())?)),
+            Self::Parts(dim) => Ok(parts(split(&fields[0], dim.name.as_deref().unwrap_or_default(), dim.clone())?)),
+            Self::Coordinate(coords) => {
+                let values = coords.to_array();
+                Ok(Bound::new(values.data_type().clone(), move |inputs| {
+                    Ok(arrow::compute::take(&values, &inputs[0], None)?)
+                }))
+            }
         }
     }
 }

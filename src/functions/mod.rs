@@ -5,7 +5,6 @@ mod builder;
 mod call;
 mod comparable;
 mod constants;
-mod cores;
 pub(crate) mod internal;
 pub(crate) mod opaque;
 pub(crate) mod operators;

@@ -25,7 +25,7 @@ pub(crate) fn pairwise(udf: &ScalarUDF, fields: &[FieldRef]) -> Option<&'static 
         if let [dim] = column.tensor.dims() { Some(dim.clone()) } else { None }
     };
     let (a, b) = (vector(a)?, vector(b)?);
-    let is_in_order = a.labels == b.labels || a.labels.is_none() || b.labels.is_none();
+    let is_in_order = a.order_for(&b, 0, String::new) == Ok(None);
     (op.is(Property::Pairwise) && a.size == b.size && is_in_order).then_some(op)
 }
 

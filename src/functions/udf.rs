@@ -15,8 +15,8 @@ use tensql_core::ops::{Bound, Fused, Op, Property};
 use tensql_core::types::Constant;
 
 use super::call::{Call, signature};
-use super::cores::with_idle_cores;
 use super::internal::Internal;
+use crate::cores::with_idle_cores;
 use crate::error::running;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]

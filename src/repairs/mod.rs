@@ -20,6 +20,7 @@ mod forget;
 pub(crate) mod ignored_clauses;
 mod integer_overflow;
 mod integer_sums;
+pub(crate) mod interval_products;
 mod lost_conditions;
 mod merged_conditions;
 mod merged_lists;

@@ -11,6 +11,7 @@ use tensql_core::types::{ColumnType, list_child};
 use crate::functions::TensorExt;
 use crate::functions::operators::{is_tensor, operator_call, tensor_field};
 use crate::plan::logical::{refusal, unify};
+use crate::repairs::interval_products::IntervalProduct;
 use crate::repairs::refused_negations::negation;
 
 /// Gives operators, `x['u']` and `x[['u', 'v']]` their meaning, and refuses the syntax that SQL would apply to a
@@ -59,6 +60,9 @@ impl ExprPlanner for TensorSyntax {
         if matches!(expr.op, BinaryOperator::Eq | BinaryOperator::NotEq | BinaryOperator::Spaceship) {
             unify_storage(vec![&mut expr.left, &mut expr.right], schema)?;
             return Ok(PlannerResult::Original(expr));
+        }
+        if let Some(product) = IntervalProduct::of(&expr, schema) {
+            return Ok(PlannerResult::Planned(product));
         }
         let operands = [&expr.right, &expr.left];
         match parsed_operator(&expr.op).and_then(operator_call) {

@@ -11,7 +11,7 @@ use datafusion::scalar::ScalarValue;
 use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, ObjectName, TableFactor};
 use futures::FutureExt;
 use tensql_core::eval::Split;
-use tensql_core::types::describe;
+use tensql_core::types::{Dim, describe};
 
 use crate::error::planning;
 use crate::functions::internal::Internal;
@@ -103,9 +103,8 @@ fn relation(argument: &ast::Expr) -> Option<TableFactor> {
 /// Lists each row's indices, then each column's parts, and unnests them all together.
 fn unbatch(input: LogicalPlan, dim: &str) -> Result<LogicalPlan> {
     let (schema, index_name) = (input.schema().clone(), format!("{dim}_index"));
-    let mut labels = None;
-    let splits =
-        schema.fields().iter().map(|field| Split::plan(field, dim, &mut labels)).collect::<Result<Vec<_>, _>>();
+    let mut keys = Dim::new(Some(dim), None);
+    let splits = schema.fields().iter().map(|field| Split::plan(field, dim, &mut keys)).collect::<Result<Vec<_>, _>>();
     let splits = splits.map_err(|error| planning(error.context("unbatch")))?;
     let columns: Vec<_> = schema.columns().into_iter().zip(splits).collect();
     let split_columns = || columns.iter().filter(|(_, split)| split.is_some()).map(|(column, _)| column);
@@ -114,8 +113,10 @@ fn unbatch(input: LogicalPlan, dim: &str) -> Result<LogicalPlan> {
             schema.fields().iter().map(|field| format!("{} {}", field.name(), describe(field))).collect();
         return plan_err!("unbatch: no column has a dimension '{dim}'; the columns are {}", found.join(", "));
     }
-    if schema.has_column_with_unqualified_name(&index_name) {
-        return plan_err!("unbatch: the table already has a column '{index_name}'");
+    let coordinate = keys.coords.clone().map(|coords| (format!("{dim}_coord"), Internal::Coordinate(coords)));
+    let mut added = std::iter::once(&index_name).chain(coordinate.iter().map(|(name, _)| name));
+    if let Some(name) = added.find(|name| schema.has_column_with_unqualified_name(name)) {
+        return plan_err!("unbatch: the table already has a column '{name}'");
     }
 
     let index = Column::from_name(&index_name);
@@ -123,7 +124,7 @@ fn unbatch(input: LogicalPlan, dim: &str) -> Result<LogicalPlan> {
         Internal::Indices { dim: dim.to_owned(), columns: split_columns().map(|column| column.name.clone()).collect() };
     let indices = indices.call(split_columns().cloned().map(Expr::Column).collect()).alias(&index_name);
     let parts = columns.iter().map(|(column, split)| match split {
-        Some(_) => Internal::Parts { dim: dim.to_owned(), labels: labels.clone() }
+        Some(_) => Internal::Parts(keys.clone())
             .call(vec![Expr::Column(column.clone()), Expr::Column(index.clone())])
             .alias(&column.name),
         None => Expr::Column(column.clone()),
@@ -141,10 +142,11 @@ fn unbatch(input: LogicalPlan, dim: &str) -> Result<LogicalPlan> {
         None => Expr::Column(column.clone()),
     });
     let unnested = split_columns().map(|column| Column::from_name(&column.name)).chain([index.clone()]).collect();
+    let coordinate = coordinate.map(|(name, at)| at.call(vec![Expr::Column(index.clone())]).alias(name));
     LogicalPlanBuilder::from(input)
         .project(schema.columns().into_iter().map(Expr::Column).chain([indices]))?
         .project(parts.chain([Expr::Column(index.clone())]))?
         .unnest_columns_with_options(unnested, UnnestOptions::new().with_preserve_nulls(true))?
-        .project(results.chain([Expr::Column(index)]))?
+        .project(results.chain([Expr::Column(index)]).chain(coordinate))?
         .build()
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use serde_json::{Map, Value};
-use tensql_core::types::{Constant, DType, Labels};
+use tensql_core::types::{Constant, Coords, DType, Labels};
 use tensql_core::{Result, bail, fault, suggestion};
 
 use super::operations::{SCHEMA, entries_for, is_file_of_operations};
@@ -15,7 +15,8 @@ use crate::store::load_yaml;
 /// The largest `col_cfg`, in bytes.
 const MAX_BYTES: usize = 64 << 20;
 
-pub(super) const OUR_KEYS: [&str; 7] = ["dyn_dim", "non_tensor", "per_latent", "dims", "labels", "dtype", "pad_value"];
+pub(super) const OUR_KEYS: [&str; 8] =
+    ["dyn_dim", "non_tensor", "per_latent", "dims", "labels", "coords", "dtype", "pad_value"];
 
 /// interpretune's keys that say nothing about reading.
 const OTHER_KEYS: [&str; 11] = [
@@ -32,6 +33,15 @@ const OTHER_KEYS: [&str; 11] = [
     "default",
 ];
 
+/// What `coords` asks.
+#[derive(Debug, Clone)]
+pub enum GivenCoords {
+    /// Those of every dimension go.
+    Dropped,
+    /// By dimension. `None` drops those of one.
+    Set(Vec<(String, Option<Coords>)>),
+}
+
 #[derive(Debug, Clone, Default)]
 pub(super) struct Settings {
     pub dyn_dim: Option<i64>,
@@ -39,6 +49,7 @@ pub(super) struct Settings {
     pub per_latent: Option<bool>,
     pub dims: Option<Vec<Constant>>,
     pub labels: Option<Vec<(String, Labels)>>,
+    pub coords: Option<GivenCoords>,
     pub dtype: Option<DType>,
     pub pad_value: Option<Constant>,
     /// The store need not have this column.
@@ -54,6 +65,7 @@ impl Settings {
             per_latent: self.per_latent.or(outer.per_latent),
             dims: self.dims.or(outer.dims),
             labels: self.labels.or(outer.labels),
+            coords: self.coords.or(outer.coords),
             dtype: self.dtype.or(outer.dtype),
             pad_value: self.pad_value.or(outer.pad_value),
             optional: self.optional,
@@ -206,9 +218,40 @@ fn set(settings: &mut Settings, key: &str, value: &Value) -> Result<()> {
             };
             settings.labels = Some(value.as_object().ok_or_else(usage)?.iter().map(labels).collect::<Result<_>>()?);
         }
+        "coords" => {
+            let entry =
+                |(dim, given): (&String, &Value)| Ok((dim.clone(), coords(given).map_err(|error| error.context(dim))?));
+            settings.coords = Some(match (value.as_object(), flag(value)) {
+                (Some(dims), _) => GivenCoords::Set(dims.iter().map(entry).collect::<Result<_>>()?),
+                (_, Ok(false)) => GivenCoords::Dropped,
+                (_, Ok(true)) => GivenCoords::Set(Vec::new()),
+                _ => bail!("expected false, or a list for each dimension, as in {{level: [500, 850]}}"),
+            });
+        }
         _ => {}
     }
     Ok(())
+}
+
+/// A list of numbers, times or durations, their notation, or false.
+fn coords(value: &Value) -> Result<Option<Coords>> {
+    let constant = |item: &Value| match item {
+        Value::String(text) => Ok(Constant::Text(text.clone())),
+        other => number(other),
+    };
+    match value {
+        Value::Array(items) => {
+            Coords::of_constants(None, &items.iter().map(constant).collect::<Result<Vec<_>>>()?).map(Some)
+        }
+        Value::String(text) if text.trim_start().starts_with('(') => text.parse().map(Some),
+        other if flag(other) == Ok(false) => Ok(None),
+        other => bail!("expected a list of numbers, times or durations, or false, got {other}"),
+    }
+}
+
+/// What a `col_cfg`, or the file at that path, asks of a column's coordinates.
+pub fn given_coords(col_cfg: &str, column: &str) -> Result<Option<GivenCoords>> {
+    Ok(ColCfg::load(col_cfg)?.settings_at(&[column]).coords)
 }
 
 fn flag(value: &Value) -> Result<bool> {

@@ -11,7 +11,7 @@ use tensql_core::ops::{LatentPair, dyn_dim_axis};
 use tensql_core::types::{ColumnType, Constant, DType, Dim, TensorType, children, describe, list_child};
 use tensql_core::{Error, Result, bail, fault, suggestion};
 
-use super::col_cfg::{ColCfg, Settings};
+use super::col_cfg::{ColCfg, GivenCoords, Settings};
 use super::foreign::made_usual;
 
 /// The settings for files of these schemas, which must have all that there are settings for.
@@ -171,14 +171,32 @@ fn formatted(column: ColumnType, settings: &Settings) -> Result<Chain> {
             chain.tensor
         );
     }
-    for (dim, labels) in settings.labels.iter().flatten() {
+    let axis_of = |tensor: &TensorType, dim: &str| {
         let position = dim.parse().ok().filter(|_| tensor.position(dim).is_none()).map(Constant::Int);
-        let axis = tensor.axis(&position.unwrap_or_else(|| dim.as_str().into()))?;
+        tensor.axis(&position.unwrap_or_else(|| dim.into()))
+    };
+    match &settings.coords {
+        Some(GivenCoords::Dropped) => tensor = tensor.edit(|dims| dims.iter_mut().for_each(|dim| dim.coords = None))?,
+        Some(GivenCoords::Set(dims)) => {
+            for (dim, coords) in dims {
+                let axis = axis_of(&tensor, dim)?;
+                tensor = match coords {
+                    Some(coords) => tensor.located(axis, coords.clone())?,
+                    None => tensor.edit(|dims| dims[axis].coords = None)?,
+                };
+                // Each value keeps a coordinate that it has, if the same ones are given in another order.
+                chain = chain.clone().align_keys(axis, &tensor.dims()[axis], String::new).unwrap_or(chain);
+            }
+        }
+        None => {}
+    }
+    for (dim, labels) in settings.labels.iter().flatten() {
+        let axis = axis_of(&tensor, dim)?;
         tensor = tensor.labelled(axis, labels.clone())?;
         // Each value keeps a label that it has, wherever that is to stand.
         match chain.tensor.dims()[axis].labels.clone() {
             Some(own) if own.positions_of(labels).is_some() => {
-                chain = chain.align_labels(axis, &tensor.dims()[axis])?
+                chain = chain.align_keys(axis, &tensor.dims()[axis], String::new)?
             }
             Some(own)
                 if let Some((_, moved)) =

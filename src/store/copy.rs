@@ -118,8 +118,9 @@ fn output(copy: &CopyTo, keeps_keys: bool, recoded: Recoded) -> tensql_core::Res
     if let Some(format) = format.filter(|format| packing.is_some() && !format.is_text()) {
         bail!("{} is not written inside a compressed file", format.title());
     }
-    if format == Some(Format::Datasets) && !copy.partition_by.is_empty() {
-        bail!("datasets is written without PARTITIONED BY");
+    let is_one_folder = format.is_some_and(Format::is_folder);
+    if let Some(format) = format.filter(|_| is_one_folder && !copy.partition_by.is_empty()) {
+        bail!("{} is written without PARTITIONED BY", format.title());
     }
 
     let mut statement = copy.clone();
@@ -127,14 +128,18 @@ fn output(copy: &CopyTo, keeps_keys: bool, recoded: Recoded) -> tensql_core::Res
     let mode = Mode::named(mode.as_deref())?;
     let is_folder = match statement.options.remove("single_file_output") {
         _ if !copy.partition_by.is_empty() => true,
+        _ if format == Some(Format::Zarr) => false,
         Some(is_single) => is_single != "true",
-        None if only_ours.is_some() => path.ends_with('/') && format != Some(Format::Datasets),
+        None if only_ours.is_some() => path.ends_with('/') && !is_one_folder,
         None => path.ends_with('/') || Path::new(path).extension().is_none(),
     };
+    if mode == Mode::Append && format == Some(Format::Zarr) {
+        bail!("rows are added to a Zarr store with INSERT INTO");
+    }
     if mode == Mode::Append && !is_folder {
         bail!("mode 'append' adds a file to a folder of files, whose path ends in /");
     }
-    let prefix = (is_folder || format == Some(Format::Datasets)).then_some(mode);
+    let prefix = (is_folder || is_one_folder).then_some(mode);
     let upload = path.contains("://").then(|| Upload::new(path, prefix)).transpose()?;
     let given =
         statement.options.iter().map(|(key, value)| (key.strip_prefix("format.").unwrap_or(key), value.as_str()));
@@ -147,6 +152,9 @@ fn output(copy: &CopyTo, keeps_keys: bool, recoded: Recoded) -> tensql_core::Res
             }
             if format == Format::Datasets {
                 options.description = provenance::of_result(&copy.input, recoded);
+            }
+            if format.is_grid() {
+                options.notes = provenance::notes_of(&copy.input, recoded).into();
             }
             let keys = Keys::new(&schema, &copy.partition_by, |_| keeps_keys)?;
             let target = Target { path: path.into(), format, schema: schema.project(&keys.kept)?.into(), options };

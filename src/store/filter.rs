@@ -2,9 +2,11 @@
 //!
 //! The plan keeps its own filter, so this one may let any row through.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::prep_null_mask_filter;
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::catalog::Session;
@@ -59,30 +61,37 @@ impl RowFilter {
         Ok(Self { condition, columns, schema })
     }
 
-    /// Whether each file may have a row that passes, to judge by its partition's keys and its name.
-    pub fn files_to_read(
+    /// The files of which not every row may pass, to judge by their partition's keys, their name and their rows'
+    /// coordinate. Each has the rows that may, or `None` if none does.
+    pub fn rows_to_read(
         conditions: &[Expr],
         table: &Schema,
         shards: &[Arc<Shard>],
         state: &dyn Session,
-    ) -> Result<Vec<bool>> {
-        let (mut to_read, is_constant) = (vec![true; shards.len()], |column: &Column| {
-            table
-                .index_of(&column.name)
-                .is_ok_and(|at| at < shards[0].columns.len() && shards[0].constant(at).is_some())
-        });
-        let usable = |condition: &&Expr| {
-            Self::can_apply(condition, table) && condition.column_refs().into_iter().all(is_constant)
+    ) -> Result<HashMap<*const Shard, Option<BooleanBuffer>>> {
+        let mut kept = HashMap::<_, Option<BooleanBuffer>>::new();
+        let all_have = |condition: &Expr, values: fn(&Shard, usize) -> Option<ArrayRef>| {
+            let has = |column: &Column| table.index_of(&column.name).is_ok_and(|at| values(&shards[0], at).is_some());
+            condition.column_refs().into_iter().all(has)
         };
-        for condition in conditions.iter().filter(usable) {
+        for condition in conditions.iter().filter(|condition| Self::can_apply(condition, table)) {
+            let Some(values) = [Shard::constant, Shard::known].into_iter().find(|&values| all_have(condition, values))
+            else {
+                continue;
+            };
             let filter = Self::of(condition.clone(), table, state)?;
-            for (shard, is_read) in shards.iter().zip(&mut to_read) {
-                if let Some(values) = filter.columns.iter().map(|&column| shard.constant(column)).collect() {
-                    *is_read = *is_read && filter.evaluate(values)?.value(0);
+            for shard in shards {
+                let Some(columns) = filter.columns.iter().map(|&column| values(shard, column)).collect() else {
+                    continue;
+                };
+                let passing = filter.evaluate(columns)?.into_parts().0;
+                if passing.count_set_bits() < passing.len() {
+                    let rows = kept.entry(Arc::as_ptr(shard)).or_insert_with(|| Some(passing.clone()));
+                    *rows = rows.take().filter(|_| passing.count_set_bits() > 0).map(|rows| &rows & &passing);
                 }
             }
         }
-        Ok(to_read)
+        Ok(kept)
     }
 
     /// Which rows may pass. If the condition fails for one, all may, and the plan's filter decides.

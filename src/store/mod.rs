@@ -28,6 +28,7 @@ mod unify;
 mod yaml;
 
 pub use append::StoreWriter;
+pub use col_cfg::{GivenCoords, given_coords};
 pub use options::ReadOptions;
 pub use probe::read_bytes;
 pub use table::TensorTable;
@@ -37,6 +38,7 @@ pub(crate) use copy::{CopyAtomically, format_names};
 pub(crate) use need::Need;
 #[cfg(feature = "cluster")]
 pub(crate) use portable::{PortableScanExec, ScanRecipe};
+pub(crate) use provenance::notes_of;
 pub(crate) use random::RandomAccess;
 pub(crate) use scan::ScanExec;
 pub(crate) use sql::{ReadTensors, StoredAsTensors};

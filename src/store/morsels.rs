@@ -4,13 +4,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{BooleanArray, RecordBatch};
+use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::SchemaRef;
 use tensql_core::Result;
 use tensql_core::column::{BATCH_BYTES, Rewrite, batch_of};
 
 use super::shard::Shard;
 use crate::files::batches::in_column;
-use crate::files::read::{Batches, Request};
+use crate::files::read::{Bands, Batches, Pace, Request};
 
 /// The size of the blocks that a shuffle reads, in a table that then has no more than the most.
 const BLOCK_BYTES: usize = 256 << 10;
@@ -23,6 +24,9 @@ pub(super) struct Piece {
     unit: usize,
     pub rows: Range<usize>,
     pub row_bytes: usize,
+    pace: Pace,
+    /// All the pieces of a scan have the same.
+    bands: Arc<Bands>,
     /// The number of the first row in its file, and in the table.
     pub file_row: usize,
     pub table_row: usize,
@@ -33,15 +37,26 @@ pub(super) type Morsel = Vec<Piece>;
 /// The pieces of the first `limit` rows, for a scan of these columns.
 pub(super) fn pieces(shards: &[Arc<Shard>], columns: &[usize], limit: usize) -> Vec<Piece> {
     let (mut pieces, mut table_row) = (Vec::new(), 0usize);
+    let bands = Arc::<Bands>::default();
     for shard in shards {
-        let mut file_row = 0;
+        let (mut file_row, pace) =
+            (0, shard.reader.pace(&Vec::from_iter(columns.iter().map(|&column| &shard.wanted[column]))));
         for (index, unit) in shard.reader.units().iter().enumerate().filter(|(_, unit)| unit.rows > 0) {
             let rows = 0..unit.rows.min(limit - table_row);
             let row_bytes = columns
                 .iter()
                 .fold(0usize, |sum, &column| sum.saturating_add(shard.bytes(index, column)))
                 .div_ceil(unit.rows);
-            let whole = Piece { shard: shard.clone(), unit: index, rows, row_bytes, file_row, table_row };
+            let whole = Piece {
+                shard: shard.clone(),
+                unit: index,
+                rows,
+                row_bytes,
+                pace,
+                bands: bands.clone(),
+                file_row,
+                table_row,
+            };
             pieces.extend(whole.split(BATCH_BYTES));
             file_row += whole.len();
             table_row += whole.len();
@@ -73,11 +88,11 @@ pub(super) fn sliced<'a>(pieces: impl Iterator<Item = &'a Piece>, rows: Range<us
 pub(super) fn pack(pieces: impl IntoIterator<Item = Piece>, bytes: usize) -> Vec<Morsel> {
     let (mut morsels, mut filled) = (vec![Morsel::new()], 0usize);
     for piece in pieces {
-        if filled > 0 && filled.saturating_add(piece.bytes()) > bytes {
+        if filled > 0 && filled.saturating_add(piece.work()) > bytes {
             morsels.push(Morsel::new());
             filled = 0;
         }
-        filled = filled.saturating_add(piece.bytes());
+        filled = filled.saturating_add(piece.work());
         morsels.last_mut().expect("there is always a last morsel").push(piece);
     }
     morsels
@@ -99,6 +114,17 @@ impl Piece {
         self.len().saturating_mul(self.row_bytes)
     }
 
+    /// The bytes that are decoded for it.
+    fn work(&self) -> usize {
+        self.len().saturating_mul(self.row_bytes.max(self.pace.row_work))
+    }
+
+    /// From its first row that is marked among those of its file, to its last.
+    pub fn within(&self, marked: &BooleanBuffer) -> Option<Self> {
+        let own = marked.slice(self.file_row, self.len());
+        Some(self.part(own.set_indices().next()?..own.set_slices().last()?.1))
+    }
+
     pub fn row_bytes_of(&self, column: usize) -> usize {
         self.shard.bytes(self.unit, column).div_ceil(self.shard.reader.units()[self.unit].rows)
     }
@@ -115,8 +141,9 @@ impl Piece {
 
     /// Parts of about `bytes`. A unit that must be decoded stays whole.
     fn split(&self, bytes: usize) -> impl Iterator<Item = Self> {
+        let (Pace { grain, row_work }, is_cut) = (self.pace, self.is_read_by_rows() && self.row_bytes > 0);
         let step =
-            if self.is_read_by_rows() && self.row_bytes > 0 { bytes / self.row_bytes } else { self.len() }.max(1);
+            if is_cut { (bytes / self.row_bytes.max(row_work) / grain).max(1) * grain } else { self.len().max(1) };
         (0..self.len()).step_by(step).map(move |start| self.part(start..self.len().min(start + step)))
     }
 
@@ -128,7 +155,15 @@ impl Piece {
     fn request(&self, columns: &[usize], rows: Range<usize>) -> Request {
         let columns = columns.iter().map(|&column| self.shard.wanted[column].clone()).collect();
         let rows = self.rows.start + rows.start..self.rows.start + rows.end;
-        Request { unit: self.unit, batch_rows: rows.len(), rows, keep: None, columns }
+        Request {
+            unit: self.unit,
+            batch_rows: rows.len(),
+            rows,
+            keep: None,
+            columns,
+            grain: 1,
+            bands: self.bands.clone(),
+        }
     }
 
     /// All of the unit that this is a piece of.
@@ -139,7 +174,8 @@ impl Piece {
 
     /// The piece's rows as the file has them: all, or those that `keep` marks.
     pub fn read(&self, columns: &[usize], batch_rows: usize, keep: Option<BooleanArray>) -> Result<Batches> {
-        Request { batch_rows, keep, ..self.request(columns, 0..self.len()) }.read(&self.shard.reader)
+        Request { batch_rows, keep, grain: self.pace.grain, ..self.request(columns, 0..self.len()) }
+            .read(&self.shard.reader)
     }
 
     /// All its rows and columns, as those of `schema`.

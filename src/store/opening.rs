@@ -10,7 +10,7 @@ use super::columns::check_names;
 use super::locate::Found;
 use super::shard::{Origin, Shard};
 use crate::files::hive::KeyType;
-use crate::files::read::{Added, Manner, Reader};
+use crate::files::read::{Added, Manner, Reader, is_near};
 use crate::files::{Format, Place};
 
 /// The files of a server that are being opened at one time.
@@ -48,11 +48,11 @@ pub(super) fn open(
         added.extend(file_name.map(|name| Added {
             name: name.to_owned(),
             kind: KeyType::Text,
-            value: Some(place.to_string()),
+            value: Some(place.store().to_string()),
         }));
-        let is_near = file.is_near();
-        let origin = Origin::new(place, &file, manner.clone(), added).map_err(|error| error.context(place))?;
-        let reader = origin.reader(place, file).map_err(|error| error.context(place))?;
+        let (is_near, in_store) = (is_near(place, &file), |error: tensql_core::Error| error.context(place.store()));
+        let mut origin = Origin::new(place, &file, manner.clone(), added).map_err(in_store)?;
+        let reader = origin.reader(place, file).map_err(in_store)?;
         let schema = reader.schema();
         if let Some(name) = file_name
             && (values.iter().any(|(key, _)| key == name)
@@ -82,12 +82,15 @@ pub(super) fn open(
     let mut shard = |(found, (origin, reader, is_near)): (&Found, _)| {
         let key = Arc::as_ptr(&found.col_cfg);
         if let Some(schemas) = groups.remove(&key) {
-            settled.insert(key, check_names(&schemas, &found.col_cfg).map_err(|error| error.context(&found.place))?);
+            settled.insert(
+                key,
+                check_names(&schemas, &found.col_cfg).map_err(|error| error.context(found.place.store()))?,
+            );
         }
         Ok(Shard {
             origin: Some(origin),
             is_near,
-            ..Shard::new(found.place.to_string(), reader, settled[&key].clone())?
+            ..Shard::new(found.place.store().to_string(), reader, settled[&key].clone())?
         })
     };
     files.iter().zip(readers).map(&mut shard).collect()

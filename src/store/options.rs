@@ -1,11 +1,11 @@
 //! How a store is to be read.
 
-use tensql_core::{Result, bail, suggestion};
+use tensql_core::{Result, bail, fault, suggestion};
 
 use crate::files::Format;
 use crate::files::read::{Dialect, Manner, Rows};
 
-const KEYS: [&str; 11] = [
+const KEYS: [&str; 14] = [
     "col_cfg",
     "format",
     "split",
@@ -13,6 +13,9 @@ const KEYS: [&str; 11] = [
     "row_index",
     "file_name",
     "rows",
+    "along",
+    "group",
+    "decode",
     "delimiter",
     "header",
     "decimal",
@@ -25,7 +28,7 @@ const KEYS: [&str; 11] = [
 pub struct ReadOptions {
     /// Settings by column: YAML or JSON, or the path of a file of either. By default, the folder's `col_cfg.yaml`.
     pub col_cfg: Option<String>,
-    /// `datasets`, `parquet`, `arrow`, `npy`, `npz`, `safetensors`, `jsonl` or `csv`. By default, what the files are.
+    /// `datasets`, `parquet`, `arrow`, `npy`, `npz`, `safetensors`, `zarr`, `netcdf`, `hdf5`, `jsonl` or `csv`. By default, what the files are.
     pub format: Option<String>,
     /// The split to read, of a store that has several.
     pub split: Option<String>,
@@ -35,8 +38,14 @@ pub struct ReadOptions {
     pub row_index: Option<String>,
     /// The name of a column to add, which holds each row's file.
     pub file_name: Option<String>,
-    /// `whole` reads npy, npz or safetensors as one row of whole arrays. By default, `first`, their first axis is the rows.
+    /// `whole` reads arrays and grids as one row of whole arrays. By default, `first`, they are split into rows.
     pub rows: Option<String>,
+    /// The dimension that a grid's rows run along. By default the unlimited one, else that of times, else the first.
+    pub along: Option<String>,
+    /// The group of Zarr, NetCDF or HDF5 to read. By default the root.
+    pub group: Option<String>,
+    /// `false` gives a grid's values as they are stored, without scales, missing values and times.
+    pub decode: Option<String>,
     /// The character between a CSV file's cells. By default, the one of `,`, `;`, `|` and tab that splits its lines alike.
     pub delimiter: Option<String>,
     /// `true` or `false`: whether a CSV file names its columns.
@@ -48,13 +57,17 @@ pub struct ReadOptions {
 }
 
 impl ReadOptions {
-    pub(super) fn set(&mut self, key: &str, value: &str) -> Result<()> {
+    #[doc(hidden)]
+    pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
         let option = match key.to_ascii_lowercase().as_str() {
             "col_cfg" => &mut self.col_cfg,
             "format" => &mut self.format,
             "split" => &mut self.split,
             "row_index" => &mut self.row_index,
             "rows" => &mut self.rows,
+            "along" => &mut self.along,
+            "group" => &mut self.group,
+            "decode" => &mut self.decode,
             "config" => &mut self.config,
             "file_name" => &mut self.file_name,
             "delimiter" => &mut self.delimiter,
@@ -69,8 +82,22 @@ impl ReadOptions {
 
     /// Whether any is set that rows in memory have no use for.
     pub(super) fn are_for_files(&self) -> bool {
-        let Self { format, split, config, file_name, rows, delimiter, header, decimal, date_format, .. } = self;
-        [format, split, config, file_name, rows, delimiter, header, decimal, date_format]
+        let Self {
+            format,
+            split,
+            config,
+            file_name,
+            rows,
+            along,
+            group,
+            decode,
+            delimiter,
+            header,
+            decimal,
+            date_format,
+            ..
+        } = self;
+        [format, split, config, file_name, rows, along, group, decode, delimiter, header, decimal, date_format]
             .iter()
             .any(|option| option.is_some())
     }
@@ -88,17 +115,25 @@ impl ReadOptions {
             Some(&[byte]) if !b"\"\r\n".contains(&byte) => Some(byte),
             Some(_) => bail!("the option 'delimiter' is one ASCII character, or 'tab'"),
         };
-        let header = match lower(&self.header).as_deref() {
-            None => None,
-            Some(word @ ("true" | "false")) => Some(word == "true"),
-            Some(other) => bail!("the option 'header' is 'true' or 'false', not '{other}'"),
+        let flag = |option: &Option<String>, name: &str| match lower(option).as_deref() {
+            None => Ok(None),
+            Some(word @ ("true" | "false")) => Ok(Some(word == "true")),
+            Some(other) => Err(fault!("the option '{name}' is 'true' or 'false', not '{other}'")),
         };
+        let (header, is_undecoded) = (flag(&self.header, "header")?, flag(&self.decode, "decode")? == Some(false));
         let decimal = match self.decimal.as_deref() {
             None => None,
             Some(mark @ ("." | ",")) => mark.chars().next(),
             Some(other) => bail!("the option 'decimal' is '.' or ',', not '{other}'"),
         };
         let dialect = Dialect { delimiter, header, decimal, date_format: self.date_format.clone() };
-        Ok(Manner { format: self.format.as_deref().map(Format::named).transpose()?, rows, dialect })
+        Ok(Manner {
+            format: self.format.as_deref().map(Format::named).transpose()?,
+            rows,
+            dialect,
+            along: self.along.clone(),
+            group: self.group.clone(),
+            is_undecoded,
+        })
     }
 }

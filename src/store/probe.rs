@@ -18,7 +18,15 @@ pub fn read_bytes(name: &str, bytes: &[u8], col_cfg: &str) -> Result<()> {
     let col_cfg = check_names(&[reader.schema()], &col_cfg)?;
     let shard = Shard::new(name.to_owned(), reader, col_cfg)?;
     for (unit, about) in shard.reader.units().iter().enumerate().take(2) {
-        let request = Request { unit, rows: 0..about.rows, keep: None, columns: shard.wanted.clone(), batch_rows: 16 };
+        let request = Request {
+            unit,
+            rows: 0..about.rows,
+            keep: None,
+            columns: shard.wanted.clone(),
+            batch_rows: 16,
+            grain: 1,
+            bands: Arc::default(),
+        };
         if let Some(batch) = request.read(&shard.reader)?.next().transpose()? {
             let first = batch.slice(0, batch.num_rows().min(16));
             shard

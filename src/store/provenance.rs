@@ -1,4 +1,5 @@
-//! What `datasets` is told of a result: the features of the columns that pass through unchanged, and where they are from.
+//! What a result keeps of its tables: the features and attributes of the columns that pass through unchanged, and where
+//! they are from.
 
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::source_as_provider;
@@ -7,6 +8,7 @@ use serde_json::{Map, Value};
 
 use super::TensorTable;
 use super::shard::Shard;
+use crate::files::grid::attributes::{About, Notes};
 use crate::files::write::{Description, FEATURES_KEY};
 
 /// The operand of a call that changes only the form in which tensors are held.
@@ -42,40 +44,73 @@ pub(super) fn stated_features(shards: &[Shard]) -> Map<String, Value> {
     in_common(Vec::from_iter(texts.iter().map(stated)).iter()).features
 }
 
-fn of_table(scan: &TableScan) -> Option<Description> {
-    Some(source_as_provider(&scan.source).ok()?.downcast_ref::<TensorTable>()?.description().clone())
+fn with_table<T>(scan: &TableScan, read: impl FnOnce(&TensorTable) -> Option<T>) -> Option<T> {
+    read(source_as_provider(&scan.source).ok()?.downcast_ref::<TensorTable>()?)
 }
 
-pub(super) fn of_result(plan: &LogicalPlan, recoded: Recoded) -> Description {
-    let mut tables = Vec::new();
+/// What `read` gives for each of our tables in a plan.
+fn of_tables<T>(plan: &LogicalPlan, read: impl Fn(&TensorTable) -> T) -> Vec<T> {
+    let mut found = Vec::new();
     _ = plan.apply_with_subqueries(|node| {
         if let LogicalPlan::TableScan(scan) = node {
-            tables.extend(of_table(scan));
+            found.extend(with_table(scan, |table| Some(read(table))));
         }
         Ok(TreeNodeRecursion::Continue)
     });
+    found
+}
+
+/// What a table knows of a column.
+type Read<'a, T> = &'a dyn Fn(&TensorTable, &str) -> Option<T>;
+
+fn of_columns<T: PartialEq>(plan: &LogicalPlan, recoded: Recoded, read: Read<T>) -> impl Iterator<Item = (String, T)> {
     let columns = plan.schema().fields().iter().enumerate();
-    let features = columns.filter_map(|(index, field)| Some((field.name().clone(), feature(plan, index, recoded)?)));
-    Description { features: features.collect(), ..in_common(tables.iter()) }
+    columns.filter_map(move |(index, field)| Some((field.name().clone(), feature(plan, index, recoded, read)?)))
+}
+
+pub(super) fn of_result(plan: &LogicalPlan, recoded: Recoded) -> Description {
+    let features =
+        of_columns(plan, recoded, &|table, column| table.description().features.get(column).cloned()).collect();
+    Description { features, ..in_common(of_tables(plan, |table| table.description().clone()).iter()) }
+}
+
+/// The attributes of a result. Those of dimensions and of the whole are kept where all tables that have some agree.
+pub(crate) fn notes_of(plan: &LogicalPlan, recoded: Recoded) -> Notes {
+    let tables: Vec<_> =
+        of_tables(plan, TensorTable::notes).into_iter().filter(|notes| !notes.columns.is_empty()).collect();
+    let mut global = tables.first().map(|first| first.global.clone()).unwrap_or_default();
+    global.retain(|key, value| tables.iter().all(|other| other.global.get(key) == Some(value)));
+    let is_agreed = |(dim, about): &(&String, &About)| {
+        tables.iter().filter_map(|other| other.dims.get(*dim)).all(|other| other.attributes == about.attributes)
+    };
+    let dims = tables
+        .iter()
+        .rev()
+        .flat_map(|notes| &notes.dims)
+        .filter(is_agreed)
+        .map(|(dim, about)| (dim.clone(), about.clone()));
+    Notes { columns: of_columns(plan, recoded, &TensorTable::about_column).collect(), dims: dims.collect(), global }
 }
 
 #[recursive::recursive]
-fn feature(plan: &LogicalPlan, index: usize, recoded: Recoded) -> Option<Value> {
+fn feature<T: PartialEq>(plan: &LogicalPlan, index: usize, recoded: Recoded, read: Read<T>) -> Option<T> {
     let through = |expr: &Expr, input: &LogicalPlan| {
         let inner = |expr: &&'_ Expr| matches!(expr, Expr::Alias(_)) || recoded(expr).is_some();
         let mut expr = expr;
         while inner(&expr) {
             expr = if let Expr::Alias(alias) = expr { &alias.expr } else { recoded(expr)? };
         }
-        feature(input, input.schema().maybe_index_of_column(expr.try_as_col()?)?, recoded)
+        feature(input, input.schema().maybe_index_of_column(expr.try_as_col()?)?, recoded, read)
     };
     match plan {
-        LogicalPlan::TableScan(scan) => of_table(scan)?.features.remove(scan.projected_schema.field(index).name()),
+        LogicalPlan::TableScan(scan) => {
+            with_table(scan, |table| read(table, scan.projected_schema.field(index).name()))
+        }
         LogicalPlan::Projection(projection) => through(&projection.expr[index], &projection.input),
         LogicalPlan::Aggregate(aggregate) => through(aggregate.group_expr.get(index)?, &aggregate.input),
-        LogicalPlan::SubqueryAlias(alias) => feature(&alias.input, index, recoded),
+        LogicalPlan::SubqueryAlias(alias) => feature(&alias.input, index, recoded, read),
         LogicalPlan::Union(union) => {
-            let mut features = union.inputs.iter().map(|input| feature(input, index, recoded));
+            let mut features = union.inputs.iter().map(|input| feature(input, index, recoded, read));
             features.next()?.filter(|first| features.all(|other| other.as_ref() == Some(first)))
         }
         LogicalPlan::Filter(_)

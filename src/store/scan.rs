@@ -1,6 +1,5 @@
 //! The operator that reads morsels.
 
-use std::collections::HashSet;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -82,10 +81,9 @@ impl ScanExec {
         })
     }
 
-    /// The same scan without some files. The other rows keep their numbers.
-    pub(super) fn without(mut self, skipped: &HashSet<*const Shard>) -> Self {
-        let pieces = self.morsels.iter().flatten().filter(|piece| !skipped.contains(&Arc::as_ptr(&piece.shard)));
-        let (rows, morsels) = (self.rows(), morsels::pack(pieces.cloned(), BATCH_BYTES));
+    /// The same scan of what is left of each piece. The rows keep their numbers.
+    pub(super) fn narrowed(mut self, keep: impl Fn(&Piece) -> Option<Piece>) -> Self {
+        let (rows, morsels) = (self.rows(), morsels::pack(self.morsels.iter().flatten().filter_map(keep), BATCH_BYTES));
         let partitions =
             Partitioning::UnknownPartitioning(morsels.len().min(self.properties.partitioning.partition_count()));
         (self.morsels, self.properties) =

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, FieldRef};
 use serde::{Deserialize, Serialize};
-use tensql_core::Result;
 use tensql_core::column::Rewrite;
 use tensql_core::ops::LatentPair;
-use tensql_core::types::{ColumnType, Labels, Region};
+use tensql_core::types::{ColumnType, Cut, Dim, Region};
+use tensql_core::{Result, bail};
 
 use super::col_cfg::ColCfg;
 use super::{Need, columns};
+use crate::files::grid::zarr;
 use crate::files::read::{self, Added, Manner, Reader, Wanted, WithAdded};
 use crate::files::{Address, File, Place};
 
@@ -36,7 +37,9 @@ pub(super) struct Shard {
 pub(super) struct Origin {
     pub address: Address,
     pub fingerprint: (usize, u32),
-    manner: Manner,
+    /// For a Zarr store, whose first file tells little of it: a checksum of its rows' number and its columns' types.
+    types: Option<u32>,
+    pub manner: Manner,
     added: Vec<Added>,
     /// How it was [reordered](Shard::reorder), if it was.
     order: Option<Vec<usize>>,
@@ -51,6 +54,7 @@ impl Origin {
         Ok(Self {
             address: place.address()?,
             fingerprint: file.fingerprint()?,
+            types: None,
             manner,
             added,
             order: None,
@@ -59,8 +63,18 @@ impl Origin {
         })
     }
 
-    pub fn reader(&self, place: &Place, file: File) -> Result<Arc<dyn Reader>> {
-        WithAdded::around(read::open(place, file, &self.manner)?, &self.added)
+    pub fn reader(&mut self, place: &Place, file: File) -> Result<Arc<dyn Reader>> {
+        let reader = read::open(place, file, &self.manner)?;
+        if zarr::is_marker(&place.name()) {
+            let types = Vec::from_iter(reader.schema().fields().iter().map(|field| field.data_type().to_string()));
+            let sum = crc32fast::hash(format!("{} {types:?}", reader.units()[0].rows).as_bytes());
+            if *self.types.get_or_insert(sum) != sum {
+                bail!(
+                    "an executor has another store there than the one that was opened here; if it has changed, open it again"
+                );
+            }
+        }
+        WithAdded::around(reader, &self.added)
     }
 }
 
@@ -68,7 +82,7 @@ impl Shard {
     /// The shard that another process has.
     #[cfg(feature = "cluster")]
     pub fn open(name: String, place: &Place, file: File, mut origin: Origin, col_cfg: Arc<ColCfg>) -> Result<Self> {
-        let is_near = file.is_near();
+        let is_near = read::is_near(place, &file);
         let reader = origin.reader(place, file).map_err(|error| error.context(&name))?;
         let (order, needs, regions) =
             (origin.order.take(), std::mem::take(&mut origin.needs), std::mem::take(&mut origin.regions));
@@ -93,7 +107,12 @@ impl Shard {
 
     /// The value of a column that has one for the whole file, as one row.
     pub fn constant(&self, column: usize) -> Option<ArrayRef> {
-        self.columns[column].apply(&self.reader.constant(self.wanted.get(column)?.column)?).ok()
+        self.columns.get(column)?.apply(&self.reader.constant(self.wanted.get(column)?.column)?).ok()
+    }
+
+    /// All the rows of a column that is in memory.
+    pub fn known(&self, column: usize) -> Option<ArrayRef> {
+        self.columns.get(column)?.apply(&self.reader.known(self.wanted.get(column)?.column)?).ok()
     }
 
     /// The decoded size of a column in one unit.
@@ -130,19 +149,28 @@ impl Shard {
         else {
             return Ok(None);
         };
-        // The region counts labels in the table's order, which may not be the file's.
-        let labels = |column: &ColumnType| Vec::from_iter(column.tensor.dims().iter().map(|dim| dim.labels.clone()));
-        if labels(&as_stored).iter().any(|own| own.is_some() && !labels(&formatted).contains(own))
-            || ColumnType::declared(&self.columns[column].field)?
-                .is_none_or(|table| labels(&table) != labels(&formatted))
-        {
+        // col_cfg may have put labels or coordinates in another order.
+        let is_reordered = |own: &Dim| {
+            let mut dims = formatted.tensor.dims().iter();
+            !dims.clone().any(|dim| (&dim.labels, &dim.coords) == (&own.labels, &own.coords))
+                && dims.any(|dim| own.order_for(dim, 0, String::new).is_ok_and(|order| order.is_some()))
+        };
+        let Some(table) = ColumnType::declared(&self.columns[column].field)?
+            .filter(|_| !as_stored.tensor.dims().iter().any(is_reordered))
+        else {
             return Ok(None);
+        };
+        // The region counts positions in the table's order, which may not be the file's.
+        let mut region = region.clone();
+        for (axis, cut) in region.0.iter_mut().enumerate().filter(|(_, cut)| **cut != Cut::All) {
+            if let Some(places) =
+                formatted.tensor.dims()[axis].order_for(&table.tensor.dims()[axis], axis, String::new)?
+            {
+                *cut = Cut::of(places).then(cut);
+            }
         }
-        let (mut part, stored) = formatted.cut(region)?;
-        if let Some(labels) = formatted.tensor.dims()[region.axis].labels.as_ref().filter(|_| region.keeps_axis) {
-            part.tensor = part.tensor.labelled(region.axis, Labels::new(labels[region.positions.clone()].to_vec())?)?;
-        }
-        if part.tensor.rank() == 0 || !self.reader.takes_region(whole.column, &stored) {
+        let (part, stored) = formatted.cut(&region)?;
+        if !self.reader.takes_region(whole.column, &stored) {
             return Ok(None);
         }
         let (mut shard, field) = (self.clone(), Arc::new(Field::new(name, part.tagged(), true)));

@@ -42,7 +42,10 @@ fn arguments(exprs: &[Expr]) -> tensql_core::Result<(String, ReadOptions)> {
         Some(Constant::Struct(entries)) => {
             for (key, value) in entries.iter().filter(|(_, value)| *value != Constant::Null) {
                 match value {
-                    Constant::Bool(flag) if key == "header" => options.set(key, &flag.to_string())?,
+                    Constant::Bool(flag) if ["header", "decode"].contains(&key.as_str()) => {
+                        options.set(key, &flag.to_string())?
+                    }
+                    Constant::Int(number) if key == "group" => options.set(key, &number.to_string())?,
                     _ => options.set(key, value.as_text().map_err(|error| error.context(key))?)?,
                 }
             }

@@ -16,7 +16,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use tensql_core::bail;
 use tensql_core::types::Region;
 
-use super::append::{Form, Insert};
+use super::append::{Form, Insert, ZarrInsert};
 use super::col_cfg::ColCfg;
 use super::columns::check_names;
 use super::filter::RowFilter;
@@ -25,6 +25,7 @@ use super::shard::Shard;
 use super::unify::{unify, widen};
 use super::{Need, ReadOptions, ScanExec, morsels, opening, provenance};
 use crate::error::planning;
+use crate::files::grid::attributes::{self, Notes};
 use crate::files::hive::KeyType;
 use crate::files::read::Memory;
 use crate::files::write::Description;
@@ -45,6 +46,8 @@ struct About {
     description: Description,
     home: Option<Home>,
     key_types: Vec<KeyType>,
+    /// The attributes of its first file.
+    notes: Arc<Notes>,
 }
 
 /// A table's files, to which `INSERT` adds. There is at least one.
@@ -56,8 +59,12 @@ impl Shards {
         Self(Arc::new(RwLock::new(Arc::new(shards.into_iter().map(Arc::new).collect()))))
     }
 
-    fn now(&self) -> Arc<Vec<Arc<Shard>>> {
+    pub fn now(&self) -> Arc<Vec<Arc<Shard>>> {
         self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn replace(&self, all: Vec<Shard>) {
+        *self.0.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(all.into_iter().map(Arc::new).collect());
     }
 
     pub fn extend(&self, more: Vec<Shard>) {
@@ -67,8 +74,8 @@ impl Shards {
 }
 
 impl TensorTable {
-    /// Opens a `datasets` folder, or a file, folder or glob of Parquet, Arrow IPC, npy, npz, safetensors, JSONL or CSV,
-    /// by its path or URL. Only metadata is read here, but all of a JSONL or CSV file, whose types are not stated.
+    /// Opens a `datasets` folder, or a file, folder or glob of Parquet, Arrow IPC, Zarr, NetCDF, HDF5, npy, npz,
+    /// safetensors, JSONL or CSV, by its path or URL. Only metadata and coordinates are read here, but all of a JSONL or CSV file, whose types are not stated.
     pub fn open(path: &str, options: &ReadOptions) -> Result<Self> {
         Self::at(path, options).map_err(planning)
     }
@@ -82,7 +89,13 @@ impl TensorTable {
         if description.features.is_empty() {
             description.features = provenance::stated_features(&shards);
         }
-        Self::new(&shown(path), shards, options.row_index.as_deref(), Arc::new(About { description, home, key_types }))
+        let notes = Notes::of(&shards[0].reader.schema()).into();
+        Self::new(
+            &shown(path),
+            shards,
+            options.row_index.as_deref(),
+            Arc::new(About { description, home, key_types, notes }),
+        )
     }
 
     /// A table over batches in memory, which are not copied. Messages about it use `name`.
@@ -110,9 +123,15 @@ impl TensorTable {
         }
         let col_cfg = Arc::new(options.col_cfg.as_deref().map(ColCfg::load).transpose()?.unwrap_or_default());
         let col_cfg = check_names(std::slice::from_ref(&schema), &col_cfg).map_err(|error| error.context(name))?;
+        let notes = Notes::of(&schema).into();
         let shards = vec![Shard::new(name.to_owned(), Arc::new(Memory::new(schema, batches)), col_cfg)?];
         let description = Description { features: provenance::stated_features(&shards), ..Description::default() };
-        Self::new(name, shards, options.row_index.as_deref(), Arc::new(About { description, ..About::default() }))
+        Self::new(
+            name,
+            shards,
+            options.row_index.as_deref(),
+            Arc::new(About { description, notes, ..About::default() }),
+        )
     }
 
     pub(crate) fn is_in_files(&self) -> bool {
@@ -121,6 +140,17 @@ impl TensorTable {
 
     pub(super) fn description(&self) -> &Description {
         &self.about.description
+    }
+
+    pub(super) fn notes(&self) -> Arc<Notes> {
+        self.about.notes.clone()
+    }
+
+    /// A region has the attributes of its variable.
+    pub(super) fn about_column(&self, column: &str) -> Option<attributes::About> {
+        let first = &self.shards.now()[0];
+        let own = first.wanted.get(self.schema.index_of(column).ok()?)?.column;
+        self.about.notes.columns.get(first.reader.schema().field(own).name()).cloned()
     }
 
     /// Fails if no rows can be added to it.
@@ -228,16 +258,11 @@ impl TableProvider for TensorTable {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let shards = self.shards.now();
         let mut scan = ScanExec::new(&self.name, &shards, &self.schema, projection, limit, state.config_options())?;
-        let to_read = RowFilter::files_to_read(filters, &self.schema, &shards, state)?;
-        if to_read.contains(&false) {
-            scan = scan.without(
-                &shards
-                    .iter()
-                    .zip(to_read)
-                    .filter(|(_, is_read)| !is_read)
-                    .map(|(shard, _)| Arc::as_ptr(shard))
-                    .collect(),
-            );
+        let kept = RowFilter::rows_to_read(filters, &self.schema, &shards, state)?;
+        if !kept.is_empty() {
+            scan = scan.narrowed(|piece| {
+                kept.get(&Arc::as_ptr(&piece.shard)).map_or(Some(piece.clone()), |rows| piece.within(rows.as_ref()?))
+            });
         }
         scan.filter = RowFilter::new(filters, &scan.schema(), state)?.map(Arc::new);
         Ok(Arc::new(scan))
@@ -251,6 +276,10 @@ impl TableProvider for TensorTable {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         if how != InsertOp::Append {
             return plan_err!("{}: rows can only be added; COPY replaces a store", self.name);
+        }
+        let zarr = ZarrInsert::new(&self.name, self.schema(), &self.shards).filter(|_| self.about.home.is_none());
+        if let Some(insert) = zarr.transpose().map_err(|error| planning(error.context(&self.name)))? {
+            return Ok(Arc::new(DataSinkExec::new(input, Arc::new(insert), None)));
         }
         let insert = |form| Insert::new(&self.name, self.schema(), form, &self.about.key_types, self.shards.clone());
         let insert = self.form().and_then(insert).map_err(|error| planning(error.context(&self.name)))?;

@@ -1,5 +1,5 @@
-//! Gives all the files of a table the same columns, where they differ harmlessly: in the order of columns, fields or
-//! labels, in their tensors' sizes, in how their writers spell a type, or in having no value to tell one.
+//! Gives all the files of a table the same columns, where they differ harmlessly: in the order of columns, fields,
+//! labels or coordinates, in their tensors' sizes, in how their writers spell a type, or in having no value to tell one.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
 use tensql_core::column::{Rewrite, cast_exactly, flatten, nested_type};
 use tensql_core::eval::{Chain, convert};
 use tensql_core::kernels::Rounding;
-use tensql_core::types::{ColumnType, DType, children, describe};
+use tensql_core::types::{ColumnType, DType, Dim, children, describe};
 use tensql_core::{Result, bail};
 
 use super::append::picked;
@@ -39,7 +39,8 @@ pub(super) fn unify(shards: &mut [Shard]) -> Result<()> {
         for ((field, name, own), theirs) in fields.iter_mut().zip(&other.columns) {
             let Some(both) = common(field, &theirs.field, are_guesses) else {
                 let [this, that] = told_apart([own, &theirs.field]);
-                bail!("column '{}' is {this} in {name}, but {that} in {}", field.name(), other.name);
+                let why = other_coords(field, &theirs.field);
+                bail!("column '{}' is {this} in {name}, but {that} in {}{why}", field.name(), other.name);
             };
             if is_untyped(field) {
                 (*name, *own) = (&other.name, theirs.field.clone());
@@ -67,7 +68,11 @@ pub(super) fn widened(store: &Schema, chunk: &Schema) -> Result<SchemaRef> {
         Some(both) => Ok(both),
         None => {
             let [this, that] = told_apart([field, &chunk.fields()[index]]);
-            bail!("column '{}' is {this} in the store, but {that} in the chunk", field.name())
+            bail!(
+                "column '{}' is {this} in the store, but {that} in the chunk{}",
+                field.name(),
+                other_coords(field, &chunk.fields()[index])
+            )
         }
     };
     Ok(Arc::new(Schema::new(
@@ -122,9 +127,26 @@ pub(super) fn widen(column: &mut Rewrite, field: &FieldRef) -> Result<()> {
     Ok(())
 }
 
+/// The end of a message, if two columns differ in their coordinates.
+fn other_coords(a: &FieldRef, b: &FieldRef) -> String {
+    let [a, b] = [a, b]
+        .map(|field| ColumnType::declared(field).ok().flatten().map_or(Vec::new(), |own| own.tensor.dims().to_vec()));
+    let differs = |(ours, theirs): (&Dim, &Dim)| {
+        Some((ours.name.clone(), theirs.coords.as_ref()?.order_for(ours.coords.as_ref()?).err()?))
+    };
+    a.iter().zip(&b).find_map(differs).map_or_else(String::new, |(dim, why)| {
+        let dim = dim.map_or_else(String::new, |name| format!(" of '{name}'"));
+        format!("; the coordinates{dim} differ: {why}. Read each alone and pick the same ones with tensor_sel or, to pair elements by position, give the col_cfg coords: false")
+    })
+}
+
 fn told_apart(fields: [&FieldRef; 2]) -> [String; 2] {
     let texts = fields.map(|field| describe(field));
-    if texts[0] == texts[1] { fields.map(|field| field.data_type().to_string()) } else { texts }
+    if texts[0] == texts[1] && other_coords(fields[0], fields[1]).is_empty() {
+        fields.map(|field| field.data_type().to_string())
+    } else {
+        texts
+    }
 }
 
 /// The field that holds the values of both, under the name of the first. Where both types `are_guesses`, integers may
@@ -186,7 +208,7 @@ fn common_tensors(mut ours: ColumnType, mut theirs: ColumnType, are_guesses: boo
 fn with_empty_rows(column: ColumnType, lists: &FieldRef) -> Option<ColumnType> {
     let (levels, leaf) = list_levels(lists);
     let mut outer = column.tensor.dims().iter().zip(&column.order).filter(|(_, stored)| **stored < levels);
-    if !leaf.data_type().is_null() || levels > column.tensor.rank() || outer.any(|(dim, _)| dim.labels.is_some()) {
+    if !leaf.data_type().is_null() || levels > column.tensor.rank() || outer.any(|(dim, _)| dim.has_keys()) {
         return None;
     }
     let open = column.tensor.edit(|dims| {

@@ -28,6 +28,7 @@ pub fn to_array(values: &[&Constant]) -> Result<ArrayRef> {
             )
         }),
         Constant::Int(_) | Constant::Float(_) => column::<Float64Array, _>(values, |value| value.as_float().ok()),
+        Constant::Time(_) | Constant::Duration(_) => Err(fault!("{first} comes as an array, and not as a literal")),
         Constant::List(_) => lists(values),
         Constant::Struct(entries) => structs(values, entries),
     }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::{and_kleene, or_kleene};
 use arrow::datatypes::{DataType, Field, FieldRef};
-use tensql_core::column::{MOST_SMALL_ROWS, Rewrite, Stored, referenced_bytes, row_count, rows_in_batch};
+use tensql_core::column::{MOST_SMALL_ROWS, Rewrite, referenced_bytes, row_count, rows_in_batch};
 use tensql_core::eval::import;
-use tensql_core::ops::{Arg, Bound, BoundAggregate, Fused, Op};
+use tensql_core::ops::{Arg, Bound, BoundAggregate, Fused, Op, Property, vector_values};
 use tensql_core::types::{ColumnType, Constant};
 use tensql_core::{Result, fault};
 
@@ -21,7 +21,7 @@ const MOST_INDICES: usize = 1 << 18;
 enum Source {
     Input(usize, Rewrite),
     Constant(ArrayRef),
-    Call(Fused, Vec<usize>, Bound),
+    Call(Fused, Vec<usize>, Box<Bound>),
     /// A call that runs inside a later one.
     Absorbed,
 }
@@ -32,6 +32,15 @@ struct Stage {
     source: Source,
     /// How often it is an argument. One that is needed twice is computed once, and so is not fused.
     uses: usize,
+}
+
+impl Stage {
+    fn read_vector(&mut self) -> Result<()> {
+        if let (Source::Constant(array), None) = (&self.source, &self.arg.constant) {
+            self.arg.constant = vector_values(&self.arg.field, array)?;
+        }
+        Ok(())
+    }
 }
 
 pub struct Stages(Vec<Stage>);
@@ -68,6 +77,10 @@ impl Stages {
                     constant(tagged.field.clone(), tagged.apply(array)?)?
                 }
                 Node::Call(op, _) if op.is_aggregate() && stages.0.len() + 1 == nodes.len() => break,
+                Node::Call(op, arguments) if op.is(Property::ReadsVectors) => {
+                    arguments.iter().skip(1).try_for_each(|&argument| stages.0[argument].read_vector())?;
+                    stages.call(op, arguments, op.bind_scalar(&stages.args(arguments))?)?
+                }
                 Node::Call(op, arguments) => stages.call(op, arguments, op.bind_scalar(&stages.args(arguments))?)?,
                 Node::Operator(op, arguments) => stages.call(op, arguments, operator(op, &stages.args(arguments))?)?,
             };
@@ -90,7 +103,7 @@ impl Stages {
         }
         let (fused, inputs) = self.absorb(op, arguments, bound.takes_calls);
         let bound = if fused.count() > 1 { fused.bind(&self.args(&inputs))? } else { bound };
-        Ok((Arg { field: bound.field.clone().into(), constant: None }, Source::Call(fused, inputs, bound)))
+        Ok((Arg { field: bound.field.clone().into(), constant: None }, Source::Call(fused, inputs, Box::new(bound))))
     }
 
     /// An aggregate of some stages, and the stages that it reads once those that can run inside it do.
@@ -160,19 +173,17 @@ pub fn malformed() -> tensql_core::Error {
 /// A value that is known before any row is. Plain values and short vectors of indices can be read by `bind`.
 fn constant(field: FieldRef, array: ArrayRef) -> Result<(Arg, Source)> {
     let value = match ColumnType::declared(&field)? {
-        Some(column) if is_indices(&column) && array.is_valid(0) => {
-            Some(Constant::List(Constant::from_array(&Stored::read(&array, &column)?.values)?))
-        }
+        Some(column) if may_be_indices(&column) => vector_values(&field, &array)?,
         _ if ColumnType::occurs_in(&field) => None,
         _ => Constant::from_array(&array).ok().and_then(|mut rows| rows.pop()),
     };
     Ok((Arg { field, constant: value }, Source::Constant(array)))
 }
 
-fn is_indices(column: &ColumnType) -> bool {
-    let is_short = |size| size <= MOST_INDICES;
+fn may_be_indices(column: &ColumnType) -> bool {
     !column.tensor.dtype().is_float()
-        && matches!(column.tensor.dims(), [dim] if dim.name.is_none() && dim.labels.is_none() && dim.size.is_some_and(is_short))
+        && column.fixed_size().unwrap_or(0) <= MOST_INDICES
+        && column.tensor.fixed_shape().is_some()
 }
 
 fn operator(op: &'static Op, args: &[Arg]) -> Result<Bound> {

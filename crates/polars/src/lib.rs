@@ -12,7 +12,7 @@ pub use tensql_core::Error as ParseError;
 use tensql_core::ops::Builder;
 pub use tensql_core::ops::IntoArg;
 use tensql_core::types::ColumnType;
-pub use tensql_core::types::{DType, Dim, Labels, TensorType};
+pub use tensql_core::types::{Coords, DType, Dim, Labels, TensorType};
 
 pub use expr::Polars;
 

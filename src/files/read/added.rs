@@ -10,7 +10,7 @@ use tensql_core::Result;
 use tensql_core::column::{batch_of, cast_exactly};
 use tensql_core::types::Region;
 
-use super::{Batches, Reader, Request, Unit, Wanted};
+use super::{Batches, Pace, Reader, Request, Unit, Wanted};
 use crate::files::hive::KeyType;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -90,6 +90,18 @@ impl Reader for WithAdded {
 
     fn takes_region(&self, column: usize, region: &Region) -> bool {
         column < self.own && self.file.takes_region(column, region)
+    }
+
+    fn pace(&self, columns: &[&Wanted]) -> Pace {
+        self.file.pace(&Vec::from_iter(columns.iter().copied().filter(|wanted| wanted.column < self.own)))
+    }
+
+    fn picks_rows(&self) -> bool {
+        self.file.picks_rows()
+    }
+
+    fn known(&self, column: usize) -> Option<ArrayRef> {
+        (column < self.own).then(|| self.file.known(column)).flatten()
     }
 
     fn constant(&self, column: usize) -> Option<ArrayRef> {

@@ -9,7 +9,7 @@ use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use serde::Deserialize;
 use tensql_core::column::{BATCH_BYTES, Extents, Stored, batch_of, nest, nested_type};
-use tensql_core::types::{ColumnType, Dim, MAX_RANK, Region, TensorType};
+use tensql_core::types::{ColumnType, Cut, Dim, MAX_RANK, Region, TensorType};
 use tensql_core::{Error, Result, bail, fault, first_repeated};
 
 use super::elements::Element;
@@ -131,12 +131,12 @@ impl Column {
         self.stored_shape[axis + 1..].iter().product::<usize>() * self.array.element.width()
     }
 
+    /// It takes a run of one axis, if a tensor is left.
     fn takes_region(&self, region: &Region) -> bool {
         let Array { data, checksum, is_fortran, .. } = &self.array;
         let is_plain = matches!(data, Data::Ready(_)) && checksum.is_none() && !(*is_fortran && self.is_split);
-        is_plain
-            && self.row_bytes > 0
-            && (self.stored_shape[region.axis] - region.positions.len()) * self.stride(region.axis) >= LEAST_GAP
+        let gap = |(axis, run): (usize, Range<usize>)| (self.stored_shape[axis] - run.len()) * self.stride(axis);
+        is_plain && self.row_bytes > 0 && region.kept().count() > 0 && only_run(region).map(gap) >= Some(LEAST_GAP)
     }
 
     fn read(&self, rows: Range<usize>, wanted: &Wanted) -> Result<ArrayRef> {
@@ -152,9 +152,11 @@ impl Column {
         check_room(own.len() * self.row_bytes)?;
         let (mut shape, mut tensors) = (self.stored_shape.clone(), self.tensors.clone());
         let all = own.start * self.row_bytes..own.end * self.row_bytes;
-        let bytes = if let Some(region @ Region { axis, positions, .. }) = &wanted.region {
-            let (stride, starts) = (self.stride(*axis), all.step_by(shape[*axis] * self.stride(*axis)));
-            region.apply(&mut shape, positions.len());
+        let bytes = if let Some((region, (axis, positions))) =
+            wanted.region.as_ref().and_then(|own| Some((own, only_run(own)?)))
+        {
+            let (stride, starts) = (self.stride(axis), all.step_by(shape[axis] * self.stride(axis)));
+            shape = region.shape(&shape);
             tensors = ColumnType::declared(&wanted.field)?;
             file.read_runs(starts.map(|start| start + positions.start * stride), positions.len() * stride)?
         } else if self.array.is_fortran && self.is_split {
@@ -167,6 +169,13 @@ impl Column {
         let array = tensors.map_or_else(|| nest(&stored), |column| stored.to_array(&column, &column.tagged()))?;
         Ok(if own.len() == rows.len() { array } else { take(&array, &UInt32Array::from_value(0, rows.len()), None)? })
     }
+}
+
+/// The one axis that a region cuts, if it keeps a run of that.
+fn only_run(region: &Region) -> Option<(usize, Range<usize>)> {
+    let mut cuts = region.0.iter().enumerate().filter(|(_, cut)| **cut != Cut::All);
+    let (axis, cut) = cuts.next().filter(|_| cuts.next().is_none())?;
+    Some((axis, cut.run()?))
 }
 
 /// Some rows of an array in which element `k` of row `r` is number `k * count + r`.
@@ -292,7 +301,7 @@ impl Reader for Arrays {
     fn bytes(&self, unit: usize, wanted: &Wanted) -> usize {
         let (whole, size) =
             (self.units[unit].bytes[wanted.column], |axis: usize| self.columns[wanted.column].stored_shape[axis]);
-        wanted.region.as_ref().map_or(whole, |region| whole / size(region.axis) * region.positions.len())
+        wanted.region.as_ref().and_then(only_run).map_or(whole, |(axis, run)| whole / size(axis) * run.len())
     }
 
     fn takes_region(&self, column: usize, region: &Region) -> bool {

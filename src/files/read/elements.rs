@@ -1,4 +1,4 @@
-//! The elements of npy and safetensors arrays, as Arrow's.
+//! The elements of stored arrays, as Arrow's.
 
 use std::sync::Arc;
 
@@ -6,11 +6,12 @@ use arrow::array::{ArrayData, ArrayRef, BooleanArray, Float32Array, StringArray,
 use arrow::buffer::Buffer;
 use arrow::datatypes::DataType;
 use bytes::Bytes;
+use tensql_core::kernels::packed::swap_bytes;
 use tensql_core::types::DType;
 use tensql_core::{Result, fault};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Kind {
+pub enum Kind {
     Number(DType),
     BFloat16,
     /// This many characters of four bytes each, padded with zeros.
@@ -20,7 +21,7 @@ pub(super) enum Kind {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Element {
+pub struct Element {
     pub kind: Kind,
     pub is_big_endian: bool,
 }
@@ -55,12 +56,13 @@ impl Element {
             Kind::Number(DType::Bool) => Arc::new(BooleanArray::from_iter(bytes.iter().map(|&byte| byte != 0))),
             Kind::Number(dtype) if self.is_swapped() => {
                 let mut bytes = Vec::from(bytes);
-                bytes.chunks_exact_mut(dtype.width()).for_each(<[u8]>::reverse);
+                swap_bytes(dtype.width(), &mut bytes);
                 numbers(dtype.to_arrow(), bytes.into(), count)?
             }
             Kind::Number(dtype) => numbers(dtype.to_arrow(), bytes.into(), count)?,
             Kind::BFloat16 => {
-                let halves = bytes.as_chunks().0.iter().map(|&half| half::bf16::from_le_bytes(half).to_f32());
+                let read = if self.is_big_endian { half::bf16::from_be_bytes } else { half::bf16::from_le_bytes };
+                let halves = bytes.as_chunks().0.iter().map(|&half| read(half).to_f32());
                 Arc::new(Float32Array::from_iter_values(halves))
             }
             Kind::Unicode(_) => {

@@ -4,7 +4,8 @@ mod added;
 mod arrays;
 mod background;
 mod csv;
-mod elements;
+pub(super) mod elements;
+mod grid;
 mod ipc;
 mod ipc_refusals;
 mod ipc_rows;
@@ -28,13 +29,16 @@ use tensql_core::types::Region;
 use tensql_core::{Result, bail, fault};
 
 pub use self::csv::Dialect;
+use super::grid::{CLASSIC_MAGIC, HDF5_MAGIC, zarr};
 use super::{File, Format, Packing, Place};
 pub use added::{Added, WithAdded};
 use arrays::Arrays;
 pub use arrays::{METADATA_VERSION, Rows};
 pub use background::in_background;
+pub use grid::{Bands, Column as GridColumn, Grid, Readable};
 pub use memory::Memory;
 pub use npy::MAGIC as NPY_MAGIC;
+pub(super) use npy::dtype as numpy_dtype;
 pub use parquet_pages::{check_pages, is_unbounded};
 pub use request::{Request, Wanted};
 
@@ -48,6 +52,15 @@ pub struct Unit {
     pub bytes: Vec<usize>,
     /// Whether any run of its rows can be read alone, so that threads can share them out.
     pub by_rows: bool,
+}
+
+/// How a scan of some columns had best be cut, in a file that is read by rows.
+#[derive(Clone, Copy)]
+pub struct Pace {
+    /// The rows that are decoded together.
+    pub grain: usize,
+    /// The bytes that are decoded for each row, which may be more than are wanted.
+    pub row_work: usize,
 }
 
 pub trait Reader: Send + Sync {
@@ -68,6 +81,20 @@ pub trait Reader: Send + Sync {
         false
     }
 
+    fn pace(&self, _columns: &[&Wanted]) -> Pace {
+        Pace { grain: 1, row_work: 0 }
+    }
+
+    /// Whether it decodes only the rows that a request [keeps](Request::keep), however they are spread.
+    fn picks_rows(&self) -> bool {
+        false
+    }
+
+    /// All the rows of a column that is in memory, in a file of one unit.
+    fn known(&self, _column: usize) -> Option<ArrayRef> {
+        None
+    }
+
     /// The value, as one row, of a column that is known to be the same in all.
     fn constant(&self, _column: usize) -> Option<ArrayRef> {
         None
@@ -86,10 +113,18 @@ pub struct Manner {
     pub format: Option<Format>,
     pub rows: Rows,
     pub dialect: Dialect,
+    /// For grids: the dimension that the rows run along, the group, and whether values stay as they are stored.
+    pub along: Option<String>,
+    pub group: Option<String>,
+    pub is_undecoded: bool,
 }
 
 fn format_of(name: &str, file: &File, asked: Option<Format>) -> Result<Format> {
-    let magics: [(&[u8], _); 6] = [
+    if zarr::is_marker(name) {
+        return Ok(Format::Zarr);
+    }
+    let magics: [(&[u8], _); 7] = [
+        (HDF5_MAGIC, Format::NetCdf),
         (parquet::MAGIC, Format::Parquet),
         (ipc::FILE_MAGIC, Format::ArrowFile),
         (ipc::STREAM_MAGIC, Format::ArrowFile),
@@ -99,8 +134,10 @@ fn format_of(name: &str, file: &File, asked: Option<Format>) -> Result<Format> {
     ];
     let start = file.read(0, file.len().min(8))?;
     let found = magics.into_iter().find(|(magic, _)| start.starts_with(magic)).map(|(_, format)| format);
-    // These start with no fixed bytes.
-    let is_unmarked = |format: Format| format.is_text() || format == Format::Safetensors;
+    let found = found.or(matches!(start.strip_prefix(CLASSIC_MAGIC), Some([1 | 2 | 5, ..])).then_some(Format::NetCdf));
+    // These start with no fixed bytes. HDF5 may have a block of its writer's own before them.
+    let is_unmarked =
+        |format: Format| format.is_text() || matches!(format.as_read(), Format::Safetensors | Format::NetCdf);
     Ok(match (asked, found, Format::of_file(name)) {
         (Some(format), ..) | (None, None, Some(format)) if format.is_text() => format,
         (asked, Some(found), _) if asked.is_none_or(|asked| asked.as_read() == found) => found,
@@ -119,17 +156,25 @@ fn format_of(name: &str, file: &File, asked: Option<Format>) -> Result<Format> {
         }
         (Some(format), ..) | (_, _, Some(format)) => bail!("this is not in the {} format", format.as_read().title()),
         (None, _, None) => bail!(
-            "this is not a Parquet, Arrow IPC, npy or npz file; for safetensors, JSONL or CSV, give the option 'format'"
+            "this is not a Parquet, Arrow IPC, NetCDF, HDF5, npy or npz file; for safetensors, JSONL or CSV, give the option 'format'"
         ),
     })
 }
 
+/// Whether reading it waits for no server. A small file has been fetched whole, but a Zarr store is more than its first.
+pub fn is_near(place: &Place, file: &File) -> bool {
+    file.is_near() && (matches!(place, Place::Local(_)) || !zarr::is_marker(&place.name()))
+}
+
 /// Opens a file, which is or was at `place`.
-pub fn open(place: &Place, file: File, Manner { format, rows, dialect }: &Manner) -> Result<Arc<dyn Reader>> {
-    let (name, rows) = (place.name(), *rows);
-    let format = format_of(&name, &file, *format)?;
-    if rows == Rows::Whole && !matches!(format, Format::Npy | Format::Npz | Format::Safetensors) {
-        bail!("the option 'rows' applies only to npy, npz and safetensors");
+pub fn open(place: &Place, file: File, manner: &Manner) -> Result<Arc<dyn Reader>> {
+    let (name, rows, dialect) = (place.name(), manner.rows, &manner.dialect);
+    let format = format_of(&name, &file, manner.format)?;
+    if rows == Rows::Whole && !matches!(format, Format::Npy | Format::Npz | Format::Safetensors) && !format.is_grid() {
+        bail!("the option 'rows' applies only to npy, npz, safetensors, Zarr, NetCDF and HDF5");
+    }
+    if (manner.along.is_some() || manner.group.is_some() || manner.is_undecoded) && !format.is_grid() {
+        bail!("the options 'along', 'group' and 'decode' apply only to Zarr, NetCDF and HDF5");
     }
     if *dialect != Dialect::default() && format.as_read() != Format::Csv {
         bail!("the options 'delimiter', 'header', 'decimal' and 'date_format' apply only to CSV");
@@ -144,6 +189,7 @@ pub fn open(place: &Place, file: File, Manner { format, rows, dialect }: &Manner
                 Arc::new(safetensors::open_checkpoint(&file, place)?)
             }
             Format::Safetensors => Arc::new(safetensors::open(&file, rows)?),
+            Format::Zarr | Format::NetCdf | Format::Hdf5 => Arc::new(Grid::open(place, file, manner)?),
             Format::Jsonl | Format::Json => Arc::new(jsonl::Jsonl::open(file)?),
             Format::Csv | Format::Tsv => Arc::new(csv::Csv::open(file, format == Format::Tsv, dialect)?),
         })

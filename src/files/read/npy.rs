@@ -118,7 +118,7 @@ fn parse(text: &str) -> Result<(Element, Vec<usize>, bool)> {
     Ok((element.ok_or_else(malformed)?, shape.ok_or_else(malformed)?, is_fortran.ok_or_else(malformed)?))
 }
 
-fn dtype(descr: &str) -> Result<Element> {
+pub fn dtype(descr: &str) -> Result<Element> {
     let code = descr.trim_start_matches(['<', '>', '|', '=']);
     let (letter, size) = code.split_at_checked(1).unwrap_or_default();
     let number = |family: &str, bytes: u8| format!("{family}{}", 8 * usize::from(bytes)).parse().ok().map(Kind::Number);

@@ -12,7 +12,7 @@ use tensql_core::column::batch_of;
 use tensql_core::types::Region;
 use tensql_core::{Result, fault};
 
-use super::{Batches, Reader, guarded};
+use super::{Bands, Batches, Reader, guarded};
 
 /// Rows that are not kept are read too, if they lie between kept ones and are no more than this.
 const GAP_BYTES: usize = 64 << 10;
@@ -50,6 +50,9 @@ pub struct Request {
     pub columns: Vec<Wanted>,
     /// A wish, for formats that decode row by row.
     pub batch_rows: usize,
+    /// The scan's [grain](super::Pace::grain): no other of its requests has a row in a run of that many that this one touches.
+    pub grain: usize,
+    pub bands: Arc<Bands>,
 }
 
 impl Request {
@@ -77,6 +80,7 @@ impl Request {
     fn read_rows(mut self, reader: &Arc<dyn Reader>) -> Result<Batches> {
         let unit = &reader.units()[self.unit];
         let wanted = match self.keep.take() {
+            Some(keep) if reader.picks_rows() && keep.true_count() > 0 => 0..self.keep.insert(keep).true_count(),
             Some(keep) if unit.by_rows || keep.true_count() == 0 => return Ok(self.read_runs(reader.clone(), keep)),
             Some(keep) => {
                 let mut of_unit = BooleanBufferBuilder::new(unit.rows);

@@ -82,6 +82,15 @@ impl Server {
         }
     }
 
+    /// A whole file from one request, if there is one at the key.
+    pub fn download(self: &Arc<Self>, key: &str) -> Result<Option<File>> {
+        let (server, key) = (self.clone(), key.to_owned());
+        match wait_for(async move { retrying(|| Object::download(&server, &key)).await }) {
+            Err(Failure::Missing) => Ok(None),
+            file => Ok(Some(file?)),
+        }
+    }
+
     /// The keys in a folder, each with whether it is a folder itself, or the files at any depth. A web server lists none.
     pub fn list(self: &Arc<Self>, folder: &str, any_depth: bool) -> Result<Vec<(String, bool)>> {
         let (server, folder) = (self.clone(), folder.to_owned());

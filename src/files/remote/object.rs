@@ -77,10 +77,14 @@ impl Object {
         while let Ok(Some(_)) = answer.next().await {}
         match answer.size_by_parts() {
             Some(size) => Ok(File::remote(size, Self { server: server.clone(), key: key.into(), about: answer.about })),
-            None => match server.get(key, None).await? {
-                whole if whole.part.is_none() => whole.download().await,
-                _ => Err(wrong_part()),
-            },
+            None => Self::download(server, key).await,
+        }
+    }
+
+    pub(super) async fn download(server: &Arc<Server>, key: &str) -> Outcome<File> {
+        match server.get(key, None).await? {
+            whole if whole.part.is_none() => whole.download().await,
+            _ => Err(wrong_part()),
         }
     }
 

@@ -51,7 +51,8 @@ impl Layout {
 /// Each line is JSON, which YAML reads too.
 pub fn col_cfg_text(entries: &[(String, Value)]) -> String {
     let lines = entries.iter().map(|(path, settings)| format!("{}: {settings}\n", json!(path)));
-    lines.fold("# Written by tensql, version 1.\n".to_owned(), |text, line| text + &yaml_safe(&line))
+    let version = if entries.iter().any(|(_, settings)| settings.get("coords").is_some()) { 2 } else { 1 };
+    lines.fold(format!("# Written by tensql, version {version}.\n"), |text, line| text + &yaml_safe(&line))
 }
 
 /// JSON with the characters escaped that YAML forbids, or takes for the end of a line.
@@ -130,7 +131,7 @@ impl Planner<'_> {
         let varying: Vec<_> = (0..dims.len()).filter(|&axis| dims[axis].size.is_none()).collect();
         let is_array = ARRAY_RANKS.contains(&dims.len()) && varying.len() <= 1;
         let front = if let [axis] = varying[..] { axis } else { 0 };
-        self.set(path, settings(&column, front, path != name && self.columns.field_with_name(name).is_ok()));
+        self.set(path, settings(&column, front, self.columns.field_with_name(name).ok().filter(|_| path != name)));
 
         let chain = Chain::input(0, column.clone()).swap(0, front);
         let sizes: Vec<_> = chain.tensor.dims().iter().map(|dim| dim.size).collect();
@@ -188,7 +189,10 @@ pub fn as_pairs(name: &str, values: Rewrite) -> Rewrite {
 }
 
 /// A field that shares a column's name would take that column's settings wherever its own are silent.
-fn settings(column: &ColumnType, front: usize, is_explicit: bool) -> Value {
+fn settings(column: &ColumnType, front: usize, namesake: Option<&Field>) -> Value {
+    let has_coords = |other: ColumnType| other.tensor.dims().iter().any(|dim| dim.coords.is_some());
+    let (is_explicit, would_take_coords) =
+        (namesake.is_some(), namesake.and_then(|other| ColumnType::declared(other).ok()?).is_some_and(has_coords));
     let (dims, mut settings) = (column.tensor.dims(), Map::new());
     let labelled = |(axis, dim): (usize, &Dim)| {
         Some((dim.name.as_deref().map_or(axis.to_string(), str::to_owned), json!(dim.labels.as_deref()?)))
@@ -206,6 +210,16 @@ fn settings(column: &ColumnType, front: usize, is_explicit: bool) -> Value {
             .filter(|(_, is_needed, _)| *is_needed || is_explicit)
             .map(|(key, _, value)| (key.to_owned(), value)),
     );
+    let located = |(axis, dim): (usize, &Dim)| {
+        Some((
+            dim.name.as_deref().map_or(axis.to_string(), str::to_owned),
+            format!("{:#}", dim.coords.as_ref()?).into(),
+        ))
+    };
+    let coords: Map<_, _> = dims.iter().enumerate().filter_map(located).collect();
+    if !coords.is_empty() || would_take_coords {
+        settings.insert("coords".to_owned(), coords.into());
+    }
     settings.extend(column.fill.iter().map(|fill| ("pad_value".to_owned(), json!(fill.to_string()))));
     settings.into()
 }

@@ -4,6 +4,7 @@ mod arrays;
 mod datasets;
 mod datasets_layout;
 mod folder;
+mod grid;
 mod jsonl;
 mod options;
 mod part_names;
@@ -26,6 +27,7 @@ use crate::files::batches::slices;
 pub use datasets::{COL_CFG_FILE, Description, FEATURES_KEY, INFO_FILE, STATE_FILE};
 pub use datasets_layout::{Layout, as_lists, as_pairs, col_cfg_text};
 pub use folder::{Folder, Mode};
+pub use grid::append_to_zarr;
 pub use options::WriteOptions;
 pub use partitions::Keys;
 pub use staging::Stage;
@@ -69,6 +71,7 @@ impl Target {
             Format::Parquet | Format::ArrowFile | Format::ArrowStream => retyped::Retyped::new(self).map(drop),
             Format::Datasets => Layout::new(&self.schema).map(drop),
             Format::Npy | Format::Npz | Format::Safetensors => arrays::check(self).map(drop),
+            Format::Zarr | Format::NetCdf => grid::Grids::plan(self).map(drop),
             Format::Jsonl => jsonl::check(&self.schema),
             Format::Json => Ok(()),
             csv if csv.as_read() == Format::Csv => check_csv(&self.schema),
@@ -83,6 +86,7 @@ impl Target {
             Format::ArrowFile | Format::ArrowStream => Box::new(tables::Ipc::new(self)?),
             Format::Datasets => Box::new(datasets::Datasets::new(self)?),
             Format::Npy | Format::Npz | Format::Safetensors => Box::new(arrays::Arrays::new(self)?),
+            Format::Zarr | Format::NetCdf => Box::new(grid::GridWriter::new(self)?),
             Format::Jsonl => Box::new(jsonl::Jsonl::new(self)?),
             _ => Box::new(text::Text::new(self)?),
         })

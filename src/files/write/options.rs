@@ -1,11 +1,14 @@
 //! The options of `COPY`.
 
+use std::sync::Arc;
+
 use arrow::ipc::CompressionType;
 use datafusion::common::file_options::parquet_writer::parse_compression_string;
 use datafusion::parquet::basic::{Compression, ZstdLevel};
 use tensql_core::{Result, bail, fault, suggestion};
 
 use super::Description;
+use crate::files::grid::attributes::Notes;
 use crate::files::{Format, Packing, parse_bytes};
 
 #[derive(Debug, Clone)]
@@ -18,6 +21,10 @@ pub struct WriteOptions {
     pub packing: Option<Packing>,
     /// Of a `datasets` folder.
     pub description: Description,
+    /// For grids: the column that is the rows' coordinate, the version of Zarr, and the attributes.
+    pub(super) along: Option<String>,
+    pub(super) zarr_format: u8,
+    pub notes: Arc<Notes>,
 }
 
 impl WriteOptions {
@@ -29,20 +36,25 @@ impl WriteOptions {
             shard_bytes: 512 << 20,
             packing: None,
             description: Description::default(),
+            along: None,
+            zarr_format: 3,
+            notes: Arc::default(),
         };
         for (key, value) in given {
-            options
-                .set(format, key, &value.to_ascii_lowercase())
-                .map_err(|error| error.context(format_args!("option '{key}'")))?;
+            options.set(format, key, value).map_err(|error| error.context(format_args!("option '{key}'")))?;
         }
         Ok(options)
     }
 
-    fn set(&mut self, format: Format, key: &str, value: &str) -> Result<()> {
+    fn set(&mut self, format: Format, key: &str, given: &str) -> Result<()> {
+        let value = given.to_ascii_lowercase();
+        let value = value.as_str();
         let keys: &[_] = match format {
             Format::Parquet => &["compression", "row_group_bytes"],
             Format::ArrowFile | Format::ArrowStream => &["compression"],
             Format::Datasets => &["shard_bytes"],
+            Format::Zarr => &["along", "zarr_format"],
+            Format::NetCdf => &["along"],
             text if text.is_text() => &["compression"],
             _ => bail!("{} has no options", format.title()),
         };
@@ -52,6 +64,9 @@ impl WriteOptions {
         let bytes = || parse_bytes(value).map_err(tensql_core::Error::new);
         match (key, format, value) {
             ("row_group_bytes", ..) => self.row_group_bytes = bytes()?,
+            ("along", ..) => self.along = Some(given.to_owned()),
+            ("zarr_format", _, "2" | "3") => self.zarr_format = if value == "2" { 2 } else { 3 },
+            ("zarr_format", ..) => bail!("expected '2' or '3', not '{value}'"),
             ("shard_bytes", ..) => self.shard_bytes = bytes()?,
             (_, Format::Parquet, "zstd") => {}
             (_, Format::Parquet, "none") => self.parquet_compression = Compression::UNCOMPRESSED,

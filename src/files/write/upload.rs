@@ -8,6 +8,7 @@ use super::Mode;
 use super::datasets::STATE_FILE;
 use super::folder::{check_alike, files_below, keys_of};
 use super::part_names::name_after;
+use crate::files::grid::zarr;
 use crate::files::remote::Bucket;
 use crate::files::{Format, Place, is_leftover, name_order};
 
@@ -69,8 +70,8 @@ impl Upload {
         if let Some((old, new)) = old.first().zip(files.first()) {
             check_alike(&keys_of(old.as_ref()), &keys_of(new))?;
         }
-        // Without its list of shards, a datasets folder is not taken for complete.
-        files.sort_by_key(|file| file.as_os_str() == STATE_FILE);
+        // Without its list of shards, a datasets folder is not taken for complete, nor a Zarr store without its top.
+        files.sort_by_key(|file| file.as_os_str() == STATE_FILE || zarr::is_marker(&file.to_string_lossy()));
         let mut last: std::collections::HashMap<_, _> = old
             .iter()
             .map(|path| path.rsplit_once('/').unwrap_or(("", path)))

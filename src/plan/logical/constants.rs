@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::FieldRef;
+use arrow::datatypes::{Field, FieldRef};
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{AggregateUDF, Expr, ExprSchemable, WindowFunctionDefinition};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use tensql_core::ops::{Property, vector_values};
 use tensql_core::types::{ColumnType, Constant};
 
+use crate::error::planning;
 use crate::functions::constant_of;
 use crate::functions::opaque::{has_opaque, opaque, opaque_value};
 use crate::functions::udaf::TensorUdaf;
@@ -31,14 +33,15 @@ pub(super) fn is_ours(expr: &Expr) -> bool {
 pub(super) fn settle(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
     let aggregate = |udaf: &mut Arc<AggregateUDF>, args: &mut [Expr]| -> Result<()> {
         if let Some(ours) = TensorUdaf::of(udaf).filter(|ours| !ours.call.is_analyzed()) {
-            *udaf = Arc::new(ours.with_constants(fold(args, schema)?));
+            *udaf = Arc::new(ours.with_constants(fold(args, schema, false)?));
         }
         Ok(())
     };
     match &mut expr {
         Expr::ScalarFunction(call) => {
             if let Some(ours) = TensorUdf::of(&call.func).filter(|ours| !ours.call.is_analyzed()) {
-                call.func = Arc::new(ours.with_constants(fold(&mut call.args, schema)?));
+                call.func =
+                    Arc::new(ours.with_constants(fold(&mut call.args, schema, ours.has(Property::ReadsVectors))?));
             }
         }
         Expr::AggregateFunction(call) => aggregate(&mut call.func, &mut call.params.args)?,
@@ -101,10 +104,18 @@ pub(super) fn evaluated(expr: &Expr, schema: &DFSchema) -> Result<Expr> {
     opaque_value(&expr)?.map_or_else(|| simplifier.simplify(expr), |value| Ok(Expr::Literal(value, None)))
 }
 
-/// Replaces each argument that is the same in every row, and is no tensor, by its value.
-fn fold(args: &mut [Expr], schema: &DFSchema) -> Result<Vec<Option<Constant>>> {
+/// Replaces each argument that is the same in every row, and is no tensor, by its value. For a call that
+/// [`reads_vectors`](Property::ReadsVectors), those are constants too.
+pub(super) fn fold(args: &mut [Expr], schema: &DFSchema, reads_vectors: bool) -> Result<Vec<Option<Constant>>> {
     let mut constants = Vec::new();
     for arg in args {
+        if reads_vectors
+            && !constants.is_empty()
+            && let Some(values) = vector(arg, schema)?
+        {
+            constants.push(Some(values));
+            continue;
+        }
         if !matches!(arg, Expr::Literal(..)) && !varies(arg)? {
             if !ColumnType::occurs_in(&arg.to_field(schema)?.1) {
                 *arg = evaluated(arg, schema)?;
@@ -120,4 +131,12 @@ fn fold(args: &mut [Expr], schema: &DFSchema) -> Result<Vec<Option<Constant>>> {
         constants.push(arg.as_literal().and_then(constant_of));
     }
     Ok(constants)
+}
+
+fn vector(arg: &Expr, schema: &DFSchema) -> Result<Option<Constant>> {
+    if varies(arg)? || !ColumnType::is_tagged(&arg.get_type(schema)?) {
+        return Ok(None);
+    }
+    let Expr::Literal(value, _) = evaluated(arg, schema)? else { return Ok(None) };
+    vector_values(&Field::new("", value.data_type(), true), &value.to_array()?).map_err(planning)
 }

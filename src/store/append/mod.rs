@@ -3,6 +3,7 @@
 mod insert;
 mod stored_form;
 mod writer;
+mod zarr;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -23,6 +24,7 @@ use crate::files::write::{Folder, Keys, Mode, Target, WriteOptions, Writer};
 pub(super) use insert::Insert;
 pub(super) use stored_form::picked;
 pub use writer::StoreWriter;
+pub(super) use zarr::ZarrInsert;
 
 /// How a store keeps its rows.
 #[derive(Clone)]
@@ -53,7 +55,7 @@ impl Form {
             (Some(home), _) if home.is_datasets => (home, Format::ArrowStream),
             (Some(home), Ok(format @ (Format::Parquet | Format::ArrowFile | Format::ArrowStream))) => (home, format),
             _ => bail!(
-                "rows can be added only to a datasets folder, or to all the Parquet or Arrow files directly in a folder or its partitions, on disk"
+                "rows can be added only to a datasets folder, a Zarr store, or all the Parquet or Arrow files directly in a folder or its partitions, on disk"
             ),
         };
         // A column that is all null tells nothing of its type.

@@ -112,9 +112,13 @@ fn tensors(column: ColumnType, stored: &FieldRef, settings: &Settings) -> Result
     let tensor = old.tensor.edit(|dims| {
         for (dim, own) in dims.iter_mut().zip(chain.tensor.dims()) {
             dim.size = dim.size.filter(|&size| own.size == Some(size));
-            // Files may have the same labels in other orders.
-            if dim.labels.as_ref().zip(own.labels.as_ref()).is_some_and(|(old, own)| old.positions_of(own).is_some()) {
-                dim.labels.clone_from(&own.labels);
+            // Files may have the same labels or coordinates in other orders.
+            if dim.order_for(own, 0, String::new).is_ok_and(|order| order.is_some()) {
+                (dim.labels, dim.coords) = (own.labels.clone(), own.coords.clone());
+            }
+            // Otherwise the new rows would claim coordinates that the table has dropped or replaced.
+            if dim.coords.is_some() {
+                dim.coords.clone_from(&own.coords);
             }
         }
     })?;

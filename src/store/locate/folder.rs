@@ -3,6 +3,7 @@
 use serde::de::DeserializeOwned;
 use tensql_core::Result;
 
+use crate::files::grid::zarr::MARKERS;
 use crate::files::{Entry, File, Place};
 
 /// The largest of those files, in bytes.
@@ -46,6 +47,16 @@ impl Folder {
             false => place.optional_file(),
         };
         file.map_err(|error| error.context(name))
+    }
+
+    /// The document that makes it a Zarr store.
+    pub fn zarr_marker(&self) -> Result<Option<(Place, File)>> {
+        for name in MARKERS {
+            if let Some(file) = self.file(name)? {
+                return Ok(Some((self.place.join(name)?, file)));
+            }
+        }
+        Ok(None)
     }
 
     pub fn json<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {

@@ -81,10 +81,16 @@ impl<'a> Search<'a> {
     fn at(&mut self, root: &Place) -> Result<Option<Store>> {
         // A web server may answer for a folder with a page, so only a file's own name lets it be tried first. In S3, an
         // empty object may mark a folder.
-        let is_named_like_file = Format::of_file(&root.name()).is_some();
+        let named = self.format.filter(|&format| format == Format::Zarr).or(Format::of_file(&root.name()));
+        let is_named_like_file = named.is_some_and(|format| format != Format::Zarr);
         let mut file = if is_named_like_file { root.file()? } else { None };
         if file.as_ref().is_none_or(|file| file.len() == 0) {
             let folder = Folder::at(root);
+            // A web server is asked for these only if the name suggests them, or nothing else is there.
+            let may_be_zarr = folder.is_listed() || named == Some(Format::Zarr);
+            if let Some(store) = may_be_zarr.then(|| self.zarr(&folder)).transpose()?.flatten() {
+                return Ok(Some(store));
+            }
             if let Some(store) = self.saved(&folder)? {
                 return Ok(Some(store));
             }
@@ -95,13 +101,30 @@ impl<'a> Search<'a> {
                 file = root.file()?;
             }
             if file.is_none() {
-                return folder.check().map(|()| None);
+                let is_asked = !may_be_zarr && named.is_none() && !root.has_folders();
+                return is_asked
+                    .then(|| self.zarr(&folder))
+                    .transpose()?
+                    .flatten()
+                    .map_or_else(|| folder.check().map(|()| None), |store| Ok(Some(store)));
             }
         }
         self.check_is_no_dataset()?;
         self.check_is_unsplit()?;
         let col_cfg = self.settings.of_lone_file(root)?;
         let found = Found { place: root.clone(), file, col_cfg, keys: Vec::new() };
+        Ok(Some(Store { files: vec![found], ..Store::default() }))
+    }
+
+    /// `None` unless the folder is a Zarr store, for which its first document then stands.
+    fn zarr(&mut self, folder: &Folder) -> Result<Option<Store>> {
+        let Some((place, file)) = folder.zarr_marker()? else { return Ok(None) };
+        if let Some(other) = self.format.filter(|&format| format != Format::Zarr) {
+            bail!("this is a Zarr store, and not in the {} format", other.title());
+        }
+        self.check_is_unsplit()?;
+        let found =
+            Found { place, file: Some(file), col_cfg: self.settings.of_lone_file(&folder.place)?, keys: Vec::new() };
         Ok(Some(Store { files: vec![found], ..Store::default() }))
     }
 
@@ -176,7 +199,7 @@ impl<'a> Search<'a> {
     /// `path` leads to the file from the top of its store.
     fn found(&mut self, place: Place, path: &[String]) -> Result<Found> {
         let folders = &path[..path.len().saturating_sub(1)];
-        let col_cfg = self.settings.of_file(&place, folders.len())?;
+        let col_cfg = self.settings.of_file(&place.store(), folders.len())?;
         Ok(Found {
             place,
             file: None,

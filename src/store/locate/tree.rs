@@ -80,7 +80,7 @@ impl Search<'_> {
         let is_checkpoint = !indexes.is_empty();
         let candidates = match indexes[..] {
             [] if count == 0 => bail!(
-                "the folder has no state.json, and no Parquet, Arrow, npy, npz, safetensors, JSONL or CSV files{}",
+                "the folder has no state.json, and no Parquet, Arrow, Zarr, NetCDF, HDF5, npy, npz, safetensors, JSONL or CSV files{}",
                 subfolders(folder)
             ),
             [] => candidates.iter().collect(),
@@ -140,6 +140,11 @@ impl Search<'_> {
                     place: entry.place.clone(),
                     standing,
                 }));
+            } else if Format::of_file(&entry.name) == Some(Format::Zarr)
+                && let Some(standing) = standing
+                && let Some((place, _)) = Folder::at(&entry.place).zarr_marker()?
+            {
+                files.push(Candidate { path: path.clone(), place, standing });
             } else if is_partition || is_in_split || is_layout && (!has_data || self.split.is_some()) {
                 self.gather(&Folder::at(&entry.place), path, is_in_split || is_split, files)?;
             }

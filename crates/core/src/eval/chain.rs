@@ -11,7 +11,7 @@ use arrow::datatypes::{DataType, Field};
 use super::{Inputs, Lazy, Step, Take, Value};
 use crate::column::{Extents, Move, Rewrite, Stored, Tensors, with_nulls};
 use crate::kernels::Rounding;
-use crate::types::{ColumnType, Constant, DType, Dim, TensorType, order_by_place};
+use crate::types::{ColumnType, Constant, Cut, DType, Dim, TensorType, order_by_place};
 use crate::{Result, bail, fault};
 
 #[derive(Clone)]
@@ -22,6 +22,8 @@ enum Source {
         field: Option<usize>,
         column: ColumnType,
     },
+    /// An argument that is no tensor, made into lists of numbers.
+    Converted(usize, Rewrite, ColumnType),
     Value(Tensors),
 }
 
@@ -66,12 +68,29 @@ impl Chain {
         Self::scalar(&value.into(), DType::Int64)
     }
 
+    /// An argument after a rewrite that gives numbers, or lists of them.
+    pub fn converted(index: usize, numbers: Rewrite) -> Result<Self> {
+        let column =
+            ColumnType::inferred(&numbers.field)?.ok_or_else(|| fault!("expected a value or a list of them"))?;
+        Ok(Self {
+            tensor: column.tensor.clone(),
+            source: Source::Converted(index, numbers, column),
+            steps: Vec::new(),
+            fill: None,
+        })
+    }
+
     /// A constant list of `int64`.
     pub fn indices(indices: impl Iterator<Item = i64>) -> Result<Self> {
-        let values = Arc::new(Int64Array::from_iter_values(indices));
-        let tensor = TensorType::new(DType::Int64, vec![Dim::new(None, Some(values.len()))])?;
-        let stored = Stored { extents: Extents::Uniform(vec![values.len()]), values, len: 1, nulls: None };
-        Ok(Self { source: Source::Value(Tensors::load(stored)?), steps: Vec::new(), tensor, fill: None })
+        Self::vector(Arc::new(Int64Array::from_iter_values(indices)))
+    }
+
+    /// A constant list of numbers.
+    pub fn vector(values: ArrayRef) -> Result<Self> {
+        let size = values.len();
+        let value = Tensors::load(Stored { extents: Extents::Uniform(vec![size]), values, len: 1, nulls: None })?;
+        let tensor = TensorType::new(value.dtype(), vec![Dim::new(None, Some(size))])?;
+        Ok(Self { source: Source::Value(value), steps: Vec::new(), tensor, fill: None })
     }
 
     /// Marks the steps so far as those of one function, which their errors will name.
@@ -149,20 +168,36 @@ impl Chain {
         self.then(Step::Cast(dtype, rounding), tensor)
     }
 
-    /// Puts the labels of an axis in the order of `like`, if both have labels.
-    pub fn align_labels(self, axis: usize, like: &Dim) -> Result<Self> {
-        let (Some(ours), Some(wanted)) = (&self.tensor.dims()[axis].labels, &like.labels) else { return Ok(self) };
-        if ours == wanted {
-            return Ok(self);
-        }
-        let differ = || fault!("dimension {} has other labels in {}", self.tensor.describe(axis), self.tensor);
-        let positions = ours.positions_of(wanted).ok_or_else(differ)?;
-        let tensor = self.tensor.labelled(axis, wanted.clone())?;
-        let take = Take::new(&self.tensor, axis, Self::indices(positions.into_iter().map(|position| position as i64))?);
-        Ok(self.then(Step::Take(Box::new(take)), tensor))
+    /// What a cut leaves of an axis whose size is fixed.
+    pub fn cut(self, axis: usize, cut: &Cut) -> Result<Self> {
+        let dim =
+            self.tensor.dims()[axis].cut(cut).map_err(|error| error.context(self.tensor.describe_in_full(axis)))?;
+        let tensor = self.tensor.edit(|dims| dims[axis] = dim)?;
+        let step = match *cut {
+            Cut::All => return Ok(self),
+            Cut::One(position) => return Ok(self.select(axis, Self::int(position)?)),
+            Cut::Even { start, size, step } => {
+                let stop = start.checked_add_signed(size as isize * step).map_or(Constant::Null, Constant::from);
+                Step::Slice { axis, bounds: Box::new([Self::int(start)?, Self::int(stop)?, Self::int(step as i64)?]) }
+            }
+            Cut::Listed(ref positions) => {
+                let indices = Self::indices(positions.iter().map(|&position| position as i64))?;
+                Step::Take(Box::new(Take::new(&self.tensor, axis, indices)))
+            }
+        };
+        Ok(self.then(step, tensor))
     }
 
-    /// The same values as `target`: its order of dimensions and labels, and its sizes, to be checked by row.
+    /// Puts the positions of an axis in the order of `like`, if both have labels or coordinates. `sides` tells, for
+    /// messages, where `like` and these come from.
+    pub fn align_keys(self, axis: usize, like: &Dim, sides: impl Fn() -> String) -> Result<Self> {
+        match self.tensor.dims()[axis].order_for(like, axis, sides)? {
+            Some(positions) => self.cut(axis, &Cut::of(positions)),
+            None => Ok(self),
+        }
+    }
+
+    /// The same values as `target`: its order of dimensions and positions, and its sizes, to be checked by row.
     pub fn convert(self, target: &TensorType) -> Result<Self> {
         target.common(&self.tensor)?;
         let order = self.tensor.matching_axes(target).unwrap_or_default();
@@ -175,7 +210,8 @@ impl Chain {
                     target.describe(axis)
                 );
             }
-            chain = chain.align_labels(axis, wanted)?;
+            let given = chain.tensor.clone();
+            chain = chain.align_keys(axis, wanted, || format!("{target} and {given}"))?;
         }
         Ok(chain.typed(target.clone()))
     }
@@ -184,6 +220,7 @@ impl Chain {
     pub(crate) fn value(&self, inputs: &Inputs) -> Result<Value> {
         let mut value = match &self.source {
             Source::Input { index, field, column } => inputs.read(input(inputs.arrays, *index, *field)?, column)?,
+            Source::Converted(index, numbers, column) => inputs.read(numbers.apply(&inputs.arrays[*index])?, column)?,
             Source::Value(value) => Lazy::from(value.clone()).into(),
         };
         for (step, function) in &self.steps {
@@ -196,7 +233,7 @@ impl Chain {
 
     /// Whether it plainly gives the same for every row.
     pub(super) fn is_constant(&self, inputs: &Inputs) -> bool {
-        !matches!(self.source, Source::Input { index, .. } if inputs.arrays[index].len() != 1)
+        !matches!(self.source, Source::Input { index, .. } | Source::Converted(index, ..) if inputs.arrays[index].len() != 1)
             && self.steps.iter().all(|(step, _)| matches!(step, Step::Move(_) | Step::Cast(..) | Step::Conform(_)))
     }
 

@@ -23,7 +23,7 @@ impl Concat {
         Ok(Value { x: self.join(&parts)?.into(), joint })
     }
 
-    fn join(&self, parts: &[Tensors]) -> Result<Tensors> {
+    pub(super) fn join(&self, parts: &[Tensors]) -> Result<Tensors> {
         let rows = parts[1..].iter().fold(parts[0].rows().clone(), |rows, part| rows.and(part.rows()));
         let shape = |row, shape: &mut [usize]| {
             joined_shape(&self.tensor, self.axis, parts.iter().map(|part| (part, row)), shape)

@@ -31,12 +31,19 @@ pub struct Folding {
     total: Total,
     reducer: &'static dyn Reducer,
     terms: DType,
+    /// Whether an extreme of no elements is an error.
+    needs_terms: bool,
     pub output: TensorType,
 }
 
 impl Folding {
     /// `statistic` is a sum, mean, extreme or deviation.
     pub fn new(x: Chain, pooled: &[usize], statistic: Statistic) -> Arc<Self> {
+        Self::of(x, pooled, statistic, false)
+    }
+
+    /// With `has_gaps`, a deviation skips NaN, and an extreme may have no elements. That of a population needs it.
+    pub fn of(x: Chain, pooled: &[usize], statistic: Statistic, has_gaps: bool) -> Arc<Self> {
         let output = x.tensor.without(pooled).with_dtype(statistic.dtype(x.tensor.dtype()));
         let stored = x.column().order;
         let order = order_by_place(&stored);
@@ -45,12 +52,15 @@ impl Folding {
         let total = match statistic {
             Statistic::Min => Total::Min,
             Statistic::Max => Total::Max,
+            Statistic::StdPop | Statistic::VarPop => Total::VarianceOfPresent { is_population: true },
+            Statistic::Std | Statistic::Var if has_gaps => Total::VarianceOfPresent { is_population: false },
             Statistic::Std | Statistic::Var => Total::Variance,
             _ => Total::Sum,
         };
         let (reducer, terms) = total.reducer(x.tensor.dtype());
         let pooled = pooled.iter().map(|&axis| stored[axis]).collect();
-        Arc::new(Self { input: x.permute(order), pooled, back, statistic, total, reducer, terms, output })
+        let needs_terms = matches!(total, Total::Min | Total::Max) && !has_gaps;
+        Arc::new(Self { input: x.permute(order), pooled, back, statistic, total, reducer, terms, needs_terms, output })
     }
 
     /// Whether idle threads share the groups of a large batch of long rows, and read those where they lie.
@@ -273,7 +283,7 @@ impl Aggregate for Groups {
         let (finish, groups) = (Finish { dtype, mean: *statistic == Statistic::Mean }, &self.groups[..count]);
         let present: Vec<_> =
             groups.iter().enumerate().filter_map(|(row, group)| Some((row, group.as_ref()?))).collect();
-        if matches!(statistic, Statistic::Min | Statistic::Max) && present.iter().any(|(_, group)| group.count == 0) {
+        if self.folding.needs_terms && present.iter().any(|(_, group)| group.count == 0) {
             bail!("a group's rows have no elements along the pooled dimensions of {}", self.folding.input.tensor);
         }
         let results =
@@ -295,7 +305,11 @@ impl Aggregate for Groups {
         })?;
         // SAFETY: every row that is not null was filled from a tile of its own size.
         let finished = Lazy::from(unsafe { results.tensors() }).moved(Move::Permute(back.clone()));
-        let finished = if *statistic == Statistic::Std { finished.map(Function::Sqrt) } else { finished };
+        let finished = if matches!(statistic, Statistic::Std | Statistic::StdPop) {
+            finished.map(Function::Sqrt)
+        } else {
+            finished
+        };
         let column = ColumnType::from(output.clone());
         finished.to(output.dtype()).with_plain_nan()?.finished()?.into_stored()?.to_array(&column, &column.tagged())
     }

@@ -168,6 +168,10 @@ impl<'a> Check<'a> {
                 differs(format!("has '{name}' at position {axis}, not '{wanted}'"));
             } else if wanted.labels.is_some() && dim.labels != wanted.labels {
                 differs(format!("does not have the spec's labels on {}", tensor.describe_in_full(axis)));
+            } else if let Some(wanted) = &wanted.coords
+                && dim.coords.as_ref().is_none_or(|own| own.order_for(wanted) != Ok(None))
+            {
+                differs(format!("does not have the spec's coordinates on {}", tensor.describe_in_full(axis)));
             }
         }
     }

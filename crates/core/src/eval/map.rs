@@ -17,6 +17,14 @@ pub enum Formula {
         swapped: bool,
     },
     Not,
+    /// Whether a float is not NaN.
+    Present,
+    /// This number in place of NaN.
+    Filled(f64),
+    /// The first operand where the second is true, and else this number.
+    Masked(f64),
+    /// The second operand, with the rows and shapes of both.
+    Second,
 }
 
 #[derive(Clone)]
@@ -52,6 +60,10 @@ impl Formula {
                 operands.rotate_left((*swapped).into());
                 compare(*function, operands)
             }
+            Self::Present => Ok(Lazy::apply(Function::Eq, vec![operands[0].clone(), operands.remove(0)])),
+            Self::Filled(fill) => operands.remove(0).zip_number(Function::FillNan, *fill),
+            Self::Masked(fill) => operands.remove(1).choose(operands[0].clone(), operands[0].number(*fill)),
+            Self::Second => Ok(operands.remove(1)),
             Self::Not => operands.remove(0).zip_number(Function::Eq, 0.0),
         }
     }

@@ -8,7 +8,7 @@ use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, FieldRef};
 
 use crate::column::{Lists, Rows, Stored, Tensors, list_of, produce, with_nulls};
-use crate::types::{ColumnType, Labels, children};
+use crate::types::{ColumnType, Dim, children};
 use crate::{Result, bail};
 
 /// The field metadata under which a plain list has the names of its levels, as a JSON list.
@@ -23,7 +23,7 @@ enum Kind {
         column: ColumnType,
         axis: usize,
         part: ColumnType,
-        /// Where each of the split's labels stands.
+        /// Where each of the split's labels or coordinates stands.
         positions: Option<Vec<usize>>,
     },
     /// A plain list whose own items are the dimension.
@@ -53,20 +53,17 @@ impl Split {
 
     /// The split of everything in `field` that has the dimension `dim`, if anything does.
     ///
-    /// Tensors that label the dimension are split in the order of `labels`, which the first of them sets if it is unset.
-    pub fn plan(field: &Field, dim: &str, labels: &mut Option<Labels>) -> Result<Option<Self>> {
+    /// Tensors with labels or coordinates there are split in the order of `keys`, which the first of them sets if it has none.
+    pub fn plan(field: &Field, dim: &str, keys: &mut Dim) -> Result<Option<Self>> {
         if let Some(column) = ColumnType::declared(field)? {
             let Some(axis) = column.tensor.position(dim) else { return Ok(None) };
-            let mut split = Self::of_tensor(field.name(), column.clone(), axis);
-            if let (Some(own), Kind::Tensor { positions, .. }) = (&column.tensor.dims()[axis].labels, &mut split.kind) {
-                let differ = || {
-                    crate::fault!(
-                        "'{}', of {}, has other labels on '{dim}' than a column before it",
-                        field.name(),
-                        column.tensor
-                    )
-                };
-                *positions = Some(own.positions_of(labels.get_or_insert_with(|| own.clone())).ok_or_else(differ)?);
+            let (mut split, own) = (Self::of_tensor(field.name(), column.clone(), axis), &column.tensor.dims()[axis]);
+            if own.has_keys() && !keys.has_keys() {
+                *keys = own.clone();
+            }
+            if let Kind::Tensor { positions, .. } = &mut split.kind {
+                let sides = || format!("a column before it and '{}', of {}", field.name(), column.tensor);
+                *positions = own.order_for(keys, axis, sides)?;
             }
             return Ok(Some(split));
         }
@@ -84,7 +81,7 @@ impl Split {
         }
         Ok(match (field.data_type(), children(field.data_type())) {
             (DataType::Struct(fields), _) => {
-                let splits = fields.iter().map(|field| Self::plan(field, dim, labels)).collect::<Result<Vec<_>>>()?;
+                let splits = fields.iter().map(|field| Self::plan(field, dim, keys)).collect::<Result<Vec<_>>>()?;
                 let parts = fields
                     .iter()
                     .zip(&splits)
@@ -92,7 +89,7 @@ impl Split {
                 let field = Arc::new(field.clone().with_data_type(DataType::Struct(parts.collect())));
                 splits.iter().any(Option::is_some).then_some(Self { field, kind: Kind::Fields(splits) })
             }
-            (_, [item]) => Self::plan(item, dim, labels)?.map(|items| Self::around(field, items)),
+            (_, [item]) => Self::plan(item, dim, keys)?.map(|items| Self::around(field, items)),
             _ => None,
         })
     }

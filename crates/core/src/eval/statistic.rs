@@ -17,6 +17,11 @@ pub enum Statistic {
     Max,
     Std,
     Var,
+    StdPop,
+    VarPop,
+    /// This and the next give `float64`, for another step to go on with.
+    WideSum,
+    WideMean,
     Norm,
     CountNonzero,
     LogSumExp,
@@ -31,7 +36,10 @@ impl Statistic {
         match self {
             Self::Sum => elements.of_sum(),
             Self::Min | Self::Max => elements,
-            Self::Mean | Self::Std | Self::Var | Self::Norm | Self::LogSumExp => elements.of_mean(),
+            Self::Mean | Self::Std | Self::Var | Self::StdPop | Self::VarPop | Self::Norm | Self::LogSumExp => {
+                elements.of_mean()
+            }
+            Self::WideSum | Self::WideMean => Float64,
             Self::CountNonzero | Self::ArgMin | Self::ArgMax => Int64,
             Self::Any | Self::All => Bool,
         }
@@ -44,12 +52,12 @@ impl Statistic {
             over.refuse_none(&x, dims)?;
         }
         let result = match self {
-            Self::Sum => over.sum(x, dtype),
-            Self::Mean => over.mean(x, dtype),
+            Self::Sum | Self::WideSum => over.sum(x, dtype),
+            Self::Mean | Self::WideMean => over.mean(x, dtype),
             Self::Min => over.extreme(x, Total::Min),
             Self::Max => over.extreme(x, Total::Max),
-            Self::Std => Ok(over.variance(x.to(dtype))?.map(Function::Sqrt)),
-            Self::Var => over.variance(x.to(dtype)),
+            Self::Std | Self::StdPop => Ok(over.variance(x.to(dtype), self == Self::StdPop)?.map(Function::Sqrt)),
+            Self::Var | Self::VarPop => over.variance(x.to(dtype), self == Self::VarPop),
             Self::Norm => over.norm(x),
             Self::CountNonzero => over.sum(x.to(Bool), Int64),
             Self::LogSumExp => over.log_sum_exp(x.to(dtype)),
@@ -63,6 +71,24 @@ impl Statistic {
         };
         Ok(result?.to(dtype))
     }
+
+    /// The same for the floats that are not NaN. Of none, a sum is 0 and the rest are NaN.
+    fn of_present(self, x: Lazy, mut over: Over, dims: &str) -> Result<Lazy> {
+        let dtype = self.dtype(x.dtype());
+        let x = x.clone().to(x.dtype().of_mean());
+        if self == Self::Sum {
+            return self.of(x.zip_number(Function::FillNan, 0.0)?, &over, dims);
+        }
+        let x = x.kept()?;
+        let present = x.clone().zip(Function::Eq, x.clone())?;
+        over.mask = Some(Mask { values: present.clone(), repeats: Vec::new() });
+        let extreme = match self {
+            Self::Min => over.extreme(x, Total::Min)?,
+            Self::Max => over.extreme(x, Total::Max)?,
+            _ => return self.of(x, &over, dims),
+        };
+        Ok(over.total(present, Total::Max, Bool)?.choose(extreme.clone(), extreme.number(f64::NAN))?.to(dtype))
+    }
 }
 
 /// A statistic of each row.
@@ -73,6 +99,8 @@ pub struct Reduce {
     pub axes: Vec<usize>,
     /// Booleans of the tensor's rank, and how they meet it.
     pub mask: Option<(Chain, Fit)>,
+    /// Only for floats, and without a mask.
+    pub skips_nan: bool,
     /// The axes, for messages.
     pub dims: String,
 }
@@ -97,8 +125,12 @@ impl Reduce {
                 .pop()
                 .map(|values| Mask { values, repeats: (0..mask.tensor.rank()).filter(repeats).collect() });
         }
-        let x = self.statistic.of(operands.remove(0), &over, &self.dims)?;
-        let kept = joint.as_ref().filter(|_| over.joint.is_none());
+        let (x, kept) = (operands.remove(0), joint.as_ref().filter(|_| over.joint.is_none()));
+        let x = if self.skips_nan {
+            self.statistic.of_present(x, over, &self.dims)
+        } else {
+            self.statistic.of(x, &over, &self.dims)
+        }?;
         Ok(Value { x, joint: kept.map(|joint| joint.at(joint.axis - axes.partition_point(|&axis| axis < joint.axis))) })
     }
 }
@@ -181,7 +213,7 @@ impl<'a> Over<'a> {
         self.total(self.masked(x, 0.0)?, Total::Sum, dtype)
     }
 
-    fn mean(&self, x: Lazy, dtype: DType) -> Result<Lazy> {
+    pub fn mean(&self, x: Lazy, dtype: DType) -> Result<Lazy> {
         if self.mask.is_none() && self.joint.is_none() {
             return x.reduce(self.axes, Total::Sum, Finish { dtype, mean: true });
         }
@@ -196,10 +228,18 @@ impl<'a> Over<'a> {
     }
 
     /// Two passes. The deviations are from the mean as `x`'s dtype rounds it, and what that adds is taken off again.
-    fn variance(&self, x: Lazy) -> Result<Lazy> {
+    fn variance(&self, x: Lazy, is_population: bool) -> Result<Lazy> {
         // There the passes are over each run while it is in the nearest cache, in a dtype with digits to spare.
         if x.dtype() == Float32 && self.mask.is_none() && self.joint.is_none() && x.has_long_runs(self.axes) {
-            return self.total(x, Total::Variance, Float64);
+            if !is_population {
+                return self.total(x, Total::Variance, Float64);
+            }
+            // Only the first row's runs are known to have more than one term.
+            if x.rows().uniform {
+                let count = self.count(&x)?;
+                let share = count.clone().zip_number(Function::Sub, 1.0)?.zip(Function::Div, count)?;
+                return self.total(x, Total::Variance, Float64)?.zip(Function::Mul, share);
+            }
         }
         let count = self.count(&x)?;
         let mean = match self.mask {
@@ -211,7 +251,9 @@ impl<'a> Over<'a> {
         let added =
             mean.zip(Function::Sub, centre.to(Float64))?.map(Function::Square).zip(Function::Mul, count.clone())?;
         let squares = self.total(deviations, Total::Squares, Float64)?.zip(Function::Sub, added)?;
-        squares.zip_number(Function::Max, 0.0)?.zip(Function::Div, count.zip_number(Function::Sub, 1.0)?)
+        squares
+            .zip_number(Function::Max, 0.0)?
+            .zip(Function::Div, count.zip_number(Function::Sub, f64::from(!is_population))?)
     }
 
     /// As `float64`.

@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Along, Chain, Concat, Contract, CrossEntropy, Gather, Inputs, Lazy, Map, Pad, Reduce, Take, Value};
+use super::series::{counted, members};
+use super::{
+    Along, Chain, Concat, Contract, CrossEntropy, Gather, Inputs, Lazy, Map, Pad, Reduce, Seek, Series, Take, Value,
+    Weighted,
+};
 use crate::column::{Move, OPEN_END, Rows, Tensors, checked_count};
 use crate::kernels::Rounding;
 use crate::types::{DType, TensorType};
@@ -58,6 +62,15 @@ pub enum Step {
     Along(Along, usize, DType),
     Contract(Box<Contract>),
     CrossEntropy(Box<CrossEntropy>),
+    Series(Box<Series>, usize),
+    Seek(Box<Seek>),
+    Weighted(Box<Weighted>),
+    /// Gives the integers below a size.
+    Count,
+    /// Gives whether each element is among some others.
+    Among(Box<Chain>),
+    /// Gives a constant for each row that is not null.
+    Replace(Box<Chain>),
 }
 
 impl Step {
@@ -146,6 +159,22 @@ impl Step {
                 let value = if is_cut { value.apart()?.into() } else { value };
                 let x = function.of(value.x, *axis, value.joint.as_ref().filter(|joint| joint.axis == *axis))?;
                 Ok(Value { x: x.to(*dtype), joint: value.joint })
+            }
+            Self::Series(series, axis) => by_row(
+                value,
+                |at| beside(*axis, 0)(at).filter(|_| series.is_alike_for_all_rows()),
+                |x| series.run(x, *axis, inputs),
+            ),
+            Self::Seek(seek) => seek.run(value.apart()?, inputs).map(Value::from),
+            Self::Weighted(weighted) => weighted.run(value.apart()?, inputs).map(Value::from),
+            Self::Count => by_row(value, |_| None, |sizes| counted(sizes.computed()?).map(Lazy::from)),
+            Self::Among(values) => {
+                by_row(value, |at| constant(values).then_some(at), |x| members(x, inputs.tensors(values)?))
+            }
+            Self::Replace(tensor) => {
+                let rows = value.joint.as_ref().map_or_else(|| value.x.rows().clone(), |joint| joint.segments.rows());
+                let tensor = Lazy::from(inputs.tensors(tensor)?);
+                Ok(if rows.has_nulls() { tensor.for_rows(&rows)? } else { tensor }.into())
             }
             Self::Contract(contract) => contract.run(value, inputs),
             Self::CrossEntropy(entropy) => entropy.run(value.apart()?, inputs).map(Value::from),

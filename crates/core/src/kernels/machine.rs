@@ -91,7 +91,7 @@ impl Machine {
 
     /// Whether [`Self::apply`] takes a function.
     pub fn has(function: Function) -> bool {
-        !matches!(function, Function::Pow | Function::IsNan)
+        !matches!(function, Function::Pow | Function::IsNan | Function::Sign | Function::Mod | Function::Special(_))
     }
 
     /// Whether a machine that works in one dtype can [load](Self::load) another.
@@ -154,7 +154,7 @@ impl Machine {
             Function::Log => (Code::Log, 0),
             Function::Sigmoid => (Code::Sigmoid, 0),
             Function::Tanh => (Code::Tanh, 0),
-            Function::Pow | Function::IsNan => panic!("the machine lacks {function:?}"),
+            _ => panic!("the machine lacks {function:?}"),
         };
         assert_eq!(others.len(), count);
         self.push(code, others);

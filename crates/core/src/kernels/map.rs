@@ -5,7 +5,8 @@ use std::ops::BitOr;
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::pacer::CHUNK;
-use super::{Cell, Pacer, with_width};
+use super::special::modulo;
+use super::{Cell, Pacer, Special, with_width};
 use crate::types::DType;
 
 /// Reads a tile of each operand and writes one of results. It gives false if any result has no value in its dtype.
@@ -39,6 +40,10 @@ pub enum Function {
     Tanh,
     IsNan,
     FillNan,
+    Sign,
+    /// With the sign of the divisor.
+    Mod,
+    Special(Special),
 }
 
 /// Whether a result has no value in its dtype. The default says that it has one.
@@ -118,7 +123,7 @@ pub(super) fn unary<T: Cell, R: Cell, K: Flaw>(
 }
 
 #[inline(always)]
-fn binary<T: Cell, R: Cell, K: Flaw>(
+pub(super) fn binary<T: Cell, R: Cell, K: Flaw>(
     pacer: &Pacer,
     [a, b, _]: [&[u8]; 3],
     out: &mut [u8],
@@ -179,6 +184,11 @@ macro_rules! floats {
     ($function:expr, $T:ty) => {
         match $function {
             Function::Pow => kernel!($T, |a, b| a.powf(b)),
+            Function::Sign => {
+                kernel!($T, |a| if a.is_nan() { a } else { <$T>::from(i8::from(a > 0.0) - i8::from(a < 0.0)) })
+            }
+            Function::Mod => kernel!($T, |a, b| modulo(a.into(), b.into()) as $T),
+            Function::Special(special) => special.kernel::<$T>(),
             Function::IsNan => kernel!($T, |a| u8::from(a.is_nan())),
             other => comparisons!(other, $T),
         }
@@ -207,6 +217,15 @@ macro_rules! integers {
                     // Any base but -1, 0 and 1 overflows by the 64th power, and for those only the parity counts.
                     let exponent = if b > 65 { 64 + b % 2 } else { b };
                     a.checked_pow(exponent as u32).filter(|_| b >= ZERO).map_or((0, true), |power| (power, false))
+                }
+            ),
+            Function::Sign => kernel!($T, |a| <$T>::from(a > ZERO).wrapping_sub(<$T>::from(a < ZERO))),
+            Function::Mod => kernel!(
+                $T,
+                checked | a,
+                b | match a.checked_rem(b) {
+                    Some(rest) if rest != ZERO && (rest < ZERO) != (b < ZERO) => (rest + b, false),
+                    rest => (rest.unwrap_or(ZERO), b == ZERO),
                 }
             ),
             Function::Min => kernel!($T, |a, b| a.min(b)),

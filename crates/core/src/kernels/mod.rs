@@ -1,6 +1,7 @@
 //! Loops over slices. Nothing here knows of Arrow, rows or nulls.
 
 mod adder;
+pub mod boxes;
 mod cell;
 mod convert;
 mod copy;
@@ -16,13 +17,17 @@ mod math;
 mod matmul;
 mod order;
 mod pacer;
+pub mod packed;
 mod partials;
 mod pattern;
 mod planes;
 mod reducer;
+mod rolling;
 mod runs;
 mod scan;
 mod shuffle;
+pub(crate) mod sort;
+mod special;
 mod stream;
 mod tile;
 mod tiling;
@@ -50,7 +55,9 @@ pub(crate) use pacer::{CHUNK, Pacer};
 pub use pattern::Pattern;
 pub(crate) use pattern::list_positions;
 pub(crate) use reducer::{NOWHERE, Reducer};
+pub(crate) use rolling::{Summary, rolling};
 pub(crate) use scan::{Summand, running_sums};
+pub use special::Special;
 pub(crate) use stream::{Writes, write_bytes};
 pub(crate) use tile::Tile;
 pub(crate) use tiling::{Sweep, Tiling};

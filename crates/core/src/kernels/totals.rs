@@ -23,6 +23,10 @@ pub enum Total {
     Squares,
     /// The sample variance, in one pass.
     Variance,
+    /// The variance of the terms that are not NaN: that of a population, or of a sample.
+    VarianceOfPresent {
+        is_population: bool,
+    },
     Min,
     Max,
     ArgMin,
@@ -69,6 +73,8 @@ impl Total {
             (Self::Squares, _) => (reducer::<Squares<f64>, _>(), Float64),
             (Self::Variance, _) if dtype.of_mean() == Float32 => (reducer::<Variance<f32>, _>(), Float32),
             (Self::Variance, _) => (reducer::<Variance<f64>, _>(), Float64),
+            (Self::VarianceOfPresent { is_population: true }, _) => (reducer::<VarianceOfPresent<true>, _>(), Float64),
+            (Self::VarianceOfPresent { .. }, _) => (reducer::<VarianceOfPresent<false>, _>(), Float64),
             (Self::Min, Bool | UInt8) => (reducer::<Extreme<u8, false>, _>(), dtype),
             (Self::Max, Bool | UInt8) => (reducer::<Extreme<u8, true>, _>(), dtype),
             (Self::Min, _) => by_order!(Extreme, false),
@@ -146,6 +152,7 @@ struct Arg<T, const MOST: bool>(PhantomData<T>);
 /// Welford's method on the distances from the first term, so that a large mean costs no digits. The words are the
 /// count, that term, the mean distance, and the sum of squared deviations.
 struct Variance<T>(PhantomData<T>);
+struct VarianceOfPresent<const IS_POPULATION: bool>;
 
 #[inline(always)]
 pub(super) fn corrected([sum, error]: [f64; 2]) -> f64 {
@@ -258,6 +265,17 @@ macro_rules! variances {
 }
 
 variances!(f32, f64);
+
+fold! {
+    for [const IS_POPULATION: bool] total VarianceOfPresent<IS_POPULATION>: f64 => [f64; 4] = [0.0; 4],
+    is Total::VarianceOfPresent { is_population: IS_POPULATION };
+    add |total, term, _| {
+        let added = Variance::<f64>::add(total, term, 0);
+        std::array::from_fn(|word| select_unpredictable(term.is_nan(), total[word], added[word]))
+    },
+    merge |a, b| Variance::<f64>::merge(a, b),
+    float |total| if IS_POPULATION { total[3] / total[0] } else { Variance::<f64>::float(total) };
+}
 
 macro_rules! extremes {
     ($($term:ty, $lowest:expr, $highest:expr, $kind:ident $wide:ty $(, $floats:expr)?;)*) => {$(

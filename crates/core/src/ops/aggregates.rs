@@ -1,4 +1,4 @@
-//! Aggregates over rows.
+//! Aggregates that join rows into one tensor.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Field};
 use super::facts::sizes_of;
 use super::{Args, BoundAggregate};
 use crate::column::{Move, Rewrite, Tensors};
-use crate::eval::{Chain, Collate, Folding, Join, LargestSizes, Piece, Side, Statistic, concat_rows};
+use crate::eval::{Chain, Collate, Join, LargestSizes, Piece, Side, concat_rows};
 use crate::kernels::Rounding;
 use crate::types::{ColumnType, Constant, DType, Dim, TensorType};
 use crate::{Result, bail};
@@ -16,37 +16,6 @@ use crate::{Result, bail};
 pub(super) const BATCH: &str = "batch";
 
 ops! {
-    /// Sums element by element over rows, and over `dims` too, whose sizes may differ by row. Null rows are skipped.
-    tensor_sum_agg(x: Data; dims: Constant) = Aggregate(|args| fold(args, Statistic::Sum)),
-    methods [sum_agg(), sum_agg_over(dims)],
-    example "tensor_sum_agg(x) FROM (VALUES ([1, 2]), ([10, 20])) t(x)" => "int64[2] [11, 22]";
-
-    /// Averages element by element over rows, and over `dims` too, with every element weighing the same.
-    /// Null rows are skipped.
-    tensor_mean_agg(x: Data; dims: Constant) = Aggregate(|args| fold(args, Statistic::Mean)),
-    methods [mean_agg(), mean_agg_over(dims)],
-    example "tensor_mean_agg(x, 0) FROM (VALUES ([1, 2, 3]), ([10])) t(x)" => "4.0";
-
-    /// The least, element by element over rows and over `dims` too, or NaN if any is. Null rows are skipped.
-    tensor_min_agg(x: Data; dims: Constant) = Aggregate(|args| fold(args, Statistic::Min)),
-    methods [min_agg(), min_agg_over(dims)],
-    example "tensor_min_agg(x) FROM (VALUES ([1, 20]), ([10, 2])) t(x)" => "int64[2] [1, 2]";
-
-    /// The greatest, element by element over rows and over `dims` too, or NaN if any is. Null rows are skipped.
-    tensor_max_agg(x: Data; dims: Constant) = Aggregate(|args| fold(args, Statistic::Max)),
-    methods [max_agg(), max_agg_over(dims)],
-    example "tensor_max_agg(x) FROM (VALUES ([1, 20]), ([10, 2])) t(x)" => "int64[2] [10, 20]";
-
-    /// The sample standard deviation, element by element over rows and over `dims` too. Null rows are skipped.
-    tensor_std_agg(x: Data; dims: Constant) = Aggregate(|args| fold(args, Statistic::Std)),
-    methods [std_agg(), std_agg_over(dims)],
-    example "tensor_std_agg(x, 0) FROM (VALUES ([2, 4]), ([6])) t(x)" => "2.0";
-
-    /// The sample variance, element by element over rows and over `dims` too. Null rows are skipped.
-    tensor_var_agg(x: Data; dims: Constant) = Aggregate(|args| fold(args, Statistic::Var)),
-    methods [var_agg(), var_agg_over(dims)],
-    example "tensor_var_agg(x) FROM (VALUES ([1, 5]), ([3, 5])) t(x)" => "float64[2] [2.0, 0.0]";
-
     /// Stacks rows of one shape along a new first dimension, by default `batch`, in the order of `ORDER BY`.
     /// A null row is an error.
     tensor_stack_agg(x: Data; name: Constant) = Aggregate(stack),
@@ -74,20 +43,6 @@ ops! {
     tensor_collate_mask(x: Data, dim: Constant; side: Constant) = Aggregate(collate_mask),
     methods [collate_mask(dim), collate_mask_with(dim, side)],
     example "tensor_collate_mask(tensor(x, ['pos']), 'pos' ORDER BY id) FROM (VALUES (1, [7]), (2, [8, 9])) t(id, x)" => "bool[batch=2, pos=2] [[true, false], [true, true]]";
-}
-
-fn fold(args: &Args, statistic: Statistic) -> Result<BoundAggregate> {
-    let x = args.tensor(0)?;
-    let pooled = if args.has(1) { x.tensor.axes(args.constant(1))? } else { Vec::new() };
-    let folding = Folding::new(x, &pooled, statistic);
-    Ok(BoundAggregate {
-        output: ColumnType::from(folding.output.clone()).tagged(),
-        state: DataType::LargeBinary,
-        ordered: false,
-        takes_calls: true,
-        shares_groups: folding.shares_groups(),
-        start: Arc::new(move || folding.start()),
-    })
 }
 
 fn batched(tensor: &TensorType, name: Option<&str>) -> Result<TensorType> {
@@ -179,7 +134,10 @@ fn concat(args: &Args) -> Result<BoundAggregate> {
     if x.tensor.dims()[axis].labels.is_some() {
         bail!("{} has labels, which joining rows would repeat; use tensor_stack_agg", x.tensor.describe_in_full(axis));
     }
-    let output = ColumnType { fill: x.fill.clone(), ..x.tensor.edit(|dims| dims[axis].size = None)?.into() };
+    let output = ColumnType {
+        fill: x.fill.clone(),
+        ..x.tensor.edit(|dims| dims[axis] = Dim::new(dims[axis].name.as_deref(), None))?.into()
+    };
     let kept = vec![(0, x.into_rewrite("x", column.clone()))];
     let join = move |batches: &[&[ArrayRef]], groups: &[Vec<(usize, usize)>]| {
         let batches = batches.iter().map(|columns| Tensors::read(&columns[0], &column)).collect::<Result<Vec<_>>>()?;

@@ -1,8 +1,10 @@
 //! The arguments of a call, as `bind` reads them.
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::{Field, FieldRef};
 
 use super::Op;
+use crate::column::{Rewrite, Stored};
 use crate::eval::{Chain, Side, Step};
 use crate::kernels::Rounding;
 use crate::types::{ColumnType, Constant, DType, MAX_RANK};
@@ -48,6 +50,19 @@ impl<'a> Args<'a> {
 
     pub fn has(&self, index: usize) -> bool {
         index < self.args.len()
+    }
+
+    /// Whether an argument is there, and is no literal `NULL`.
+    pub fn is_given(&self, index: usize) -> bool {
+        self.has(index) && !self.field(index).data_type().is_null()
+    }
+
+    /// An argument that is no tensor, after a rewrite that makes it numbers or lists of them.
+    pub fn converted(&self, index: usize, numbers: Rewrite) -> Result<Chain> {
+        match self.sources[index] {
+            Source::Input(input) => Chain::converted(input, numbers),
+            Source::Chain(_) => bail!("the argument '{}' cannot be numbers here", self.name(index)),
+        }
     }
 
     /// The value of an argument that may be a column, if it is not one.
@@ -157,4 +172,13 @@ fn integers(chain: Option<Chain>, rank: usize, name: &str, field: &Field) -> Res
             crate::types::describe(field)
         ),
     }
+}
+
+/// The values of a constant, if it is a vector with no name, labels or coordinates.
+pub fn vector_values(field: &Field, array: &ArrayRef) -> Result<Option<Constant>> {
+    let is_bare = |column: &ColumnType| matches!(column.tensor.dims(), [dim] if dim.name.is_none() && !dim.has_keys());
+    let Some(column) = ColumnType::declared(field)?.filter(|column| is_bare(column) && array.is_valid(0)) else {
+        return Ok(None);
+    };
+    Ok(Some(Constant::List(Constant::from_array(&Stored::read(array, &column)?.values)?)))
 }

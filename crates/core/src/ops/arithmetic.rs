@@ -1,7 +1,5 @@
 //! Arithmetic, element by element.
 
-use std::f64::consts::PI;
-
 use super::broadcast::{apply, element_wise};
 use super::operands::{Operand, meet, working};
 use super::{Args, Bound};
@@ -90,16 +88,6 @@ ops! {
     methods [tanh()],
     example "tensor_tanh([0, -100])" => "float64[2] [0.0, -1.0]";
 
-    /// An angle in degrees, as radians.
-    tensor_radians(x: Data) = Scalar(|args| times(args, PI / 180.0)),
-    methods [radians()],
-    example "tensor_radians([0, 180])" => "float64[2] [0.0, 3.141592653589793]";
-
-    /// An angle in radians, as degrees.
-    tensor_degrees(x: Data) = Scalar(|args| times(args, 180.0 / PI)),
-    methods [degrees()],
-    example "tensor_degrees([0, 3.141592653589793])" => "float64[2] [0.0, 180.0]";
-
     /// The element, raised to `low` and then lowered to `high`. A literal NULL is an open bound.
     tensor_clip(x: Data, low: Data; high: Data) = Scalar(clip),
     methods [clip(low, high)],
@@ -139,12 +127,6 @@ fn binary(args: &Args, function: Function) -> Result<Bound> {
         _ => return apply(function, vec![a.to(working(dtype))?, b.to(working(dtype))?], dtype),
     };
     apply(power, vec![a.to(working(dtype))?], dtype)
-}
-
-fn times(args: &Args, factor: f64) -> Result<Bound> {
-    let x = Operand::new(args, 0)?;
-    let dtype = x.dtype().as_float();
-    apply(Function::Mul, vec![x.to(working(dtype))?, Chain::scalar(&Constant::Float(factor), working(dtype))?], dtype)
 }
 
 fn relu(args: &Args) -> Result<Bound> {

@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Field};
 use crate::Result;
 use crate::column::Rewrite;
 use crate::eval::{Aggregate, Chain, Join, Joining};
-use crate::types::Region;
+use crate::types::{Cut, Region, TensorType};
 
 type Run = dyn Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync;
 
@@ -23,11 +23,20 @@ pub struct Bound {
     pub takes_calls: bool,
     /// Set if the result is just that part of the first argument.
     pub region: Option<Region>,
+    /// Set if that part of the first argument would give the same result as all of it.
+    pub needed: Option<Region>,
 }
 
 impl Bound {
     pub fn new(output: DataType, run: impl Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync + 'static) -> Self {
-        Self { field: Field::new("", output, true), run: Arc::new(run), chain: None, takes_calls: false, region: None }
+        Self {
+            field: Field::new("", output, true),
+            run: Arc::new(run),
+            chain: None,
+            takes_calls: false,
+            region: None,
+            needed: None,
+        }
     }
 
     /// `NULL`, of no type.
@@ -37,6 +46,12 @@ impl Bound {
 
     pub(super) fn taking_calls(self) -> Self {
         Self { takes_calls: true, ..self }
+    }
+
+    /// For a result that tells of one axis of `x`, and of no element.
+    pub(super) fn needing_only(self, x: &TensorType, axis: usize) -> Self {
+        let cut = |other| if other == axis { Cut::All } else { Cut::NONE };
+        Self { needed: Some(Region((0..x.rank()).map(cut).collect())), ..self }
     }
 
     /// Whether this call can be fused into another.
@@ -72,6 +87,7 @@ impl From<Rewrite> for Bound {
             chain: None,
             takes_calls: false,
             region: None,
+            needed: None,
         }
     }
 }

@@ -2,8 +2,8 @@
 
 use super::Bound;
 use crate::eval::{Chain, Fit, Formula, Map, Step};
-use crate::kernels::Function;
-use crate::types::{DType, Dim, TensorType, order_by_place};
+use crate::kernels::{Function, Rounding};
+use crate::types::{Coords, DType, Dim, TensorType, order_by_place};
 use crate::{Result, bail, fault};
 
 pub(super) struct Broadcast {
@@ -44,7 +44,7 @@ impl Broadcast {
         for (&place, dim) in places.iter().zip(tensor.dims()) {
             let known = &mut self.dims[place];
             known.name = known.name.take().or_else(|| dim.name.clone());
-            known.labels = known.labels.take().or_else(|| dim.labels.clone());
+            known.adopt_keys(dim);
         }
         self.places.push(places);
         Ok(())
@@ -84,7 +84,7 @@ impl Broadcast {
         self.rigid = (order.len() - last.len()..order.len()).collect();
     }
 
-    /// Gives the operands the result's order of dimensions and labels, and settles the sizes that their types tell.
+    /// Gives the operands the result's order of dimensions and positions, and settles the sizes that their types tell.
     /// Each then has the result's rank.
     pub fn align(&mut self, operands: Vec<Chain>) -> Result<(Vec<Chain>, Fit)> {
         let axes = self.dims.iter().enumerate().map(|(place, dim)| dim.describe(place)).collect();
@@ -102,21 +102,21 @@ impl Broadcast {
             let (mut operand, mut rigid) = (placed(operand, places, self.dims.len())?, 0);
             for (place, dim) in self.dims.iter_mut().enumerate().filter(|(place, _)| places.contains(place)) {
                 let own = &operand.tensor.dims()[place];
-                let stretches = dim.name.is_none() && own.labels.is_none() && !self.rigid.contains(&place);
+                let stretches = dim.name.is_none() && !own.has_keys() && !self.rigid.contains(&place);
                 rigid |= u32::from(!stretches) << place;
                 match (own.size, &sizes[place].0) {
                     (None, _) => sizes[place].1 = true,
                     (Some(1), _) if stretches => {}
                     (size, None) => (dim.size, sizes[place].0) = (size, Some(given.clone())),
-                    (size, _) if size == dim.size => {}
+                    (size, _)
+                        if size == dim.size
+                            || own.coords.is_some() && dim.coords.as_ref().map(Coords::len) == dim.size => {}
                     (_, Some(first)) => {
                         bail!("dimension {} has different sizes in {first} and {given}", fit.axes[place])
                     }
                 }
-                operand = operand.align_labels(place, dim).map_err(|_| {
-                    let first = sizes[place].0.as_ref().unwrap_or(&given);
-                    fault!("dimension {} has different labels in {first} and {given}", fit.axes[place])
-                })?;
+                let first = sizes[place].0.as_ref().unwrap_or(&given);
+                operand = operand.align_keys(place, dim, || format!("{first} and {given}"))?;
             }
             fit.operands.push((role, rigid));
             aligned.push(operand);
@@ -134,40 +134,60 @@ fn placed(operand: Chain, places: &[usize], rank: usize) -> Result<Chain> {
     lacking.try_fold(operand.permute(order_by_place(places)), |operand, place| operand.insert(place, None))
 }
 
-/// Broadcasts a mask against `x`, which itself neither stretches nor gains a dimension.
-pub(super) fn align_mask(mask: Chain, x: &TensorType) -> Result<(Chain, Fit)> {
-    let given = mask.tensor.clone();
-    if given.dtype() != DType::Bool {
-        bail!("the mask must be bool, not {given}");
+/// Booleans, from those or from integers, which count where they are not 0.
+pub(super) fn as_mask(mask: Chain) -> Result<Chain> {
+    if mask.tensor.dtype().is_float() {
+        bail!("the mask must be bool or integers, not {}", mask.tensor);
     }
+    Ok(mask.cast(DType::Bool, Rounding::Overflowing))
+}
+
+/// Broadcasts an operand, such as `the mask`, against `x`. That neither stretches nor gains a dimension, but it may gain
+/// coordinates.
+pub(super) fn stretch_to(operand: Chain, role: &'static str, x: &mut Chain) -> Result<(Chain, Fit)> {
+    let (given, own) = (operand.tensor.clone(), x.tensor.clone());
     let mut both = Broadcast { dims: Vec::new(), places: Vec::new(), rigid: Vec::new() };
     let unnamed = |tensor: &TensorType| tensor.dims().iter().filter(|dim| dim.name.is_none()).count();
-    let is_doubtful = x.has_names() && given.has_names() && (1..unnamed(x)).contains(&unnamed(&given));
-    if is_doubtful || both.add(x).and_then(|()| both.add(&given)).is_err() || both.dims.len() > x.rank() {
-        bail!("the mask {given} does not match {x}; name its dimensions after some of the tensor's");
+    let is_doubtful = own.has_names() && given.has_names() && (1..unnamed(&own)).contains(&unnamed(&given));
+    if is_doubtful || both.add(&own).and_then(|()| both.add(&given)).is_err() || both.dims.len() > own.rank() {
+        bail!("{role} {given} does not match {own}; name its dimensions after some of the tensor's");
     }
-    let mut mask = placed(mask, &both.places[1], x.rank())?;
-    for (axis, dim) in x.dims().iter().enumerate().filter(|(axis, _)| both.places[1].contains(axis)) {
+    let mut operand = placed(operand, &both.places[1], own.rank())?;
+    for (axis, dim) in own.dims().iter().enumerate().filter(|(axis, _)| both.places[1].contains(axis)) {
         // Only a dimension that has a name on neither side may stretch.
-        let named = mask.tensor.edit(|dims| dims[axis].name = dims[axis].name.take().or(dim.name.clone()))?;
-        let own = &named.dims()[axis];
-        if own.size.zip(dim.size).is_some_and(|(masked, size)| masked != size && (masked != 1 || own.name.is_some())) {
-            bail!("dimension {} has different sizes in {x} and in the mask {given}", x.describe(axis));
+        let named = operand.tensor.edit(|dims| dims[axis].name = dims[axis].name.take().or(dim.name.clone()))?;
+        let its = &named.dims()[axis];
+        if its.differs_in_size(dim) && (its.size != Some(1) || its.name.is_some()) {
+            bail!("dimension {} has different sizes in {own} and in {role} {given}", own.describe(axis));
         }
-        mask = mask.typed(named).align_labels(axis, dim)?;
+        if its.name.is_some() {
+            x.tensor = x.tensor.edit(|dims| dims[axis].adopt_coords(its))?;
+        }
+        operand = operand.typed(named).align_keys(axis, dim, || format!("{own} and {role} {given}"))?;
     }
-    let named = mask.tensor.dims().iter().zip(0..).map(|(dim, axis)| u32::from(dim.name.is_some()) << axis).sum();
-    let axes = (0..x.rank()).map(|axis| x.describe(axis)).collect();
-    Ok((mask, Fit { axes, operands: vec![("the tensor", u32::MAX), ("the mask", named)] }))
+    let named = operand.tensor.dims().iter().zip(0..).map(|(dim, axis)| u32::from(dim.name.is_some()) << axis).sum();
+    let axes = (0..own.rank()).map(|axis| own.describe(axis)).collect();
+    Ok((operand, Fit { axes, operands: vec![("the tensor", u32::MAX), (role, named)] }))
 }
 
 /// An element-wise function of up to three operands, whose result is made `dtype`.
-pub(super) fn element_wise(formula: Formula, operands: Vec<Chain>, dtype: DType) -> Result<Bound> {
+pub(super) fn mapped(formula: Formula, operands: Vec<Chain>, dtype: DType) -> Result<Chain> {
     let mut broadcast = Broadcast::new(&operands)?;
     let (mut others, fit) = broadcast.align(operands)?;
     let first = others.remove(0);
     let step = Step::Map(Box::new(Map { formula, others, fit, dtype }));
-    Ok(first.compute(step, TensorType::new(dtype, broadcast.dims)?).into())
+    Ok(first.compute(step, TensorType::new(dtype, broadcast.dims)?))
+}
+
+/// The same as a whole call.
+pub(super) fn element_wise(formula: Formula, operands: Vec<Chain>, dtype: DType) -> Result<Bound> {
+    mapped(formula, operands, dtype).map(Bound::from)
+}
+
+/// A function of `x` and an operand that is [stretched to it](stretch_to).
+pub(super) fn beside(x: Chain, formula: Formula, (operand, fit): &(Chain, Fit), dtype: DType) -> Chain {
+    let tensor = x.tensor.with_dtype(dtype);
+    x.compute(Step::Map(Box::new(Map { formula, others: vec![operand.clone()], fit: fit.clone(), dtype })), tensor)
 }
 
 /// [`element_wise`], of just one function.

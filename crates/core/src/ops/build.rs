@@ -7,9 +7,9 @@ use super::aggregates::BATCH;
 use super::index::slice;
 use super::{Args, Bound};
 use crate::column::{Stored, flatten};
-use crate::eval::Chain;
+use crate::eval::{Chain, Step};
 use crate::kernels::Rounding;
-use crate::types::{Constant, Dim, Labels};
+use crate::types::{ColumnType, Constant, Coords, DType, Dim, Labels, Scale, TensorType};
 use crate::{Result, bail, fault};
 
 ops! {
@@ -19,8 +19,10 @@ ops! {
     methods [of_lists(), named(dims)],
     example "tensor([[1, 2, 3], [4, 5, 6]], ['y', 'x'])" => "int64[y=2, x=3] [[1, 2, 3], [4, 5, 6]]";
 
-    /// Labels the positions of a dimension, which fixes its size. The labels must be distinct.
+    /// Gives a dimension text labels, or coordinates: numbers, timestamps or durations. They fix its size, and must be
+    /// distinct. NULL removes them.
     tensor_label(x: Data, dim: Constant, labels: Constant) = Scalar(label),
+    is [ReadsVectors],
     methods [label(dim, labels)],
     example "tensor_label(tensor([3, 4], ['wind']), 'wind', ['u', 'v'])" => "int64[wind={u, v}] [3, 4]";
 
@@ -34,7 +36,7 @@ ops! {
     methods [cast(dtype)],
     example "tensor_cast([1.9, -2.5], 'int8')" => "int8[2] [1, -2]";
 
-    /// Gives `values` the names and labels of `x`. Their other sizes may differ.
+    /// Gives `values` the names, labels and coordinates of `x`. Their other sizes may differ.
     tensor_like(values: Data, x: Data) = Scalar(|args| like(args, &[])),
     methods [like(x)],
     example "tensor_like([5, 6], tensor_label(tensor([3, 4], ['wind']), 0, ['u', 'v']))" => "int64[wind={u, v}] [5, 6]";
@@ -50,6 +52,12 @@ ops! {
     is [Creates],
     methods [full(value, dims)],
     example "tensor_full([2, 2], 0.5, ['y', 'x'])" => "float64[y=2, x=2] [[0.5, 0.5], [0.5, 0.5]]";
+
+    /// The integers from 0 up to `n`, without it, along a dimension `name`.
+    tensor_arange(n: Data, name: Constant) = Scalar(arange),
+    is [Creates, Places],
+    methods [arange(name)],
+    example "tensor_arange(3, 'step')" => "int64[step=3] [0, 1, 2]";
 
     /// A tensor with no elements and the dtype of `x`. It has the dimensions of `x`, with the first that has no
     /// labels cut to size 0. At rank 0 it has one dimension.
@@ -71,8 +79,22 @@ fn tensor(args: &Args) -> Result<Bound> {
 
 fn label(args: &Args) -> Result<Bound> {
     let x = args.tensor(0)?;
-    let labels = args.constant(2).items().iter().map(|label| label.as_text().map(str::to_owned));
-    let labelled = x.tensor.labelled(x.tensor.axis(args.constant(1))?, Labels::new(labels.collect::<Result<_>>()?)?)?;
+    let (axis, values) = (x.tensor.axis(args.constant(1))?, args.constant(2).items());
+    let labelled = match (args.is_null(2), values.first()) {
+        (true, _) => x.tensor.without_keys(axis),
+        (_, None | Some(Constant::Text(_))) => {
+            let labels = values.iter().map(|label| label.as_text().map(str::to_owned));
+            x.tensor.labelled(axis, Labels::new(labels.collect::<Result<_>>()?)?)?
+        }
+        _ => {
+            let dtype = ColumnType::inferred(args.field(2))?.map(|column| column.tensor.dtype().to_arrow());
+            let coords = Coords::of_constants(dtype.as_ref().and_then(Scale::of), values)?;
+            if let Some(repeated) = coords.first_repeated() {
+                bail!("the coordinate {} is repeated", coords.text(repeated));
+            }
+            x.tensor.located(axis, coords)?
+        }
+    };
     Ok(x.typed(labelled).into())
 }
 
@@ -108,12 +130,15 @@ fn like(args: &Args, leading: &[Dim]) -> Result<Bound> {
         .dims()
         .iter()
         .enumerate()
-        .fold(values, |values, (axis, dim)| values.clone().align_labels(axis, dim).unwrap_or(values));
+        .fold(values, |values, (axis, dim)| values.clone().align_keys(axis, dim, String::new).unwrap_or(values));
     let mut tensor = values.tensor.edit(|dims| {
         dims.iter_mut().zip(model.dims()).for_each(|(dim, like)| *dim = Dim::new(like.name.as_deref(), dim.size))
     })?;
     for (axis, labels) in model.dims().iter().enumerate().filter_map(|(axis, dim)| Some((axis, dim.labels.clone()?))) {
         tensor = tensor.labelled(axis, labels)?;
+    }
+    for (axis, coords) in model.dims().iter().enumerate().filter_map(|(axis, dim)| Some((axis, dim.coords.clone()?))) {
+        tensor = tensor.located(axis, coords)?;
     }
     values = values.typed(tensor);
     Ok(values.into())
@@ -149,6 +174,12 @@ fn full(args: &Args) -> Result<Bound> {
         .try_fold(value, |x, (axis, (fixed, size))| x.repeat(axis, Dim::new(None, fixed), size))?;
     let named = names.map_or_else(|| Ok(x.tensor.clone()), |names| x.tensor.named(names))?;
     Ok(x.typed(named).into())
+}
+
+fn arange(args: &Args) -> Result<Bound> {
+    let size = |size: &Constant| usize::try_from(size.as_int()?).map_err(|_| fault!("the size {size} is negative"));
+    let dim = Dim::new(args.constant(1).as_name()?, args.known(0).map(size).transpose()?);
+    Ok(args.integer(0)?.compute(Step::Count, TensorType::new(DType::Int64, vec![dim])?).into())
 }
 
 fn empty_like(args: &Args) -> Result<Bound> {

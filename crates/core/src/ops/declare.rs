@@ -39,6 +39,10 @@ pub enum Property {
     Broadcasts,
     /// It makes a tensor from numbers alone, which may ask for any size.
     Creates,
+    /// After the first argument, it reads a constant vector without a name as the list of its values.
+    ReadsVectors,
+    /// It tells of one dimension, and so [needs](super::Bound::needed) no element.
+    Describes,
 }
 
 #[derive(Debug)]

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, Int64Array, StringArray, UInt32Array};
+use arrow::array::{Array, ArrayRef, Int64Array, StringArray, UInt32Array, make_array};
 use arrow::compute::take;
 use arrow::datatypes::DataType;
 
 use super::{Args, Bound};
 use crate::Result;
 use crate::column::{Stored, list_of, nest, nested_type};
-use crate::types::{ColumnType, TensorType};
+use crate::types::{ColumnType, Dim, TensorType};
 
 pub(super) const SPATIAL_DIMS: [&str; 3] = ["lat", "lon", "ngrid"];
 
@@ -25,8 +25,9 @@ ops! {
     methods [dims()],
     example "tensor_dims(tensor([[1, 2]], ['y', 'x']))" => "[y, x]";
 
-    /// The labels of a dimension, or NULL if it has none.
+    /// The labels or coordinates of a dimension, or NULL if it has none.
     tensor_labels(x: Data, dim: Constant) = Scalar(labels),
+    is [Describes],
     methods [labels(dim)],
     example "tensor_labels(tensor_label([3, 4], 0, ['u', 'v']), 0)" => "[u, v]";
 
@@ -91,8 +92,8 @@ fn text(value: &str) -> ArrayRef {
     Arc::new(StringArray::from(vec![value]))
 }
 
-fn one_list(items: impl Array + 'static) -> Result<ArrayRef> {
-    list_of(&nested_type(items.data_type(), 1), [0, items.len()].into_iter(), Arc::new(items), None)
+fn one_list(items: impl Array) -> Result<ArrayRef> {
+    list_of(&nested_type(items.data_type(), 1), [0, items.len()].into_iter(), make_array(items.into_data()), None)
 }
 
 /// A fact that the type alone gives, as an array of one row. It is repeated for each row that is not null.
@@ -108,10 +109,14 @@ fn dims(args: &Args) -> Result<Bound> {
 }
 
 fn labels(args: &Args) -> Result<Bound> {
-    of_type(args, |x| match &x.dims()[x.axis(args.constant(1))?].labels {
-        Some(labels) => one_list(StringArray::from_iter_values(labels.iter())),
-        None => Ok(arrow::array::new_null_array(&nested_type(&DataType::Utf8, 1), 1)),
-    })
+    let x = args.column(0)?.tensor;
+    let axis = x.axis(args.constant(1))?;
+    let list = match &x.dims()[axis] {
+        Dim { labels: Some(labels), .. } => one_list(StringArray::from_iter_values(labels.iter()))?,
+        Dim { coords: Some(coords), .. } => one_list(coords.to_array())?,
+        _ => arrow::array::new_null_array(&nested_type(&DataType::Utf8, 1), 1),
+    };
+    Ok(of_type(args, |_| Ok(list))?.needing_only(&x, axis))
 }
 
 fn spatial_dims(args: &Args) -> Result<Bound> {

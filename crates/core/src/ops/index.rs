@@ -9,7 +9,7 @@ use super::{Args, Bound};
 use crate::column::{OPEN_END, resolve_slice};
 use crate::eval::{Chain, Fit, Gather, Picks, Split, Step, Take, position_of};
 use crate::kernels::Rounding;
-use crate::types::{Constant, DType, Dim, Labels, Region, TensorType, order_by_place};
+use crate::types::{Constant, Cut, DType, Dim, Region, TensorType, order_by_place};
 use crate::{Result, bail, fault, suggestion};
 
 ops! {
@@ -20,14 +20,14 @@ ops! {
     methods [select(dim, index)],
     example "tensor_select(tensor([[1, 2, 3], [4, 5, 6]], ['y', 'x']), 'x', -1)" => "int64[y=2] [3, 6]";
 
-    /// Keeps the positions of a dimension that a list of indices, of labels or of booleans gives. Labels follow,
-    /// unless the list is a column. With labels, `dim` may be NULL, which is what `x[['u', 'v']]` means.
+    /// Keeps the positions of a dimension that a list of indices, of labels or of booleans gives. Labels and
+    /// coordinates follow, unless the list is a column. With labels, `dim` may be NULL, which is what `x[['u', 'v']]` means.
     tensor_take(x: Data, dim: Constant, indices: Data) = Scalar(take),
     is [Picks],
     methods [take(dim, indices)],
     example "tensor_take(tensor_label([3, 4, 5], 0, ['u', 'v', 'w']), 0, ['w', 'u'])" => "int64[{w, u}] [5, 3]";
 
-    /// A Python slice of a dimension. NULL is an open end. Labels follow, unless a bound is a column.
+    /// A Python slice of a dimension. NULL is an open end. Labels and coordinates follow, unless a bound is a column.
     tensor_slice(x: Data, dim: Constant, start: Data; stop: Data, step: Data) = Scalar(bind_slice),
     is [Picks],
     methods [slice(dim, start, stop), slice_by(dim, start, stop, step)],
@@ -63,12 +63,17 @@ fn indexed_axis(tensor: &TensorType, dim: &Constant, wanted: Option<&Constant>) 
 }
 
 /// Constant labels or indices as indices, checked as far as the type allows.
-fn indices_of(tensor: &TensorType, axis: usize, wanted: &[Constant]) -> Result<Vec<i64>> {
+pub(super) fn indices_of(tensor: &TensorType, axis: usize, wanted: &[Constant]) -> Result<Vec<i64>> {
     let (dim, described) = (&tensor.dims()[axis], tensor.describe_in_full(axis));
     let labels = dim.labels.as_deref().unwrap_or_default();
     let by_label: HashMap<_, _> =
         labels.iter().zip(0..).filter(|_| matches!(wanted.first(), Some(Constant::Text(_)))).collect();
     let index = |wanted: &Constant| match (wanted, dim.size) {
+        (Constant::Text(_) | Constant::Float(_) | Constant::Time(_) | Constant::Duration(_), _)
+            if dim.coords.is_some() =>
+        {
+            bail!("an index of {described} is an integer, not {wanted}; tensor_sel picks by coordinate")
+        }
         (Constant::Text(label), _) if dim.labels.is_none() => bail!("{described} has no labels, so no '{label}'"),
         (Constant::Text(label), _) => by_label.get(label).copied().ok_or_else(|| {
             fault!("no label '{label}' in {described}{}", suggestion(label, labels.iter().map(String::as_str)))
@@ -80,21 +85,17 @@ fn indices_of(tensor: &TensorType, axis: usize, wanted: &[Constant]) -> Result<V
     wanted.iter().map(index).collect()
 }
 
-/// The type with `size` positions on an axis. They have the labels that were at `positions`, if those are known.
-fn resized(
-    tensor: &TensorType,
-    axis: usize,
-    size: Option<usize>,
-    positions: Option<impl Iterator<Item = usize>>,
-) -> Result<TensorType> {
-    let dim = &tensor.dims()[axis];
-    let labels = dim
-        .labels
-        .as_ref()
-        .zip(positions)
-        .map(|(labels, positions)| Labels::new(positions.map(|position| labels[position].clone()).collect()));
-    let labels = labels.transpose().map_err(|error| error.context(tensor.describe_in_full(axis)))?;
-    tensor.edit(|dims| dims[axis] = Dim { labels, ..Dim::new(dim.name.as_deref(), size) })
+/// The type with `size` positions on an axis, of which nothing more is known.
+pub(super) fn resized(tensor: &TensorType, axis: usize, size: Option<usize>) -> Result<TensorType> {
+    tensor.edit(|dims| dims[axis] = Dim::new(dims[axis].name.as_deref(), size))
+}
+
+/// What a cut leaves of an axis whose size is fixed.
+pub(super) fn keep(x: Chain, axis: usize, cut: Cut) -> Result<Bound> {
+    let region = Region::along(x.tensor.rank(), axis, cut);
+    let mut bound = Bound::from(x.cut(axis, &region.0[axis])?);
+    bound.region = Some(region);
+    Ok(bound)
 }
 
 fn select(args: &Args) -> Result<Bound> {
@@ -104,11 +105,10 @@ fn select(args: &Args) -> Result<Bound> {
         return Ok(x.select(axis, args.integer(2)?).into());
     };
     let index = indices_of(&x.tensor, axis, std::slice::from_ref(wanted))?[0];
-    let positions = x.tensor.dims()[axis].size.map(|_| index as usize..index as usize + 1);
-    let region = positions.map(|positions| Region { axis, positions, keeps_axis: false });
-    let mut bound = Bound::from(x.select(axis, Chain::int(index)?));
-    bound.region = region;
-    Ok(bound)
+    match x.tensor.dims()[axis].size {
+        Some(_) => keep(x, axis, Cut::One(index as usize)),
+        None => Ok(x.select(axis, Chain::int(index)?).into()),
+    }
 }
 
 fn take(args: &Args) -> Result<Bound> {
@@ -129,20 +129,22 @@ fn take(args: &Args) -> Result<Bound> {
         wanted => wanted.map(|wanted| indices_of(&x.tensor, axis, wanted)).transpose()?,
     };
     let (indices, size) = match (&known, args.tensor(2)) {
+        (Some(known), _) if args.column(0)?.tensor.dims()[axis].size.is_some() => {
+            return keep(x, axis, Cut::of(known.iter().map(|&position| position as usize).collect()));
+        }
         (Some(known), _) => (Chain::indices(known.iter().copied())?, Some(known.len())),
         (None, Ok(mask)) if mask.tensor.dtype() == DType::Bool && mask.tensor.rank() == 1 => {
             let (own, named) = (&x.tensor.dims()[axis], &mask.tensor.dims()[0]);
             if own.name.as_ref().zip(named.name.as_ref()).is_some_and(|(ours, theirs)| ours != theirs)
-                || own.size.zip(named.size).is_some_and(|(ours, theirs)| ours != theirs)
+                || own.differs_in_size(named)
             {
                 bail!("the mask {} does not match {dim}", mask.tensor);
             }
-            (mask.align_labels(0, own)?, None)
+            (mask.clone().align_keys(0, own, || format!("{} and the mask {}", x.tensor, mask.tensor))?, None)
         }
         (None, _) => args.integers(2, 1).map(|indices| (indices.clone(), indices.tensor.dims()[0].size))?,
     };
-    let tensor =
-        resized(&x.tensor, axis, size, known.map(|known| known.into_iter().map(|position| position as usize)))?;
+    let tensor = resized(&x.tensor, axis, size)?;
     let take = Take::new(&x.tensor, axis, indices);
     Ok(x.then(Step::Take(Box::new(take)), tensor).into())
 }
@@ -160,13 +162,11 @@ fn bind_slice(args: &Args) -> Result<Bound> {
         bail!("the step for {} cannot be 0", x.tensor.describe_in_full(axis));
     }
     let resolved = (|| Some(resolve_slice(x.tensor.dims()[axis].size?, [known(2)?, known(3)?, known(4)?])))();
-    let positions = resolved
-        .map(|(start, size, step)| (0..size as isize).map(move |index| start.wrapping_add_signed(index * step)));
-    let tensor = resized(&x.tensor, axis, resolved.map(|(_, size, _)| size), positions)?;
-    let mut bound = Bound::from(slice(x, axis, bounds, tensor));
-    let run = resolved.filter(|&(_, size, step)| size > 0 && step == 1);
-    bound.region = run.map(|(start, size, _)| Region { axis, positions: start..start + size, keeps_axis: true });
-    Ok(bound)
+    let Some((start, size, step)) = resolved else {
+        let tensor = resized(&x.tensor, axis, None)?;
+        return Ok(slice(x, axis, bounds, tensor).into());
+    };
+    keep(x, axis, if size == 0 { Cut::NONE } else { Cut::Even { start, size, step } })
 }
 
 fn gather(args: &Args) -> Result<Bound> {
@@ -191,8 +191,19 @@ pub(super) fn plan_gather(x: &TensorType, axis: usize, indices: Chain, from_end:
     } else {
         bail!("the indices {given} do not match {x}; name the dimensions of both");
     };
-    let order = order_by_place(&matched);
-    let mut indices = indices.permute(order).cast(DType::Int64, Rounding::Refused);
+    plan_picks(x, axis, indices.cast(DType::Int64, Rounding::Refused), &matched, from_end)
+}
+
+/// The same for indices of any dtype, each of whose axes matches one of `x`'s or takes the place of `axis`.
+pub(super) fn plan_picks(
+    x: &TensorType,
+    axis: usize,
+    indices: Chain,
+    matched: &[usize],
+    from_end: bool,
+) -> Result<(Gather, TensorType)> {
+    let given = indices.tensor.clone();
+    let mut indices = indices.permute(order_by_place(matched));
     let (mut dims, mut stretched) = (Vec::new(), Vec::new());
     for (position, dim) in x.dims().iter().enumerate() {
         let (next, count) = (dims.len(), matched.iter().filter(|&&other| other == position).count());
@@ -208,11 +219,12 @@ pub(super) fn plan_gather(x: &TensorType, axis: usize, indices: Chain, from_end:
         if count == 0 {
             stretched.push(next);
             indices = indices.insert(next, None)?;
-        } else if dim.size.zip(indices.tensor.dims()[next].size).is_some_and(|(ours, theirs)| ours != theirs) {
+        } else if dim.differs_in_size(&indices.tensor.dims()[next]) {
             bail!("dimension {} has different sizes in {x} and in the indices {given}", x.describe(position));
         }
-        indices = indices.align_labels(next, dim)?;
+        indices = indices.align_keys(next, dim, || format!("{x} and the indices {given}"))?;
         dims.push(dim.clone());
+        dims[next].adopt_coords(&indices.tensor.dims()[next]);
     }
     let output = TensorType::new(x.dtype(), dims)?;
     let (added, dim) = (output.rank() + 1 - x.rank(), x.describe_in_full(axis));

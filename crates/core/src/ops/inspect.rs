@@ -10,12 +10,12 @@ use arrow::datatypes::{DataType, Field, Fields};
 use super::{Args, Bound};
 use crate::column::{Tensors, describe_cell, list_of};
 use crate::kernels::{Cell, Rounding, with_cell};
-use crate::types::{DType, TensorType};
-use crate::{Result, bail};
+use crate::types::{Coords, DType, Dim, TensorType};
+use crate::{Result, bail, first_repeated};
 
 ops! {
-    /// A list of structs for `unnest`, one for each element: its index or label in each dimension, and its `value`.
-    /// A dimension without a name is called `dim_0`, `dim_1` and so on.
+    /// A list of structs for `unnest`, one for each element: its index or label in each dimension, any
+    /// coordinate as `<name>_coord`, and its `value`. A dimension without a name is called `dim_0`, `dim_1` and so on.
     tensor_cells(x: Data) = Scalar(cells),
     is [Records],
     methods [cells()],
@@ -39,20 +39,23 @@ fn cells(args: &Args) -> Result<Bound> {
     let mut fields = Vec::new();
     for (axis, dim) in x.tensor.dims().iter().enumerate() {
         let name = dim.name.clone().unwrap_or_else(|| format!("dim_{axis}"));
-        if name == "value" || dim.name.is_none() && x.tensor.position(&name).is_some() {
-            bail!("two fields would be called '{name}' for {}; use tensor_rename first", x.tensor);
-        }
-        fields.push(Field::new(name, if dim.labels.is_some() { DataType::Utf8 } else { DataType::Int64 }, true));
+        fields.push(Field::new(&name, if dim.labels.is_some() { DataType::Utf8 } else { DataType::Int64 }, true));
+        fields.extend(dim.coords.iter().map(|own| Field::new(format!("{name}_coord"), own.scale().to_arrow(), true)));
     }
     let fields: Fields = fields.into_iter().chain([Field::new("value", x.tensor.dtype().to_arrow(), true)]).collect();
-    let labels: Vec<_> =
-        x.tensor.dims().iter().map(|dim| dim.labels.as_deref().map(StringArray::from_iter_values)).collect();
+    if let Some(name) = first_repeated(fields.iter().map(|field| field.name())) {
+        bail!("two fields would be called '{name}' for {}; use tensor_rename first", x.tensor);
+    }
+    let keys = |dim: &Dim| {
+        (dim.labels.as_deref().map(StringArray::from_iter_values), dim.coords.as_ref().map(Coords::to_array))
+    };
+    let keys: Vec<_> = x.tensor.dims().iter().map(keys).collect();
     let output = DataType::new_list(DataType::Struct(fields.clone()), true);
     Ok(Bound::new(output.clone(), move |inputs| {
         let stored = x.run(inputs)?.into_stored()?;
         let extents = &stored.extents;
         let mut columns = Vec::<ArrayRef>::new();
-        for (axis, labels) in labels.iter().enumerate() {
+        for (axis, (labels, coords)) in keys.iter().enumerate() {
             let row = |row| {
                 let count = extents.start(row + 1) - extents.start(row);
                 let (run, size) = if stored.is_valid(row) {
@@ -63,7 +66,9 @@ fn cells(args: &Args) -> Result<Bound> {
                 (0..count).map(move |cell| (cell / run % size) as i64)
             };
             let indices = Int64Array::from_iter_values((0..stored.len).flat_map(row));
+            let coords = coords.as_ref().map(|coords| take(coords, &indices, None)).transpose()?;
             columns.push(if let Some(labels) = labels { take(labels, &indices, None)? } else { Arc::new(indices) });
+            columns.extend(coords);
         }
         columns.push(stored.values.clone());
         let cells = Arc::new(StructArray::try_new(fields.clone(), columns, None)?);
@@ -143,9 +148,7 @@ fn describe_row(tensor: &TensorType, axis: Option<usize>, x: &Tensors, row: usiz
     for part in (0..parts).filter(|_| view.count() > 0) {
         let (start, count) = (view.offset as usize + part * (view.count() / parts), view.count() / parts);
         let [lowest, highest] = with_cell!(x.dtype(), T => extremes::<T>(&x.cells()[start..][..count]));
-        let label = axis.map(|axis| {
-            tensor.dims()[axis].labels.as_ref().map_or_else(|| part.to_string(), |labels| labels[part].clone())
-        });
+        let label = axis.map(|axis| tensor.dims()[axis].key(part).unwrap_or_else(|| part.to_string()));
         let label = label.map_or_else(String::new, |label| label + ": ");
         _ = write!(text, "\n{label}min {}, max {}", cell(start + lowest)?, cell(start + highest)?);
     }

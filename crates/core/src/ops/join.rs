@@ -4,12 +4,13 @@ use super::align::align;
 use super::{Args, Bound};
 use crate::eval::{Chain, Concat, Step};
 use crate::kernels::Rounding;
-use crate::types::{Constant, Labels, TensorType};
+use crate::types::{Constant, Coords, Labels, TensorType};
 use crate::{Result, bail, fault};
 
 ops! {
     /// Joins tensors along `dim`, by default the one that has labels, which is what `a || b` means. The other
-    /// dimensions are matched by name. Labels must be distinct, and on all sides or none. A literal NULL is skipped.
+    /// dimensions are matched by name. Labels must be distinct, and on all sides or none. Coordinates are joined if
+    /// all sides have them and none would repeat. A literal NULL is skipped.
     tensor_concat(a: Data; rest: Rest) = Scalar(concat),
     form "a, b, … [, dim]",
     methods [concat(other), concat_along(other, dim)],
@@ -40,8 +41,8 @@ fn aligned(parts: Vec<Chain>, free: Option<usize>) -> Result<(Vec<Chain>, Tensor
             for (axis, (dim, other)) in dims.iter_mut().zip(part.tensor.dims()).enumerate() {
                 dim.name = dim.name.take().or_else(|| other.name.clone());
                 if Some(axis) != free {
-                    (dim.size, dim.labels) =
-                        (dim.size.or(other.size), dim.labels.take().or_else(|| other.labels.clone()));
+                    dim.size = dim.size.or(other.size);
+                    dim.adopt_keys(other);
                 }
             }
         })?;
@@ -81,7 +82,9 @@ fn concat(args: &Args) -> Result<Bound> {
             bail!("dimension {} has labels in only some of {}", lead.describe(axis), types.join(" and "))
         }
     };
-    let tensor = lead.edit(|all| (all[axis].size, all[axis].labels) = (dims().map(|dim| dim.size).sum(), labels))?;
+    let coords = dims().map(|dim| dim.coords.as_ref()).collect::<Option<Vec<_>>>().and_then(|all| Coords::joined(&all));
+    let size = dims().map(|dim| dim.size).sum();
+    let tensor = lead.edit(|all| (all[axis].size, all[axis].labels, all[axis].coords) = (size, labels, coords))?;
     // A size that only one part fixes is checked as the parts are joined; on this axis each must hold its own.
     let checked = |part: Chain| part.clone().then(Step::Conform(part.tensor.clone()), part.tensor);
     Ok(joined(parts.into_iter().map(checked).collect(), axis, tensor))

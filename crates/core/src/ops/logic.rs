@@ -1,12 +1,12 @@
 //! Comparisons and conditions, element by element.
 
-use super::broadcast::{apply, element_wise};
+use super::broadcast::{apply, as_mask, element_wise, mapped};
 use super::operands::{Operand, comparable, meet, working};
 use super::{Args, Bound};
 use crate::Result;
-use crate::eval::Formula;
-use crate::kernels::Function;
-use crate::types::DType;
+use crate::eval::{Chain, Formula, Step};
+use crate::kernels::{Function, Rounding};
+use crate::types::{Constant, DType};
 
 ops! {
     /// Whether elements are equal. SQL's `=` compares whole tensors instead.
@@ -60,7 +60,7 @@ ops! {
     methods [not()],
     example "tensor_not([true, false])" => "bool[2] [false, true]";
 
-    /// `a` where `mask` is true, and else `b`. The mask's dimensions come first in the result.
+    /// `a` where `mask` is true or an integer other than 0, and else `b`. The mask's dimensions come first in the result.
     tensor_where(mask: Data, a: Data, b: Data) = Scalar(choose),
     methods [r#where(a, b)],
     example "tensor_where([true, false], [1, 2], 0)" => "int64[2] [1, 0]";
@@ -69,6 +69,16 @@ ops! {
     tensor_isnan(x: Data) = Scalar(isnan),
     methods [isnan()],
     example "tensor_isnan(tensor_sqrt([4, -4]))" => "bool[2] [false, true]";
+
+    /// Whether an element is neither NaN nor an infinity.
+    tensor_isfinite(x: Data) = Scalar(isfinite),
+    methods [isfinite()],
+    example "tensor_isfinite(tensor_log([1, 0, -1]))" => "bool[3] [true, false, false]";
+
+    /// Whether an element is among `values`: a number, a list or a tensor of any shape. NaN never is.
+    tensor_isin(x: Data, values: Data) = Scalar(isin),
+    methods [isin(values)],
+    example "tensor_isin([1, 2, 3], [3, 1, 7])" => "bool[3] [true, false, true]";
 }
 
 fn compare(args: &Args, function: Function, swapped: bool) -> Result<Bound> {
@@ -89,7 +99,7 @@ fn not(args: &Args) -> Result<Bound> {
 fn choose(args: &Args) -> Result<Bound> {
     let values = [Operand::new(args, 1)?, Operand::new(args, 2)?];
     let (dtype, [a, b]) = (meet(&values)?, values);
-    let operands = vec![Operand::new(args, 0)?.booleans()?, a.to(working(dtype))?, b.to(working(dtype))?];
+    let operands = vec![as_mask(Operand::new(args, 0)?.chain)?, a.to(working(dtype))?, b.to(working(dtype))?];
     apply(Function::Where, operands, dtype)
 }
 
@@ -97,4 +107,31 @@ fn isnan(args: &Args) -> Result<Bound> {
     let x = Operand::new(args, 0)?;
     let dtype = x.dtype().of_mean();
     apply(Function::IsNan, vec![x.to(dtype)?], DType::Bool)
+}
+
+fn isfinite(args: &Args) -> Result<Bound> {
+    let x = Operand::new(args, 0)?;
+    let dtype = x.dtype().of_mean();
+    let size = mapped(Formula::Apply(Function::Abs), vec![x.to(dtype)?], dtype)?;
+    apply(Function::Lt, vec![size, Chain::scalar(&f64::INFINITY.into(), dtype)?], DType::Bool)
+}
+
+fn isin(args: &Args) -> Result<Bound> {
+    let x = Operand::new(args, 0)?;
+    let values = match args.known(1) {
+        Some(Constant::List(values)) if values.is_empty() => {
+            Operand { chain: Chain::indices([].into_iter())?, known: None }
+        }
+        _ => Operand::new(args, 1)?,
+    };
+    // As in a comparison, floats meet constants in their own dtype, so that 0.1 is found where 0.1 was stored.
+    let are_floats = args.known(1).is_some() && values.dtype().is_float();
+    let values = match are_floats && x.dtype().is_float() {
+        true => Operand { chain: values.chain.cast(x.dtype(), Rounding::Overflowing), known: None },
+        false => values,
+    };
+    let mut both = comparable([x, values])?;
+    let (tensor, dtype) = (both[0].tensor.with_dtype(DType::Bool), both[0].tensor.dtype().comparable());
+    let values = both.remove(1).cast(dtype, Rounding::Refused);
+    Ok(both.remove(0).cast(dtype, Rounding::Refused).compute(Step::Among(Box::new(values)), tensor).into())
 }

@@ -16,7 +16,9 @@ mod build;
 mod builder;
 mod compare;
 mod contract;
+mod coords;
 mod facts;
+mod folds;
 mod fused;
 mod index;
 mod inspect;
@@ -28,11 +30,13 @@ mod operands;
 mod pad;
 mod rearrange;
 mod reduce;
+mod series;
 mod shape;
+mod special;
 mod structs;
 
-pub use args::Arg;
 pub(crate) use args::Args;
+pub use args::{Arg, vector_values};
 pub use bound::{Bound, BoundAggregate};
 pub use builder::{Builder, Engine, IntoArg};
 pub(crate) use declare::{Bind, Param};
@@ -48,9 +52,11 @@ pub static SECTIONS: &[(&str, &[&[Op]])] = &[
     ("Inspect", &[facts::OPS, inspect::OPS, compare::OPS]),
     ("Shape", &[shape::OPS, rearrange::OPS, join::OPS, pad::OPS]),
     ("Index", &[index::OPS]),
-    ("Arithmetic", &[arithmetic::OPS, logic::OPS]),
+    ("Coordinates", &[coords::OPS]),
+    ("Arithmetic", &[arithmetic::OPS, special::OPS, logic::OPS]),
     ("Reduce", &[reduce::OPS, along::OPS, contract::OPS]),
-    ("Aggregates", &[aggregates::OPS]),
+    ("Series", &[series::OPS]),
+    ("Aggregates", &[folds::OPS, aggregates::OPS]),
     ("Stores", &[latents::OPS, structs::OPS]),
     ("Layout checks", &[layout::OPS]),
 ];

@@ -90,6 +90,7 @@ fn padded(x: Chain, lengths: Vec<Length>, fill: Chain, side: Side) -> Result<Cha
         if dim.labels.is_some() && size != dim.size {
             bail!("{} has labels, so its size cannot change", x.tensor.describe_in_full(axis));
         }
+        dim.coords.take_if(|_| size != dim.size);
         dim.size = size;
         chains.push(chain);
     }

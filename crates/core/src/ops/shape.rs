@@ -26,7 +26,7 @@ ops! {
     methods [dyn_dim(k)],
     example "dyn_dim([[1, 2, 3], [4, 5, 6]], 1)" => "int64[3, 2] [[1, 4], [2, 5], [3, 6]]";
 
-    /// Merges neighbouring dimensions into one called `name`. Their labels are dropped.
+    /// Merges neighbouring dimensions into one called `name`. Their labels and coordinates are dropped.
     tensor_flatten(x: Data, dims: Constant, name: Constant) = Scalar(flatten),
     methods [flatten(dims, name)],
     example "tensor_flatten(tensor([[1, 2, 3], [4, 5, 6]], ['lat', 'lon']), ['lat', 'lon'], 'ngrid')" => "int64[ngrid=6] [1, 2, 3, 4, 5, 6]";
@@ -96,8 +96,10 @@ fn dyn_dim(args: &Args) -> Result<Bound> {
 pub(super) fn merge(x: Chain, axis: usize, count: usize, name: Option<&str>) -> Result<Chain> {
     let tensor = x.tensor.edit(|dims| {
         let merged: Vec<_> = dims.drain(axis..axis + count).collect();
-        let labels = if let [only] = &merged[..] { only.labels.clone() } else { None };
-        dims.insert(axis, Dim { labels, ..Dim::new(name, merged.iter().map(|dim| dim.size).product()) });
+        dims.insert(axis, Dim::new(name, merged.iter().map(|dim| dim.size).product()));
+        if let [only] = &merged[..] {
+            dims[axis].adopt_keys(only);
+        }
     })?;
     Ok(x.then(Step::Merge { axis, count }, tensor))
 }

@@ -1,8 +1,8 @@
 //! Arrow's canonical tensor types, in field metadata, and Hugging Face's `ArrayND`.
 //!
 //! The JSON is handled here because arrow-rs 59 and pyarrow each reject what the other writes. We write pyarrow's
-//! compact form. Labels and the fill go in two places: pyarrow drops unknown keys of the extension's JSON but keeps
-//! other field metadata, and Polars does the opposite.
+//! compact form. Labels, coordinates and the fill go in two places: pyarrow drops unknown keys of the extension's JSON
+//! but keeps other field metadata, and Polars does the opposite.
 
 use std::collections::HashMap;
 
@@ -17,7 +17,8 @@ const METADATA_KEY: &str = "ARROW:extension:metadata";
 const FIXED: &str = "arrow.fixed_shape_tensor";
 const VARIABLE: &str = "arrow.variable_shape_tensor";
 const OUR_KEY: &str = "tensql";
-const FORMAT_VERSION: u64 = 1;
+/// Version 2 adds coordinates. A type without them is written as version 1.
+const FORMAT_VERSION: u64 = 2;
 
 /// Arrow allows any element. A fixed shape of text or decimals is left as the plain list that it is stored as.
 pub(super) fn is_tensor(field: &Field) -> bool {
@@ -124,8 +125,11 @@ fn variable_sizes(storage: &DataType, json: &Value) -> Result<(DType, Vec<Option
 }
 
 fn read_ours(mut stored: TensorType, ours: &Value) -> Result<(TensorType, Option<Constant>)> {
-    if ours["version"].as_u64() != Some(FORMAT_VERSION) {
-        bail!("the tensor's labels have format version {}, and this tensql reads {FORMAT_VERSION}", ours["version"]);
+    if !matches!(ours["version"].as_u64(), Some(1..=FORMAT_VERSION)) {
+        bail!(
+            "the tensor's labels have format version {}, and this tensql reads 1 to {FORMAT_VERSION}",
+            ours["version"]
+        );
     }
     let texts = |labels: &Value| match labels {
         Value::Null => Some(None),
@@ -136,6 +140,12 @@ fn read_ours(mut stored: TensorType, ours: &Value) -> Result<(TensorType, Option
     for (axis, labels) in list(ours, "labels", Some(stored.rank()), texts)?.into_iter().flatten().enumerate() {
         if let Some(labels) = labels {
             stored = stored.labelled(axis, Labels::new(labels)?)?;
+        }
+    }
+    let text = |coords: &Value| if coords.is_null() { Some(None) } else { Some(Some(coords.as_str()?.to_owned())) };
+    for (axis, coords) in list(ours, "coords", Some(stored.rank()), text)?.into_iter().flatten().enumerate() {
+        if let Some(coords) = coords {
+            stored = stored.located(axis, coords.parse()?)?;
         }
     }
     Ok((stored, ours["pad_value"].as_str().and_then(Constant::parse_number)))
@@ -189,7 +199,11 @@ impl ColumnType {
     fn our_metadata(&self) -> Option<Value> {
         let dims = self.tensor.dims();
         let labelled = dims.iter().any(|dim| dim.labels.is_some());
-        let mut ours = json!({ "version": FORMAT_VERSION });
+        let located = dims.iter().any(|dim| dim.coords.is_some());
+        let mut ours = json!({ "version": if located { FORMAT_VERSION } else { 1 } });
+        if located {
+            ours["coords"] = dims.iter().map(|dim| json!(dim.coords.as_ref().map(|own| format!("{own:#}")))).collect();
+        }
         if labelled {
             ours["labels"] = dims.iter().map(|dim| json!(dim.labels.as_deref())).collect();
         }
@@ -197,6 +211,6 @@ impl ColumnType {
             // As text, because JSON has no NaN or infinity.
             ours["pad_value"] = fill.to_string().into();
         }
-        (labelled || self.fill.is_some()).then_some(ours)
+        (labelled || located || self.fill.is_some()).then_some(ours)
     }
 }

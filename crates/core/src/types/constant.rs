@@ -4,9 +4,12 @@ use std::fmt;
 
 use arrow::array::{Array, AsArray};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Float64Type, Int64Type, UInt64Type};
+use arrow::datatypes::{
+    DataType, Float64Type, Int64Type, IntervalMonthDayNanoType, IntervalUnit, TimeUnit, UInt64Type,
+};
 use serde::{Deserialize, Serialize};
 
+use super::times::{DAY, SECOND, duration_text, time_text};
 use crate::{Result, bail};
 
 /// A constant argument or setting, free of any engine's own scalar type.
@@ -17,6 +20,10 @@ pub enum Constant {
     Int(i128),
     Float(f64),
     Text(String),
+    /// Nanoseconds since 1970, in UTC.
+    Time(i128),
+    /// Nanoseconds.
+    Duration(i128),
     List(Vec<Constant>),
     Struct(Vec<(String, Constant)>),
 }
@@ -27,6 +34,18 @@ impl Constant {
         fn rows<T>(values: impl IntoIterator<Item = Option<T>>, wrap: impl Fn(T) -> Constant) -> Vec<Constant> {
             values.into_iter().map(|value| value.map_or(Constant::Null, &wrap)).collect()
         }
+        let counted = |unit: i64, wrap: fn(i128) -> Self| {
+            let counts = cast(array, &DataType::Int64)?;
+            Result::<_>::Ok(rows(counts.as_primitive::<Int64Type>(), |count| {
+                wrap(i128::from(count) * i128::from(unit))
+            }))
+        };
+        let length = |unit: &TimeUnit| match unit {
+            TimeUnit::Second => SECOND,
+            TimeUnit::Millisecond => SECOND / 1_000,
+            TimeUnit::Microsecond => SECOND / 1_000_000,
+            TimeUnit::Nanosecond => 1,
+        };
         let data_type = array.data_type();
         Ok(match data_type {
             DataType::Null => vec![Self::Null; array.len()],
@@ -41,6 +60,21 @@ impl Constant {
             DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => {
                 rows(cast(array, &DataType::LargeUtf8)?.as_string::<i64>(), |text| Self::Text(text.to_owned()))
             }
+            DataType::Timestamp(unit, _) => counted(length(unit), Self::Time)?,
+            DataType::Date32 => counted(DAY, Self::Time)?,
+            DataType::Date64 => counted(length(&TimeUnit::Millisecond), Self::Time)?,
+            DataType::Duration(unit) => counted(length(unit), Self::Duration)?,
+            DataType::Interval(_) => {
+                let intervals = cast(array, &DataType::Interval(IntervalUnit::MonthDayNano))?;
+                let intervals = intervals.as_primitive::<IntervalMonthDayNanoType>();
+                if intervals.iter().flatten().any(|interval| interval.months != 0) {
+                    bail!("an interval of months has no one length, so it cannot be used here");
+                }
+                rows(intervals, |span| {
+                    Self::Duration(i128::from(span.days) * i128::from(DAY) + i128::from(span.nanoseconds))
+                })
+            }
+            DataType::Dictionary(_, values) if !values.is_nested() => Self::from_array(&cast(array, values)?)?,
             DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
                 let lists = cast(array, &DataType::LargeList(item.clone()))?;
                 let row =
@@ -111,6 +145,8 @@ impl fmt::Display for Constant {
             Self::Int(value) => write!(f, "{value}"),
             Self::Float(value) => write!(f, "{value:?}"),
             Self::Text(text) => write!(f, "'{text}'"),
+            Self::Time(time) => write!(f, "the time {}", time_text(*time)),
+            Self::Duration(length) => write!(f, "the duration {}", duration_text(*length)),
             Self::List(items) => write!(f, "a list of {}", items.len()),
             Self::Struct(_) => f.write_str("a struct"),
         }

@@ -70,6 +70,12 @@ impl DType {
         self != Self::Bool && !self.is_float()
     }
 
+    /// The values of a dtype of integers.
+    pub fn range(self) -> std::ops::Range<i128> {
+        let count = 1 << (8 * self.width());
+        if self.to_arrow().is_signed_integer() { -count / 2..count / 2 } else { 0..count }
+    }
+
     /// The dtype in which two tensors meet: as in NumPy, but an integer with a float gives that float.
     pub(crate) fn promote(self, other: Self) -> Result<Self> {
         let kind = |dtype: Self| (dtype != Self::Bool, dtype.is_float());

@@ -3,7 +3,10 @@
 mod canonical;
 mod column_type;
 mod constant;
+mod coords;
+mod coords_text;
 mod describe;
+mod dim;
 mod dtype;
 mod labels;
 mod notation;
@@ -12,19 +15,22 @@ mod region;
 mod spec;
 mod tag;
 mod tensor_type;
+pub mod times;
 
 pub use column_type::{ColumnType, children, list_child};
 pub use constant::Constant;
+pub use coords::{Coords, Point, Scale};
 pub use describe::describe;
+pub use dim::Dim;
 pub use dtype::DType;
 pub use labels::Labels;
 pub use pattern::Pattern;
 pub(crate) use pattern::{ELLIPSIS, Group};
-pub use region::Region;
+pub use region::{Cut, Region};
 pub(crate) use spec::DimSpec;
 pub use spec::{Content, Spec};
 pub use tag::TAG_PREFIX;
-pub use tensor_type::{Dim, TensorType};
+pub use tensor_type::TensorType;
 
 /// The most dimensions that a tensor may have.
 pub const MAX_RANK: usize = 16;
@@ -32,7 +38,7 @@ pub const MAX_RANK: usize = 16;
 /// The most elements in one row's tensor, and the largest size of a dimension. Arrow counts both in 32 bits.
 pub const MAX_ELEMENTS: usize = i32::MAX as usize;
 
-/// The most labels on one dimension.
+/// The most labels or coordinates on one dimension.
 pub const MAX_LABELS: usize = 1 << 22;
 
 /// The deepest nesting of structs, lists and maps that is searched for tensors.

@@ -1,4 +1,4 @@
-//! Prints and parses `float32[time=6, pos=?, features={u, v, t2m}]`.
+//! Prints and parses `float32[time=6, pos=?, level=(500, 850), features={u, v, t2m}]`.
 //!
 //! A name or label that is not a plain word stands in double quotes, in which a quote is doubled.
 
@@ -50,6 +50,7 @@ impl fmt::Display for TensorType {
                 f.write_char('=')?;
             }
             match (&dim.labels, dim.size) {
+                _ if let Some(coords) = &dim.coords => fmt::Display::fmt(coords, f)?,
                 (Some(labels), _) => write_labels(f, labels)?,
                 (None, Some(size)) => write!(f, "{size}")?,
                 (None, None) => f.write_char('?')?,
@@ -155,16 +156,20 @@ impl Parser<'_> {
             self.rest = start;
         }
         if self.eat('?') {
-            return Ok(Dim { name, size: None, labels: None });
+            return Ok(Dim { name, ..Dim::default() });
         }
         if self.eat('{') {
             let mut labels = Vec::new();
             self.separated('}', |parser| parser.word("a label").map(|label| labels.push(label)))?;
-            return Ok(Dim { name, size: Some(labels.len()), labels: Some(Labels::new(labels)?) });
+            return Ok(Dim { name, size: Some(labels.len()), labels: Some(Labels::new(labels)?), coords: None });
+        }
+        if self.eat('(') {
+            let coords = self.coords()?;
+            return Ok(Dim { name, size: Some(coords.len()), labels: None, coords: Some(coords) });
         }
         const SIZE: &str = "a size, '?' or labels in braces";
         let before = Parser { rest: self.rest };
         let size = self.word(SIZE)?.parse().map_err(|_| before.expected(SIZE))?;
-        Ok(Dim { name, size: Some(size), labels: None })
+        Ok(Dim { name, size: Some(size), ..Dim::default() })
     }
 }

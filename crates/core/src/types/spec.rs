@@ -7,7 +7,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::notation::Parser;
-use super::{DType, Labels, MAX_NESTING, MAX_RANK};
+use super::{Coords, DType, Labels, MAX_NESTING, MAX_RANK};
 use crate::{Error, Result, bail};
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -18,6 +18,7 @@ pub struct DimSpec {
     /// The name under which its size is compared with others.
     pub variable: Option<String>,
     pub labels: Option<Labels>,
+    pub coords: Option<Coords>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -95,6 +96,7 @@ fn dim(parser: &mut Parser) -> Result<DimSpec> {
         name: dim.name,
         size: dim.size,
         labels: dim.labels,
+        coords: dim.coords,
     })
 }
 

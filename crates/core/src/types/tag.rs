@@ -15,9 +15,10 @@ use crate::{Result, fault};
 /// How every tag starts.
 pub const TAG_PREFIX: &str = "tensor:";
 
-/// Tags longer than this, which only labels make, are parsed once and remembered.
+/// Tags longer than this, which only labels and uneven coordinates make, are parsed once and remembered.
+/// So are those with a run of coordinates.
 const LONG_TAG: usize = 512;
-const REMEMBERED_TAGS: usize = 16;
+const REMEMBERED_TAGS: usize = 32;
 
 /// Larger rows of fixed shape are lists of any length, of which a null one has no elements. DataFusion builds dozens of
 /// null rows while it plans.
@@ -74,7 +75,7 @@ impl ColumnType {
     /// [`Self::tagged`] to find out.
     pub fn from_tag(data_type: &DataType) -> Result<Option<Self>> {
         let Some(item) = tag_field(data_type) else { return Ok(None) };
-        if item.name().len() < LONG_TAG {
+        if item.name().len() < LONG_TAG && !item.name().contains(" from ") {
             return Ok(Some(Self::parse_tag(item.name())?.0));
         }
         let mut parsed = PARSED.lock().unwrap_or_else(PoisonError::into_inner);

@@ -1,35 +1,11 @@
 //! The type of a tensor, as users see it.
 
-use super::{Constant, DType, Labels, MAX_ELEMENTS, MAX_RANK, element_count};
+use super::{Constant, Coords, DType, Dim, Labels, MAX_ELEMENTS, MAX_RANK, element_count};
 use crate::{Result, bail, fault, suggestion};
-
-/// One dimension of a tensor.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct Dim {
-    /// Its name, if it has one.
-    pub name: Option<String>,
-    /// Its size, or `None` where that differs from row to row.
-    pub size: Option<usize>,
-    /// A name for each of its positions.
-    pub labels: Option<Labels>,
-}
-
-impl Dim {
-    #[doc(hidden)]
-    pub fn new(name: Option<&str>, size: Option<usize>) -> Self {
-        Self { name: name.map(str::to_owned), size, labels: None }
-    }
-
-    /// As messages refer to it: `'pos'`, or its position `axis` if it has no name.
-    pub(crate) fn describe(&self, axis: usize) -> String {
-        self.name.as_ref().map_or_else(|| axis.to_string(), |name| format!("'{name}'"))
-    }
-}
 
 /// A dtype and ordered dimensions. It prints and parses as `float32[time=6, pos=?, features={u, v}]`.
 ///
-/// The plain form, `{}`, shortens long lists of labels. The alternate form, `{:#}`, is exact.
+/// The plain form, `{}`, shortens long lists of labels and coordinates. The alternate form, `{:#}`, is exact.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct TensorType {
     dtype: DType,
@@ -151,10 +127,11 @@ impl TensorType {
         else {
             return Ok(());
         };
-        let hint = dim
-            .labels
-            .as_ref()
-            .map_or_else(String::new, |labels| format!(": it needs {size} labels, not {}", labels.len()));
+        let hint = match dim.size.filter(|_| dim.has_keys()) {
+            Some(count) if dim.labels.is_some() => format!(": it needs {size} labels, not {count}"),
+            Some(count) => format!(": it needs {size} coordinates, not {count}"),
+            None => String::new(),
+        };
         bail!("a row of shape {shape:?} disagrees with its type, {self}{hint}")
     }
 
@@ -212,10 +189,24 @@ impl TensorType {
         if self.dims[axis].size.is_some_and(|size| size != labels.len()) {
             bail!("{} labels for dimension {} of {self}", labels.len(), self.describe(axis));
         }
-        self.edit(|dims| {
-            dims[axis].size = Some(labels.len());
-            dims[axis].labels = Some(labels);
-        })
+        let bare = Dim::new(self.dims[axis].name.as_deref(), Some(labels.len()));
+        self.edit(|dims| dims[axis] = Dim { labels: Some(labels), ..bare })
+    }
+
+    /// Gives an axis coordinates, which also fixes its size.
+    pub fn located(&self, axis: usize, coords: Coords) -> Result<Self> {
+        if self.dims[axis].size.is_some_and(|size| size != coords.len()) {
+            bail!("{} coordinates for dimension {} of {self}", coords.len(), self.describe(axis));
+        }
+        let bare = Dim::new(self.dims[axis].name.as_deref(), Some(coords.len()));
+        self.edit(|dims| dims[axis] = Dim { coords: Some(coords), ..bare })
+    }
+
+    /// With neither labels nor coordinates on an axis.
+    pub fn without_keys(&self, axis: usize) -> Self {
+        let mut bare = self.clone();
+        bare.dims[axis] = self.dims[axis].without_keys();
+        bare
     }
 
     /// For each of `other`'s axes, the one of ours that means the same, if the two types have the same dimensions.
@@ -233,7 +224,7 @@ impl TensorType {
             .collect()
     }
 
-    /// The type that holds the values of both, with our order of dimensions and labels.
+    /// The type that holds the values of both, with our order of dimensions, labels and coordinates.
     pub fn common(&self, other: &Self) -> Result<Self> {
         let clash = |why: &str| fault!("cannot mix {self} with {other}: {why}");
         if self.dtype != other.dtype {
@@ -251,7 +242,16 @@ impl TensorType {
             if !alike {
                 return Err(clash(&format!("the labels of dimension {} differ", self.describe(axis))));
             }
-            if dim.size != theirs.size {
+            theirs.order_for(dim, axis, || format!("{self} and {other}"))?;
+            dim.adopt_coords(theirs);
+            if dim.coords.is_some() || theirs.coords.is_some() {
+                if theirs.size.is_some_and(|size| Some(size) != dim.size) {
+                    let dim = self.describe(axis);
+                    return Err(clash(&format!(
+                        "dimension {dim} has two sizes, and coordinates in one; remove them with tensor_label"
+                    )));
+                }
+            } else if dim.size != theirs.size {
                 dim.size = None;
             }
         }

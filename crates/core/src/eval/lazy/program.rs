@@ -188,6 +188,9 @@ fn bytes<'a>(loads: &'a [Load], tiles: &'a [Tile], slot: Slot) -> &'a [u8] {
 
 fn overflow(function: Function, dtype: DType, right: &[u8]) -> Error {
     let is_negative = |cell: &[u8]| describe_cell(dtype, cell).is_ok_and(|text| text.starts_with('-'));
+    if function == Function::Mod {
+        return fault!("integers have no remainder by 0");
+    }
     if function == Function::Pow && right.chunks(dtype.width()).any(is_negative) {
         return fault!(
             "{dtype} cannot be raised to a negative exponent; convert the tensor to floats with tensor_cast"

@@ -3,6 +3,6 @@
 use tensql_core::threads::with_threads;
 use tokio::runtime::Handle;
 
-pub(super) fn with_idle_cores<R>(work: impl FnOnce() -> R) -> R {
+pub(crate) fn with_idle_cores<R>(work: impl FnOnce() -> R) -> R {
     with_threads(Handle::try_current().map_or(1, |runtime| runtime.metrics().num_workers()), work)
 }
