@@ -43,7 +43,8 @@ class Functions(ABC, Generic[Chained]):
         return self._chain("tensor", dims)
 
     def label(self, dim: Constant, labels: Constant) -> Chained:
-        """Labels the positions of a dimension, which fixes its size. The labels must be distinct.
+        """Gives a dimension text labels, or coordinates: numbers, timestamps or durations. They fix its size,
+        and must be distinct. NULL removes them.
 
         In SQL, `tensor_label(x, dim, labels)`, where this expression comes first:
 
@@ -73,7 +74,7 @@ class Functions(ABC, Generic[Chained]):
         return self._chain("tensor_cast", dtype)
 
     def like(self, x: Data) -> Chained:
-        """Gives `values` the names and labels of `x`. Their other sizes may differ.
+        """Gives `values` the names, labels and coordinates of `x`. Their other sizes may differ.
 
         In SQL, `tensor_like(values, x)`, where this expression comes first:
 
@@ -102,6 +103,16 @@ class Functions(ABC, Generic[Chained]):
             -- float64[y=2, x=2] [[0.5, 0.5], [0.5, 0.5]]
         """
         return self._chain("tensor_full", value, dims)
+
+    def arange(self, name: Constant) -> Chained:
+        """The integers from 0 up to `n`, without it, along a dimension `name`.
+
+        In SQL, `tensor_arange(n, name)`, where this expression comes first:
+
+            SELECT tensor_arange(3, 'step')
+            -- int64[step=3] [0, 1, 2]
+        """
+        return self._chain("tensor_arange", name)
 
     def empty_like(self) -> Chained:
         """A tensor with no elements and the dtype of `x`. It has the dimensions of `x`, with the first that
@@ -145,7 +156,7 @@ class Functions(ABC, Generic[Chained]):
         return self._plain("tensor_dims")
 
     def labels(self, dim: Constant) -> pl.Expr:
-        """The labels of a dimension, or NULL if it has none.
+        """The labels or coordinates of a dimension, or NULL if it has none.
 
         In SQL, `tensor_labels(x, dim)`, where this expression comes first:
 
@@ -245,8 +256,9 @@ class Functions(ABC, Generic[Chained]):
         return self._plain("tensor_to_list")
 
     def cells(self) -> pl.Expr:
-        """A list of structs for `unnest`, one for each element: its index or label in each dimension, and its
-        `value`. A dimension without a name is called `dim_0`, `dim_1` and so on.
+        """A list of structs for `unnest`, one for each element: its index or label in each dimension, any
+        coordinate as `<name>_coord`, and its `value`. A dimension without a name is called `dim_0`,
+        `dim_1` and so on.
 
         In SQL, `tensor_cells(x)`, where this expression comes first:
 
@@ -333,7 +345,7 @@ class Functions(ABC, Generic[Chained]):
         return self._chain("dyn_dim", k)
 
     def flatten(self, dims: Constant, name: Constant) -> Chained:
-        """Merges neighbouring dimensions into one called `name`. Their labels are dropped.
+        """Merges neighbouring dimensions into one called `name`. Their labels and coordinates are dropped.
 
         In SQL, `tensor_flatten(x, dims, name)`, where this expression comes first:
 
@@ -400,8 +412,8 @@ class Functions(ABC, Generic[Chained]):
 
     def concat(self, *others: Data, dim: Constant = ...) -> Chained:
         """Joins tensors along `dim`, by default the one that has labels, which is what `a || b` means. The
-        other dimensions are matched by name. Labels must be distinct, and on all sides or none. A literal
-        NULL is skipped.
+        other dimensions are matched by name. Labels must be distinct, and on all sides or none.
+        Coordinates are joined if all sides have them and none would repeat. A literal NULL is skipped.
 
         In SQL, `tensor_concat(a, b, … [, dim])`, where this expression comes first:
 
@@ -457,8 +469,8 @@ class Functions(ABC, Generic[Chained]):
 
     def take(self, dim: Constant, indices: Data) -> Chained:
         """Keeps the positions of a dimension that a list of indices, of labels or of booleans gives. Labels
-        follow, unless the list is a column. With labels, `dim` may be NULL, which is what `x[['u', 'v']]`
-        means.
+        and coordinates follow, unless the list is a column. With labels, `dim` may be NULL, which is what
+        `x[['u', 'v']]` means.
 
         In SQL, `tensor_take(x, dim, indices)`, where this expression comes first:
 
@@ -468,7 +480,8 @@ class Functions(ABC, Generic[Chained]):
         return self._chain("tensor_take", dim, indices)
 
     def slice(self, dim: Constant, start: Data, stop: Data = ..., step: Data = ...) -> Chained:
-        """A Python slice of a dimension. NULL is an open end. Labels follow, unless a bound is a column.
+        """A Python slice of a dimension. NULL is an open end. Labels and coordinates follow, unless a bound
+        is a column.
 
         In SQL, `tensor_slice(x, dim, start [, stop [, step]])`, where this expression comes first:
 
@@ -499,6 +512,51 @@ class Functions(ABC, Generic[Chained]):
             -- [int64[x=3] [1, 2, 3], int64[x=3] [4, 5, 6]]
         """
         return self._chain("tensor_unstack", dim)
+
+    def coord(self, dim: Constant) -> Chained:
+        """The coordinates of `dim`, which must be numbers, as a tensor along it.
+
+        In SQL, `tensor_coord(x, dim)`, where this expression comes first:
+
+            SELECT tensor_coord(tensor_label(tensor([7, 8], ['lat']), 'lat', [60, 30]), 'lat')
+            -- int64[lat=(60, 30)] [60, 30]
+        """
+        return self._chain("tensor_coord", dim)
+
+    def sel(self, dim: Constant, values: Data, method: Constant = ...) -> Chained:
+        """Picks by coordinate or label. One value removes `dim`, and a list keeps it. Either may be a column.
+        A named tensor of values is matched as the indices of `tensor_gather` are, which gives points such
+        as stations. A value that is absent is an error; with the method `'nearest'`, only one that is more
+        than a step outside the range.
+
+        In SQL, `tensor_sel(x, dim, values [, method])`, where this expression comes first:
+
+            SELECT tensor_sel(tensor_label(tensor([7, 8], ['level']), 'level', [500, 850]), 'level', 850)
+            -- 8
+        """
+        return self._chain("tensor_sel", dim, values, method)
+
+    def between(self, dim: Constant, low: Constant, high: Constant) -> Chained:
+        """Keeps the coordinates from `low` to `high`, both included, in their stored order. NULL is an open
+        end, and a date as text covers its whole period.
+
+        In SQL, `tensor_between(x, dim, low, high)`, where this expression comes first:
+
+            SELECT tensor_between(tensor_label(tensor([7, 8, 9], ['lat']), 'lat', [60, 30, 0]), 'lat', 20, 70)
+            -- int64[lat=(60, 30)] [7, 8]
+        """
+        return self._chain("tensor_between", dim, low, high)
+
+    def interp(self, dim: Constant, values: Data) -> Chained:
+        """Interpolates linearly at `values`, which are given as for `tensor_sel`. Outside the range it is
+        NaN.
+
+        In SQL, `tensor_interp(x, dim, values)`, where this expression comes first:
+
+            SELECT tensor_interp(tensor_label(tensor([7, 9], ['level']), 'level', [500, 700]), 'level', 650)
+            -- 8.5
+        """
+        return self._chain("tensor_interp", dim, values)
 
     def add(self, b: Data) -> Chained:
         """`a + b`, with dimensions and labels matched by name. An integer that overflows is an error.
@@ -650,6 +708,96 @@ class Functions(ABC, Generic[Chained]):
         """
         return self._chain("tensor_tanh")
 
+    def clip(self, low: Data, high: Data = ...) -> Chained:
+        """The element, raised to `low` and then lowered to `high`. A literal NULL is an open bound.
+
+        In SQL, `tensor_clip(x, low [, high])`, where this expression comes first:
+
+            SELECT tensor_clip([-5, 3, 9], 0, 6)
+            -- int64[3] [0, 3, 6]
+        """
+        return self._chain("tensor_clip", low, high)
+
+    def fill_nan(self, value: Data) -> Chained:
+        """`value` in place of each NaN. The dtype stays.
+
+        In SQL, `tensor_fill_nan(x, value)`, where this expression comes first:
+
+            SELECT tensor_fill_nan(tensor_sqrt([4, -4]), 0)
+            -- float64[2] [2.0, 0.0]
+        """
+        return self._chain("tensor_fill_nan", value)
+
+    def sin(self) -> Chained:
+        """The sine of an angle in radians.
+
+        In SQL, `tensor_sin(x)`, where this expression comes first:
+
+            SELECT tensor_sin([0, 1.5707963267948966])
+            -- float64[2] [0.0, 1.0]
+        """
+        return self._chain("tensor_sin")
+
+    def cos(self) -> Chained:
+        """The cosine of an angle in radians.
+
+        In SQL, `tensor_cos(x)`, where this expression comes first:
+
+            SELECT tensor_cos([0, 3.141592653589793])
+            -- float64[2] [1.0, -1.0]
+        """
+        return self._chain("tensor_cos")
+
+    def tan(self) -> Chained:
+        """The tangent of an angle in radians.
+
+        In SQL, `tensor_tan(x)`, where this expression comes first:
+
+            SELECT tensor_tan([0, 1e-20])
+            -- float64[2] [0.0, 1e-20]
+        """
+        return self._chain("tensor_tan")
+
+    def asin(self) -> Chained:
+        """The angle in radians that has this sine.
+
+        In SQL, `tensor_asin(x)`, where this expression comes first:
+
+            SELECT tensor_asin([0, 1])
+            -- float64[2] [0.0, 1.5707963267948966]
+        """
+        return self._chain("tensor_asin")
+
+    def acos(self) -> Chained:
+        """The angle in radians that has this cosine.
+
+        In SQL, `tensor_acos(x)`, where this expression comes first:
+
+            SELECT tensor_acos([1, -1])
+            -- float64[2] [0.0, 3.141592653589793]
+        """
+        return self._chain("tensor_acos")
+
+    def atan(self) -> Chained:
+        """The angle in radians that has this tangent.
+
+        In SQL, `tensor_atan(x)`, where this expression comes first:
+
+            SELECT tensor_atan([0, 1e100])
+            -- float64[2] [0.0, 1.5707963267948966]
+        """
+        return self._chain("tensor_atan")
+
+    def atan2(self, x: Data) -> Chained:
+        """The angle in radians of the point (`x`, `y`), from minus to plus pi.
+
+        In SQL, `tensor_atan2(y, x)`, where this expression comes first:
+
+            SELECT tensor_atan2([0, 1], [-1, 0])
+            -- float64[2] [3.141592653589793, 1.5707963267948966]
+        """
+        return self._chain("tensor_atan2", x)
+
     def radians(self) -> Chained:
         """An angle in degrees, as radians.
 
@@ -670,25 +818,95 @@ class Functions(ABC, Generic[Chained]):
         """
         return self._chain("tensor_degrees")
 
-    def clip(self, low: Data, high: Data = ...) -> Chained:
-        """The element, raised to `low` and then lowered to `high`. A literal NULL is an open bound.
+    def log1p(self) -> Chained:
+        """`log(1 + x)`, with all its digits near 0.
 
-        In SQL, `tensor_clip(x, low [, high])`, where this expression comes first:
+        In SQL, `tensor_log1p(x)`, where this expression comes first:
 
-            SELECT tensor_clip([-5, 3, 9], 0, 6)
-            -- int64[3] [0, 3, 6]
+            SELECT tensor_log1p([1e-20, -1])
+            -- float64[2] [1e-20, -inf]
         """
-        return self._chain("tensor_clip", low, high)
+        return self._chain("tensor_log1p")
 
-    def fill_nan(self, value: Data) -> Chained:
-        """`value` in place of each NaN. The dtype stays.
+    def expm1(self) -> Chained:
+        """`exp(x) - 1`, with all its digits near 0.
 
-        In SQL, `tensor_fill_nan(x, value)`, where this expression comes first:
+        In SQL, `tensor_expm1(x)`, where this expression comes first:
 
-            SELECT tensor_fill_nan(tensor_sqrt([4, -4]), 0)
-            -- float64[2] [2.0, 0.0]
+            SELECT tensor_expm1([1e-20, -1000])
+            -- float64[2] [1e-20, -1.0]
         """
-        return self._chain("tensor_fill_nan", value)
+        return self._chain("tensor_expm1")
+
+    def gelu(self) -> Chained:
+        """The element times the normal distribution's share below it. This is the exact form, with `erf`.
+
+        In SQL, `tensor_gelu(x)`, where this expression comes first:
+
+            SELECT tensor_gelu([0, 10])
+            -- float64[2] [0.0, 10.0]
+        """
+        return self._chain("tensor_gelu")
+
+    def silu(self) -> Chained:
+        """The element times its sigmoid.
+
+        In SQL, `tensor_silu(x)`, where this expression comes first:
+
+            SELECT tensor_silu([0, 100])
+            -- float64[2] [0.0, 100.0]
+        """
+        return self._chain("tensor_silu")
+
+    def floor(self) -> Chained:
+        """The greatest whole number that is not above the element. The dtype stays.
+
+        In SQL, `tensor_floor(x)`, where this expression comes first:
+
+            SELECT tensor_floor([1.5, -1.5])
+            -- float64[2] [1.0, -2.0]
+        """
+        return self._chain("tensor_floor")
+
+    def ceil(self) -> Chained:
+        """The least whole number that is not below the element. The dtype stays.
+
+        In SQL, `tensor_ceil(x)`, where this expression comes first:
+
+            SELECT tensor_ceil([1.5, -1.5])
+            -- float64[2] [2.0, -1.0]
+        """
+        return self._chain("tensor_ceil")
+
+    def round(self, decimals: Constant = ...) -> Chained:
+        """Rounds to `decimals` places, by default none, and a half to the even side. The dtype stays.
+
+        In SQL, `tensor_round(x [, decimals])`, where this expression comes first:
+
+            SELECT tensor_round([0.5, 1.5, 2.6])
+            -- float64[3] [0.0, 2.0, 3.0]
+        """
+        return self._chain("tensor_round", decimals)
+
+    def sign(self) -> Chained:
+        """-1, 0 or 1, or NaN for NaN. The dtype stays.
+
+        In SQL, `tensor_sign(x)`, where this expression comes first:
+
+            SELECT tensor_sign([-7, 0, 2])
+            -- int64[3] [-1, 0, 1]
+        """
+        return self._chain("tensor_sign")
+
+    def mod(self, b: Data) -> Chained:
+        """The remainder of `a / b`, with the sign of `b`. Between integers, a `b` of 0 is an error.
+
+        In SQL, `tensor_mod(a, b)`, where this expression comes first:
+
+            SELECT tensor_mod([-70, 370], 360)
+            -- int64[2] [290, 10]
+        """
+        return self._chain("tensor_mod", b)
 
     def eq(self, b: Data) -> Chained:
         """Whether elements are equal. SQL's `=` compares whole tensors instead.
@@ -781,7 +999,8 @@ class Functions(ABC, Generic[Chained]):
         return self._chain("tensor_not")
 
     def where(self, a: Data, b: Data) -> Chained:
-        """`a` where `mask` is true, and else `b`. The mask's dimensions come first in the result.
+        """`a` where `mask` is true or an integer other than 0, and else `b`. The mask's dimensions come first
+        in the result.
 
         In SQL, `tensor_where(mask, a, b)`, where this expression comes first:
 
@@ -800,8 +1019,29 @@ class Functions(ABC, Generic[Chained]):
         """
         return self._chain("tensor_isnan")
 
+    def isfinite(self) -> Chained:
+        """Whether an element is neither NaN nor an infinity.
+
+        In SQL, `tensor_isfinite(x)`, where this expression comes first:
+
+            SELECT tensor_isfinite(tensor_log([1, 0, -1]))
+            -- bool[3] [true, false, false]
+        """
+        return self._chain("tensor_isfinite")
+
+    def isin(self, values: Data) -> Chained:
+        """Whether an element is among `values`: a number, a list or a tensor of any shape. NaN never is.
+
+        In SQL, `tensor_isin(x, values)`, where this expression comes first:
+
+            SELECT tensor_isin([1, 2, 3], [3, 1, 7])
+            -- bool[3] [true, false, true]
+        """
+        return self._chain("tensor_isin", values)
+
     def sum(self, dims: Constant = ..., mask: Data = ...) -> Chained:
-        """Sums over `dims`, by default all, and removes them. Only elements where `mask` is true count.
+        """Sums over `dims`, by default all, and removes them. Only elements where `mask` is true, or not 0,
+        count.
 
         In SQL, `tensor_sum(x [, dims [, mask]])`, where this expression comes first:
 
@@ -859,6 +1099,88 @@ class Functions(ABC, Generic[Chained]):
             -- float64[y=2] [7.0, 7.0]
         """
         return self._chain("tensor_var", dims, mask)
+
+    def std_pop(self, dims: Constant = ..., mask: Data = ...) -> Chained:
+        """The standard deviation of a population, which divides by n, as NumPy's and xarray's `std` do.
+
+        In SQL, `tensor_std_pop(x [, dims [, mask]])`, where this expression comes first:
+
+            SELECT tensor_std_pop([1, 5])
+            -- 2.0
+        """
+        return self._chain("tensor_std_pop", dims, mask)
+
+    def var_pop(self, dims: Constant = ..., mask: Data = ...) -> Chained:
+        """The variance of a population.
+
+        In SQL, `tensor_var_pop(x [, dims [, mask]])`, where this expression comes first:
+
+            SELECT tensor_var_pop([1, 5])
+            -- 4.0
+        """
+        return self._chain("tensor_var_pop", dims, mask)
+
+    def nansum(self, dims: Constant = ...) -> Chained:
+        """The sum of the elements that are not NaN. Of none it is 0.
+
+        In SQL, `tensor_nansum(x [, dims])`, where this expression comes first:
+
+            SELECT tensor_nansum(tensor_sqrt([4, -1, 16]))
+            -- 6.0
+        """
+        return self._chain("tensor_nansum", dims)
+
+    def nanmean(self, dims: Constant = ..., weights: Data = ...) -> Chained:
+        """The mean of the elements that are not NaN. Of none it is NaN. With `weights`, it is xarray's
+        `weighted().mean()`.
+
+        In SQL, `tensor_nanmean(x [, dims [, weights]])`, where this expression comes first:
+
+            SELECT tensor_nanmean(tensor_sqrt([4, -1, 16]))
+            -- 3.0
+        """
+        return self._chain("tensor_nanmean", dims, weights)
+
+    def nanmin(self, dims: Constant = ...) -> Chained:
+        """The least element that is not NaN. Of none it is NaN.
+
+        In SQL, `tensor_nanmin(x [, dims])`, where this expression comes first:
+
+            SELECT tensor_nanmin(tensor_sqrt([4, -1, 16]))
+            -- 2.0
+        """
+        return self._chain("tensor_nanmin", dims)
+
+    def nanmax(self, dims: Constant = ...) -> Chained:
+        """The greatest element that is not NaN. Of none it is NaN.
+
+        In SQL, `tensor_nanmax(x [, dims])`, where this expression comes first:
+
+            SELECT tensor_nanmax(tensor_sqrt([4, -1, 16]))
+            -- 4.0
+        """
+        return self._chain("tensor_nanmax", dims)
+
+    def nanstd(self, dims: Constant = ...) -> Chained:
+        """The sample standard deviation of the elements that are not NaN.
+
+        In SQL, `tensor_nanstd(x [, dims])`, where this expression comes first:
+
+            SELECT tensor_nanstd(tensor_sqrt([4, -1, 16, 36]))
+            -- 2.0
+        """
+        return self._chain("tensor_nanstd", dims)
+
+    def weighted_mean(self, dims: Constant, weights: Data, mask: Data = ...) -> Chained:
+        """The sum of `weights * x` over that of the weights, which stretch to `x` by name. It is NaN if an
+        element is.
+
+        In SQL, `tensor_weighted_mean(x, dims, weights [, mask])`, where this expression comes first:
+
+            SELECT tensor_weighted_mean(tensor([2, 6], ['lat']), 'lat', tensor([3, 1], ['lat']))
+            -- 3.0
+        """
+        return self._chain("tensor_weighted_mean", dims, weights, mask)
 
     def norm(self, dims: Constant = ..., mask: Data = ...) -> Chained:
         """The square root of the sum of squares.
@@ -1017,70 +1339,270 @@ class Functions(ABC, Generic[Chained]):
         """
         return self._chain("tensor_cosine", b, dims)
 
-    def sum_agg(self, dims: Constant = ...) -> Chained:
-        """Sums element by element over rows, and over `dims` too, whose sizes may differ by row. Null rows
-        are skipped.
+    def sort(self, dim: Constant) -> Chained:
+        """Sorts along `dim`, ascending, with NaN last. Equal elements keep their order. Labels and
+        coordinates are dropped.
 
-        In SQL, `tensor_sum_agg(x [, dims])`, where this expression comes first:
+        In SQL, `tensor_sort(x, dim)`, where this expression comes first:
+
+            SELECT tensor_sort(tensor([3, 1, 2], ['member']), 'member')
+            -- int64[member=3] [1, 2, 3]
+        """
+        return self._chain("tensor_sort", dim)
+
+    def argsort(self, dim: Constant) -> Chained:
+        """The indices that would sort it so.
+
+        In SQL, `tensor_argsort(x, dim)`, where this expression comes first:
+
+            SELECT tensor_argsort(tensor([3, 1, 2], ['member']), 'member')
+            -- int64[member=3] [1, 2, 0]
+        """
+        return self._chain("tensor_argsort", dim)
+
+    def quantile(self, dims: Constant, q: Constant) -> Chained:
+        """The quantile `q`, from 0 to 1, over `dims`: linear between the two nearest elements, and NaN if any
+        is, or if there are none. A list for `q` adds a last dimension `quantile`.
+
+        In SQL, `tensor_quantile(x, dims, q)`, where this expression comes first:
+
+            SELECT tensor_quantile(tensor([1, 2, 5], ['member']), 'member', [0.25, 1])
+            -- float64[quantile=(0.25, 1.0)] [1.5, 5.0]
+        """
+        return self._chain("tensor_quantile", dims, q)
+
+    def median(self, dims: Constant = ...) -> Chained:
+        """The quantile 0.5 over `dims`, by default all.
+
+        In SQL, `tensor_median(x [, dims])`, where this expression comes first:
+
+            SELECT tensor_median([1, 2, 4, 9])
+            -- 3.0
+        """
+        return self._chain("tensor_median", dims)
+
+    def flip(self, dim: Constant) -> Chained:
+        """Reverses `dim`. Its labels or coordinates are dropped, so that no later alignment turns it back.
+
+        In SQL, `tensor_flip(x, dim)`, where this expression comes first:
+
+            SELECT tensor_flip(tensor([1, 2, 3], ['x']), 'x')
+            -- int64[x=3] [3, 2, 1]
+        """
+        return self._chain("tensor_flip", dim)
+
+    def diff(self, dim: Constant) -> Chained:
+        """Each element less the one before it along `dim`, with its own label or coordinate. For booleans,
+        whether they differ.
+
+        In SQL, `tensor_diff(x, dim)`, where this expression comes first:
+
+            SELECT tensor_diff(tensor([1, 4, 9], ['step']), 'step')
+            -- int64[step=2] [3, 5]
+        """
+        return self._chain("tensor_diff", dim)
+
+    def roll(self, dim: Constant, n: Data) -> Chained:
+        """Moves the elements `n` positions on along `dim`, and those that leave come in at the other end.
+        Labels and coordinates stay in place.
+
+        In SQL, `tensor_roll(x, dim, n)`, where this expression comes first:
+
+            SELECT tensor_roll(tensor([1, 2, 3], ['lon']), 'lon', 1)
+            -- int64[lon=3] [3, 1, 2]
+        """
+        return self._chain("tensor_roll", dim, n)
+
+    def shift(self, dim: Constant, n: Data, fill: Data = ...) -> Chained:
+        """The same, but `fill` comes in: by default NaN for floats, and else the column's `pad_value` or 0.
+
+        In SQL, `tensor_shift(x, dim, n [, fill])`, where this expression comes first:
+
+            SELECT tensor_shift(tensor([1.0, 2.0, 3.0], ['step']), 'step', -1)
+            -- float64[step=3] [2.0, 3.0, NaN]
+        """
+        return self._chain("tensor_shift", dim, n, fill)
+
+    def coarsen(self, sizes: Constant, how: Constant = ...) -> Chained:
+        """Makes one element of each block. `sizes` is a struct such as `{lat: 2, lon: 2}`, and must divide.
+        `how` is `'mean'`, the default, `'sum'`, `'min'` or `'max'`. A block's coordinate is the mean of
+        its own.
+
+        In SQL, `tensor_coarsen(x, sizes [, how])`, where this expression comes first:
+
+            SELECT tensor_coarsen(tensor([1, 3, 5, 9], ['lon']), {lon: 2})
+            -- float64[lon=2] [2.0, 7.0]
+        """
+        return self._chain("tensor_coarsen", sizes, how)
+
+    def rolling(self, dim: Constant, n: Constant, how: Constant = ...) -> Chained:
+        """The mean, or another `how`, of the `n` elements along `dim` that end at each. It is NaN until there
+        are `n`.
+
+        In SQL, `tensor_rolling(x, dim, n [, how])`, where this expression comes first:
+
+            SELECT tensor_rolling(tensor([1, 3, 5, 9], ['step']), 'step', 2)
+            -- float64[step=4] [NaN, 2.0, 4.0, 7.0]
+        """
+        return self._chain("tensor_rolling", dim, n, how)
+
+    def diagonal(self, first: Constant, second: Constant, name: Constant) -> Chained:
+        """The elements that have the same position, label or coordinate on two dimensions, along a last one
+        `name`.
+
+        In SQL, `tensor_diagonal(x, first, second, name)`, where this expression comes first:
+
+            SELECT tensor_diagonal(tensor([[1, 2], [3, 4]], ['query', 'key']), 'query', 'key', 'pos')
+            -- int64[pos=2] [1, 4]
+        """
+        return self._chain("tensor_diagonal", first, second, name)
+
+    def sum_agg(self, dims: Constant = ..., mask: Data = ...) -> Chained:
+        """Sums element by element over rows, and over `dims` too, whose sizes may differ by row; `[]` is none
+        of them. Only elements where `mask` is true, or not 0, count. Null rows are skipped.
+
+        In SQL, `tensor_sum_agg(x [, dims [, mask]])`, where this expression comes first:
 
             SELECT tensor_sum_agg(x) FROM (VALUES ([1, 2]), ([10, 20])) t(x)
             -- int64[2] [11, 22]
         """
-        return self._chain("tensor_sum_agg", dims)
+        return self._chain("tensor_sum_agg", dims, mask)
 
-    def mean_agg(self, dims: Constant = ...) -> Chained:
+    def mean_agg(self, dims: Constant = ..., mask: Data = ...) -> Chained:
         """Averages element by element over rows, and over `dims` too, with every element weighing the same.
         Null rows are skipped.
 
-        In SQL, `tensor_mean_agg(x [, dims])`, where this expression comes first:
+        In SQL, `tensor_mean_agg(x [, dims [, mask]])`, where this expression comes first:
 
             SELECT tensor_mean_agg(x, 0) FROM (VALUES ([1, 2, 3]), ([10])) t(x)
             -- 4.0
         """
-        return self._chain("tensor_mean_agg", dims)
+        return self._chain("tensor_mean_agg", dims, mask)
 
-    def min_agg(self, dims: Constant = ...) -> Chained:
+    def min_agg(self, dims: Constant = ..., mask: Data = ...) -> Chained:
         """The least, element by element over rows and over `dims` too, or NaN if any is. Null rows are
         skipped.
 
-        In SQL, `tensor_min_agg(x [, dims])`, where this expression comes first:
+        In SQL, `tensor_min_agg(x [, dims [, mask]])`, where this expression comes first:
 
             SELECT tensor_min_agg(x) FROM (VALUES ([1, 20]), ([10, 2])) t(x)
             -- int64[2] [1, 2]
         """
-        return self._chain("tensor_min_agg", dims)
+        return self._chain("tensor_min_agg", dims, mask)
 
-    def max_agg(self, dims: Constant = ...) -> Chained:
+    def max_agg(self, dims: Constant = ..., mask: Data = ...) -> Chained:
         """The greatest, element by element over rows and over `dims` too, or NaN if any is. Null rows are
         skipped.
 
-        In SQL, `tensor_max_agg(x [, dims])`, where this expression comes first:
+        In SQL, `tensor_max_agg(x [, dims [, mask]])`, where this expression comes first:
 
             SELECT tensor_max_agg(x) FROM (VALUES ([1, 20]), ([10, 2])) t(x)
             -- int64[2] [10, 20]
         """
-        return self._chain("tensor_max_agg", dims)
+        return self._chain("tensor_max_agg", dims, mask)
 
-    def std_agg(self, dims: Constant = ...) -> Chained:
+    def std_agg(self, dims: Constant = ..., mask: Data = ...) -> Chained:
         """The sample standard deviation, element by element over rows and over `dims` too. Null rows are
         skipped.
 
-        In SQL, `tensor_std_agg(x [, dims])`, where this expression comes first:
+        In SQL, `tensor_std_agg(x [, dims [, mask]])`, where this expression comes first:
 
             SELECT tensor_std_agg(x, 0) FROM (VALUES ([2, 4]), ([6])) t(x)
             -- 2.0
         """
-        return self._chain("tensor_std_agg", dims)
+        return self._chain("tensor_std_agg", dims, mask)
 
-    def var_agg(self, dims: Constant = ...) -> Chained:
+    def var_agg(self, dims: Constant = ..., mask: Data = ...) -> Chained:
         """The sample variance, element by element over rows and over `dims` too. Null rows are skipped.
 
-        In SQL, `tensor_var_agg(x [, dims])`, where this expression comes first:
+        In SQL, `tensor_var_agg(x [, dims [, mask]])`, where this expression comes first:
 
             SELECT tensor_var_agg(x) FROM (VALUES ([1, 5]), ([3, 5])) t(x)
             -- float64[2] [2.0, 0.0]
         """
-        return self._chain("tensor_var_agg", dims)
+        return self._chain("tensor_var_agg", dims, mask)
+
+    def std_pop_agg(self, dims: Constant = ..., mask: Data = ...) -> Chained:
+        """As `tensor_std_agg`, of a population.
+
+        In SQL, `tensor_std_pop_agg(x [, dims [, mask]])`, where this expression comes first:
+
+            SELECT tensor_std_pop_agg(x) FROM (VALUES ([1, 5]), ([5, 5])) t(x)
+            -- float64[2] [2.0, 0.0]
+        """
+        return self._chain("tensor_std_pop_agg", dims, mask)
+
+    def var_pop_agg(self, dims: Constant = ..., mask: Data = ...) -> Chained:
+        """As `tensor_var_agg`, of a population.
+
+        In SQL, `tensor_var_pop_agg(x [, dims [, mask]])`, where this expression comes first:
+
+            SELECT tensor_var_pop_agg(x) FROM (VALUES ([1, 5]), ([5, 5])) t(x)
+            -- float64[2] [4.0, 0.0]
+        """
+        return self._chain("tensor_var_pop_agg", dims, mask)
+
+    def nansum_agg(self, dims: Constant = ...) -> Chained:
+        """As `tensor_sum_agg`, of the elements that are not NaN. Of none it is 0.
+
+        In SQL, `tensor_nansum_agg(x [, dims])`, where this expression comes first:
+
+            SELECT tensor_nansum_agg(tensor_sqrt(x)) FROM (VALUES ([4, -1]), ([16, 9])) t(x)
+            -- float64[2] [6.0, 3.0]
+        """
+        return self._chain("tensor_nansum_agg", dims)
+
+    def nanmean_agg(self, dims: Constant = ..., weights: Data = ...) -> Chained:
+        """As `tensor_mean_agg`, of the elements that are not NaN, and perhaps with `weights`. Of none it is
+        NaN.
+
+        In SQL, `tensor_nanmean_agg(x [, dims [, weights]])`, where this expression comes first:
+
+            SELECT tensor_nanmean_agg(tensor_sqrt(x)) FROM (VALUES ([4, -1]), ([16, 9])) t(x)
+            -- float64[2] [3.0, 3.0]
+        """
+        return self._chain("tensor_nanmean_agg", dims, weights)
+
+    def nanmin_agg(self, dims: Constant = ...) -> Chained:
+        """As `tensor_min_agg`, of the elements that are not NaN. Of none it is NaN.
+
+        In SQL, `tensor_nanmin_agg(x [, dims])`, where this expression comes first:
+
+            SELECT tensor_nanmin_agg(tensor_sqrt(x)) FROM (VALUES ([4, -1]), ([16, 9])) t(x)
+            -- float64[2] [2.0, 3.0]
+        """
+        return self._chain("tensor_nanmin_agg", dims)
+
+    def nanmax_agg(self, dims: Constant = ...) -> Chained:
+        """As `tensor_max_agg`, of the elements that are not NaN. Of none it is NaN.
+
+        In SQL, `tensor_nanmax_agg(x [, dims])`, where this expression comes first:
+
+            SELECT tensor_nanmax_agg(tensor_sqrt(x)) FROM (VALUES ([4, -1]), ([16, 9])) t(x)
+            -- float64[2] [4.0, 3.0]
+        """
+        return self._chain("tensor_nanmax_agg", dims)
+
+    def nanstd_agg(self, dims: Constant = ...) -> Chained:
+        """As `tensor_std_agg`, of the elements that are not NaN.
+
+        In SQL, `tensor_nanstd_agg(x [, dims])`, where this expression comes first:
+
+            SELECT tensor_nanstd_agg(tensor_sqrt(x), 0) FROM (VALUES ([4, -1]), ([16, 36])) t(x)
+            -- 2.0
+        """
+        return self._chain("tensor_nanstd_agg", dims)
+
+    def weighted_mean_agg(self, dims: Constant, weights: Data, mask: Data = ...) -> Chained:
+        """The sum of `weights * x` over that of the weights, over rows and `dims`. The weights stretch to `x`
+        by name, and may be one number for each row. Null rows are skipped.
+
+        In SQL, `tensor_weighted_mean_agg(x, dims, weights [, mask])`, where this expression comes first:
+
+            SELECT tensor_weighted_mean_agg(x, [], days) FROM (VALUES ([2, 0], 3), ([6, 4], 1)) t(x, days)
+            -- float64[2] [3.0, 1.0]
+        """
+        return self._chain("tensor_weighted_mean_agg", dims, weights, mask)
 
     def stack_agg(self, name: Constant = ...) -> Chained:
         """Stacks rows of one shape along a new first dimension, by default `batch`, in the order of `ORDER

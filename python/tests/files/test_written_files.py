@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
+import xarray as xr
 from support import DATA, assert_rows, column, dim_names, records
 
-WRITTEN = DATA / "written" / "version-1"
+WRITTEN = DATA / "written"
 LOSSLESS = ["parquet", "arrow", "arrows", "datasets"]
 
 GRID = np.float32(
@@ -16,10 +17,25 @@ GRID = np.float32(
 )
 TOKENS = [np.int16([[1, 2, 3], [4, 5, 6]]), None, np.int16([[7], [8]])]
 TEXT = ["one", None, "thrée"]
+FIELD = xr.DataArray(
+    np.arange(36, dtype="float32").reshape(3, 2, 3, 2) / 2,
+    {
+        "id": [7, 8, 9],
+        "lead": np.array([0, 6], "m8[h]"),
+        "lat": np.float32([50.1, 50.0, 45.0]),
+        "day": np.array(["2020-02-28", "2020-02-29"], "M8[s]"),
+    },
+    ["id", "lead", "lat", "day"],
+)
 
 
-def opened(session, format):
-    session.register("t", WRITTEN / f"table.{format}")
+@pytest.fixture(params=[1, 2], ids="version-{}".format)
+def version(request):
+    return request.param
+
+
+def opened(session, version, format):
+    session.register("t", WRITTEN / f"version-{version}" / f"table.{format}")
     return session.table("t").to_arrow()
 
 
@@ -28,8 +44,8 @@ def type_of(session, name):
 
 
 @pytest.mark.parametrize("format", [*LOSSLESS, "npz", "safetensors"])
-def test_names_labels_and_the_pad_value(session, format):
-    table = opened(session, format)
+def test_names_labels_and_the_pad_value(session, version, format):
+    table = opened(session, version, format)
     assert_rows(table["id"], np.int32([7, 8, 9]))
     assert_rows(table["grid"], GRID)
     assert type_of(session, "grid") == "float32[time=3, c={u, v}]"
@@ -38,9 +54,9 @@ def test_names_labels_and_the_pad_value(session, format):
 
 
 @pytest.mark.parametrize("format", LOSSLESS)
-def test_variable_shapes_nulls_and_maps(session, format):
-    table = opened(session, format)
-    assert table.column_names == ["id", "grid", "tokens", "text", "effect"]
+def test_variable_shapes_nulls_and_maps(session, version, format):
+    table = opened(session, version, format)
+    assert table.column_names == ["id", "grid", "tokens", *["field"] * (version > 1), "text", "effect"]
     assert_rows(table["tokens"], TOKENS)
     assert type_of(session, "tokens") == "int16[prompt={a, b}, pos=?]"
     assert table["text"].to_pylist() == TEXT
@@ -49,14 +65,32 @@ def test_variable_shapes_nulls_and_maps(session, format):
     assert dim_names(latent.type) == ["prompt"]
 
 
-def test_npy(session):
-    assert_rows(opened(session, "npy")["data"], GRID)
+def test_npy(session, version):
+    assert_rows(opened(session, version, "npy")["data"], GRID)
     assert type_of(session, "data") == "float32[3, 2]"
 
 
-def test_jsonl(session):
-    table = opened(session, "jsonl")
+def test_jsonl(session, version):
+    table = opened(session, version, "jsonl")
     assert_rows(table["id"], np.int64([7, 8, 9]))
     assert_rows(table["grid"], GRID.astype("float64"))
     assert_rows(table["tokens"], [None if row is None else row.astype("int64") for row in TOKENS])
     assert table["text"].to_pylist() == TEXT
+
+
+@pytest.mark.parametrize("format", [*LOSSLESS, "npz", "safetensors"])
+def test_coordinates(session, format):
+    opened(session, 2, format)
+    found = session.sql("SELECT id, field FROM t").to_xarray("field", along="id")
+    xr.testing.assert_equal(found, FIELD)
+    assert found.lat.dtype == "float32"
+
+
+@pytest.mark.parametrize("name", ["table.zarr", "table-2.zarr", "table.nc"])
+def test_grids(session, name):
+    session.register("t", WRITTEN / "version-2" / name)
+    found = session.table("t").to_xarray()
+    xr.testing.assert_equal(found.field, FIELD)
+    assert found.field.attrs == {"units": "K"}
+    assert_rows(column(session, "SELECT grid FROM t"), GRID)
+    assert type_of(session, "grid") == "float32[time=3, c={u, v}]"

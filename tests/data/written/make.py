@@ -8,11 +8,22 @@ from pathlib import Path
 
 import numpy as np
 import tensql
+import xarray as xr
 
 COLUMNS = {
     "id": np.int32([7, 8, 9]),
     "grid": np.arange(18, dtype="float32").reshape(3, 3, 2) / 4,
     "tokens": [np.int16([[1, 2, 3], [4, 5, 6]]), None, np.int16([[7], [8]])],
+    "field": xr.DataArray(
+        np.arange(36, dtype="float32").reshape(3, 2, 3, 2) / 2,
+        {
+            "lead": np.array([0, 6], "m8[h]"),
+            "lat": np.float32([50.1, 50.0, 45.0]),
+            "day": np.array(["2020-02-28", "2020-02-29"], "M8[s]"),
+        },
+        ["id", "lead", "lat", "day"],
+        attrs={"units": "K"},
+    ),
     "text": ["one", None, "thrée"],
     "effect": [
         {"latents": [9, 4], "per_latent": [[0.5, 1.0], [2.0, 3.0]]},
@@ -31,8 +42,8 @@ SELECTED = {
     "arrows": "*",
     "datasets": "*",
     "jsonl": "id, grid, tokens, text",
-    "npz": "id, grid",
-    "safetensors": "id, grid",
+    "npz": "id, grid, field",
+    "safetensors": "id, grid, field",
     "npy": "grid",
 }
 
@@ -42,3 +53,5 @@ session = tensql.Session()
 session.register("t", COLUMNS, SETTINGS)
 for format, columns in SELECTED.items():
     session.sql(f"COPY (SELECT {columns} FROM t) TO '{folder}/table.{format}' STORED AS {format}")
+for name, options in {"table.zarr": "", "table-2.zarr": ", zarr_format '2'", "table.nc": ""}.items():
+    session.sql(f"COPY (SELECT id, grid, field FROM t) TO '{folder}/{name}' OPTIONS (along 'id'{options})")
