@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import datetime
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
-from tensql._extras import is_instance
+from tensql._extras import extra, is_instance
 from tensql._native import Error, axis_order
 
 if TYPE_CHECKING:
@@ -16,35 +17,80 @@ def is_xarray(value: object) -> bool:
     return is_instance(value, "xarray", "DataArray", "Variable")
 
 
+def keyed_dims(array: Any) -> list[Any]:
+    """The dimensions that have a coordinate of their own."""
+    coords: Any = getattr(array, "coords", {})
+    return [dim for dim in getattr(array, "dims", ()) if dim in coords and coords.variables[dim].ndim == 1]
+
+
 def axes_of(array: Any, first: int = 0) -> list[Axis]:
     """From the dimension `first` on, each one's name or "", its labels and its coordinates."""
     if not is_xarray(array):
         return [("", None, None)] * (int(array.ndim) - first)
-    return [(str(dim), *_keys(array, dim)) for dim in array.dims[first:]]
+    keyed = keyed_dims(array)
+    return [_axis(array, dim) if dim in keyed else (str(dim), None, None) for dim in array.dims[first:]]
 
 
-def _keys(array: Any, dim: Any) -> tuple[list[str] | None, Any]:
-    import numpy as np
+def has_keys(axis: Axis) -> bool:
+    return axis[1] is not None or axis[2] is not None
+
+
+def _axis(array: Any, dim: Any) -> Axis:
+    """What is no number, time or duration is text, so that it is still aligned."""
     import pyarrow as pa
 
-    if dim not in getattr(array, "indexes", {}) or array.sizes[dim] == 0:
-        return None, None
-    values = array.coords[dim].values
-    if values.dtype.kind in "mM":
-        in_nanoseconds = values.astype(values.dtype.char + "8[ns]")
-        if (in_nanoseconds.astype(values.dtype) == values).all():
-            return None, pa.array(in_nanoseconds)
-        # NaT, or a year that nanoseconds do not reach.
-        values = np.array([str(value) for value in values])
+    values = _typed(array.coords.variables[dim])
+    if len(values) == 0:
+        return str(dim), None, None
     if values.dtype.kind in "iuf" and values.dtype.itemsize <= 8:
-        return None, pa.array(values.astype(values.dtype.newbyteorder("=")))
-    labels = [as_text(value) for value in values.tolist()]
-    return (labels if all(isinstance(label, str) for label in labels) else None), None
+        return str(dim), None, pa.array(values.astype(values.dtype.newbyteorder("=")))
+    if values.dtype.kind in "mM":
+        in_nanoseconds = _in_nanoseconds(values)
+        if in_nanoseconds is not None:
+            return str(dim), None, pa.array(in_nanoseconds)
+    labels = [_label(value) for value in values]
+    # As in a file, what repeats names no position. Text that repeats is refused later.
+    is_text = isinstance(values[0], str)
+    return str(dim), labels if is_text or len(set(labels)) == len(labels) else None, None
+
+
+def _typed(coordinate: Any) -> Any:
+    """Its values. Objects become numbers, or times in UTC, if they all are."""
+    import numpy as np
+
+    pd = extra("pandas")
+    values = np.asarray(coordinate, object if hasattr(coordinate.dtype, "tz") else None)
+    if values.dtype != object or len(values) == 0:
+        return values
+    if all(isinstance(value, datetime.date) for value in values):
+        return pd.to_datetime(values, utc=True).tz_localize(None).to_numpy()
+    return np.asarray(pd.Index(values, tupleize_cols=False).infer_objects())
+
+
+def _in_nanoseconds(times: Any) -> Any:
+    """`None` with NaT, or a year that nanoseconds do not reach."""
+    try:
+        converted = times.astype(times.dtype.char + "8[ns]")
+    except OverflowError:
+        return None
+    return converted if (converted.astype(times.dtype) == times).all() else None
+
+
+def _label(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_label, value))})"
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(as_text(value))
 
 
 def as_text(value: Any) -> Any:
-    """A date of a model's calendar is ISO text, as it is in a file."""
+    """A date of a model's calendar is ISO text, as it is in a file. An interval or a period is text too."""
+    if is_instance(value, "pandas", "Interval", "Period"):
+        return str(value)
     return value.isoformat() if is_instance(value, "cftime", "datetime") else value
+
+
+def _agree(a: Any, b: Any, dim: Any) -> bool:
+    return bool(a.coords.variables[dim].equals(b.coords.variables[dim]))
 
 
 def in_order_of(array: Any, model: Any, sides: str, unchecked: Collection[str] = ()) -> Any:
@@ -55,15 +101,15 @@ def in_order_of(array: Any, model: Any, sides: str, unchecked: Collection[str] =
     if not (is_xarray(array) and is_xarray(model)) or set(array.dims) != set(model.dims):
         return array
     array = array if array.dims == model.dims else array.transpose(*model.dims)
-    own, wanted = (getattr(each, "indexes", {}) for each in (array, model))
-    for dim in array.dims:
-        if dim not in own or dim not in wanted or own[dim].equals(wanted[dim]):
+    keyed = keyed_dims(model)
+    for dim in keyed_dims(array):
+        if dim not in keyed or _agree(array, model, dim):
             continue
         try:
-            axes = [(str(dim), *_keys(each, dim)) for each in (array, model)]
-            if any(axis[1] is None and axis[2] is None for axis in axes):
+            own, wanted = _axis(array, dim), _axis(model, dim)
+            if not (has_keys(own) and has_keys(wanted)):
                 raise Error(f"dimension '{dim}' has different coordinates in {sides}")
-            order = axis_order(axes[0], axes[1], sides)
+            order = axis_order(own, wanted, sides)
         except Error as error:
             if str(dim) in unchecked:
                 continue
@@ -75,14 +121,13 @@ def in_order_of(array: Any, model: Any, sides: str, unchecked: Collection[str] =
     return array
 
 
-def check_unkept(arrays: Mapping[str, Any]) -> None:
-    """What no type keeps must agree between columns: the rows' coordinate, and indexes such as intervals."""
-    seen: dict[Any, tuple[str, Any]] = {}
-    for name, array in arrays.items():
-        for position, dim in enumerate(array.dims):
-            if dim in array.indexes and (position == 0 or all(keys is None for keys in _keys(array, dim))):
-                first, index = seen.setdefault(dim, (name, array.indexes[dim]))
-                if len(index) == len(array.indexes[dim]) and not index.equals(array.indexes[dim]):
-                    raise Error(
-                        f"{first} and {name} have other coordinates along '{dim}'; use xarray.align first"
-                    )
+def check_rows(arrays: Mapping[str, Any]) -> None:
+    """The rows' coordinate is in no type, so it must agree between columns."""
+    keyed = [(name, array) for name, array in arrays.items() if array.dims[0] in keyed_dims(array)]
+    for name, array in keyed[1:]:
+        (first, model), dim = keyed[0], array.dims[0]
+        if not _agree(array, model, dim):
+            raise Error(
+                f"column '{first}' and column '{name}' have other coordinates along '{dim}'; "
+                "use xarray.align first"
+            )

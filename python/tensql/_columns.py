@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
-from tensql._axes import axes_of, in_order_of
+from tensql._axes import as_text, axes_of, in_order_of, keyed_dims
 from tensql._extras import is_instance
 from tensql._native import Error, tensor_metadata
 
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
 
 # Arrow counts the elements of a row, and its sizes, in 32 bits.
 _MOST_ELEMENTS = 2**31 - 1
+
+# The metadata in which plain lists have the names of their levels.
+LIST_DIMS = b"tensql:dims"
 
 
 def is_array(value: object) -> bool:
@@ -47,6 +51,20 @@ def of_rows(name: str, array: Any) -> Column:
         raise Error("an array of rank 0 has no rows")
     values = as_numpy(array)
     return _of_one_shape(name, values, values.shape[0], values.shape[1:], axes_of(array, 1))
+
+
+def of_lists(name: str, array: Any) -> Column:
+    """A `DataArray` of what no tensor holds, such as the bounds of times, as lists with named levels."""
+    import numpy as np
+    import pyarrow as pa
+
+    values = as_numpy(array).ravel()
+    lists = pa.array(list(map(as_text, values)) if values.dtype == object else values, from_pandas=True)
+    for axis in reversed(range(1, array.ndim)):
+        lists = pa.ListArray.from_arrays(
+            np.arange(math.prod(array.shape[:axis]) + 1) * array.shape[axis], lists
+        )
+    return pa.field(name, lists.type, metadata={LIST_DIMS: json.dumps(list(map(str, array.dims[1:])))}), lists
 
 
 def of_one_row(name: str, array: Any) -> Column:
@@ -85,7 +103,8 @@ def of_list(name: str, rows: Sequence[Any], unchecked: Collection[str] = ()) -> 
 
 def _kind(row: Any, values: Any) -> tuple[Any, ...]:
     dims = getattr(row, "dims", None) or [None] * values.ndim
-    return values.dtype, [(dim, dim in getattr(row, "indexes", ())) for dim in dims]
+    keyed = keyed_dims(row)
+    return values.dtype, [(dim, dim in keyed) for dim in dims]
 
 
 def _describe(row: Any, values: Any) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 from tensql import _columns, _from_xarray
+from tensql._axes import as_text
 from tensql._extras import is_instance
 from tensql._native import Error
 
@@ -21,19 +22,23 @@ def constant(value: Any) -> Node:
     import pyarrow as pa
 
     value = _from_xarray.decoded(value)
+    if is_instance(value, "pandas", "Index"):
+        value = list(value) if getattr(value, "tz", None) else value.to_numpy()
     if _columns.is_array(value) and value.ndim == 0:
         value = _columns.as_numpy(value)[()]
     if _is_times(value):
-        times = np.array([_numpy_time(item) for item in value]) if isinstance(value, list | tuple) else value
-        lists = pa.ListArray.from_arrays([0, len(times)], pa.array(_in_arrow_units(np.asarray(times))))
+        times = _numpy_times(value) if isinstance(value, list | tuple) else np.asarray(value)
+        lists = pa.ListArray.from_arrays([0, len(times)], pa.array(_in_arrow_units(times)))
         column = pa.field("value", lists.type), lists
     elif _columns.is_array(value) and value.ndim > 0 and _columns.as_numpy(value).dtype.kind not in "OUT":
         column = _columns.of_one_row("value", value)
-    elif _is_plain(value):
+    elif _is_plain(as_text(value)):
         return "constant", plain(value)
     elif isinstance(value, Set):
         raise Error("a set has no order; give a list")
     else:
+        if _is_pandas_time(value) and getattr(value, "tz", None) is None:
+            value = value.to_numpy()
         # pyarrow reads NumPy's dates from an array, but not from a list.
         is_time = is_instance(value, "numpy", "datetime64", "timedelta64")
         row = _in_arrow_units(value.reshape(1)) if is_time else [value]
@@ -48,6 +53,15 @@ def constant(value: Any) -> Node:
     return "typed", stream.getvalue().to_pybytes()
 
 
+def setting(value: Any) -> Node:
+    """An argument that must be a constant. Times and vectors of `float32` keep their type."""
+    if getattr(value, "dtype", None) == "float32" and value.ndim == 1:
+        return constant(value.to_numpy() if hasattr(value, "to_numpy") else value)
+    if _is_times(value) or _is_times([value]) or is_instance(value, "pandas", "Index"):
+        return constant(value)
+    return "constant", plain(value)
+
+
 def _is_times(value: Any) -> bool:
     """Whether it is a list or a vector of times, or of durations."""
     if isinstance(value, list | tuple):
@@ -58,10 +72,23 @@ def _is_times(value: Any) -> bool:
     return getattr(getattr(value, "dtype", None), "kind", None) in ("m", "M") and value.ndim == 1
 
 
+def _is_pandas_time(value: Any) -> bool:
+    return isinstance(value, datetime.datetime | datetime.timedelta) and hasattr(value, "to_numpy")
+
+
+def _numpy_times(values: Sequence[Any]) -> Any:
+    import numpy as np
+
+    times = list(map(_numpy_time, values))
+    if len({time.dtype.kind for time in times}) > 1:
+        raise Error("a list cannot hold both times and durations")
+    return np.array(times)
+
+
 def _numpy_time(value: Any) -> Any:
     import numpy as np
 
-    if is_instance(value, "pandas", "Timestamp", "Timedelta"):
+    if _is_pandas_time(value):
         return value.to_numpy()
     if isinstance(value, datetime.datetime) and value.tzinfo is not None:
         value = value.astimezone(datetime.UTC).replace(tzinfo=None)
@@ -76,6 +103,8 @@ def _in_arrow_units(times: Any) -> Any:
     """Arrow has days for dates, and otherwise nothing longer than a second."""
     import numpy as np
 
+    if times.dtype in ("m8[M]", "m8[Y]"):
+        raise Error("a duration in months or years has no one length")
     return times if times.dtype == "M8[D]" else times.astype(np.result_type(times, times.dtype.char + "8[s]"))
 
 
@@ -94,6 +123,7 @@ def plain(value: Any, depth: int = 0) -> Any:
     """`value` in Python's own types, where a struct is a tuple of pairs."""
     if depth > _MOST_NESTING:
         raise Error(f"a constant is nested more than {_MOST_NESTING} deep")
+    value = as_text(value)
     if not _is_plain(value):
         raise Error(f"expected a number, text, or a list or dict of them, not {type(value).__name__}")
     if hasattr(value, "dtype"):

@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from tensql._axes import is_xarray
+from tensql._axes import is_xarray, keyed_dims
 from tensql._extras import extra, is_instance
 from tensql._native import Error
 
@@ -19,7 +19,9 @@ def decoded(array: Any) -> Any:
         return array
     if is_instance(array, "xarray", "Variable"):
         return _decoded_variable(array)
-    coords = {dim: array[dim].variable for dim in array.indexes if _is_encoded(array[dim])}
+    coords = {
+        dim: array[dim].variable for dim in keyed_dims(array) if _is_encoded(array.coords.variables[dim])
+    }
     if coords:
         array = array.assign_coords({dim: _decoded_variable(each) for dim, each in coords.items()})
     if not _is_encoded(array):
@@ -41,16 +43,15 @@ def _decoded_variable(variable: Any) -> Any:
 
 def without_coords(array: Any, dims: list[str] | None) -> Any:
     """Without the coordinates of these dimensions, or of all. Text labels stay."""
-    if not is_instance(array, "xarray", "DataArray"):
-        return array
-    gone = [
+    gone = {
         dim
-        for dim in array.dims
-        if dim in array.indexes
-        and (dims is None or str(dim) in dims)
-        and not all(isinstance(value, str) for value in array.indexes[dim][:1])
-    ]
-    return array.drop_vars([name for dim in gone for name in array.xindexes.get_all_coords(dim)])
+        for dim in keyed_dims(array)
+        if (dims is None or str(dim) in dims)
+        and not any(isinstance(value, str) for value in array.coords.variables[dim][:1].values)
+    }
+    if not gone:
+        return array
+    return array.drop_vars([name for name, coord in array.coords.items() if gone & set(coord.dims)])
 
 
 def rows_dim(dataset: Any, along: str | None) -> Any:
@@ -64,24 +65,24 @@ def rows_dim(dataset: Any, along: str | None) -> Any:
     firsts = [variable.dims[:1] for variable in variables]
     if firsts and firsts[0] and len(set(firsts)) == 1:
         return firsts[0][0]
-    times = (
-        dim
-        for dim, index in dataset.indexes.items()
-        if index.dtype.kind == "M" or is_instance(index, "xarray", "CFTimeIndex")
-    )
+    times = (dim for dim in keyed_dims(dataset) if dataset[dim].dtype.kind == "M" or _calendar(dataset[dim]))
     candidates = [*dataset.encoding.get("unlimited_dims", ()), *times, *(firsts[0] if firsts else ())]
     return next((dim for dim in candidates if dim in dataset.dims), None)
 
 
 def columns(dataset: Any, dim: Any) -> dict[str, Any]:
-    """Its variables with `dim` first, after the coordinates that lie along that."""
-    along = {name: values for name, values in dataset.coords.items() if values.dims == (dim,)}
+    """With `dim` first: the coordinates along that, the data, and the coordinates that no type has."""
     if dim is None:
         return dict(dataset)
-    rows = {dim: dataset.sizes[dim]}
-    return along | {
+    along = [name for name, values in dataset.coords.items() if values.dims == (dim,)]
+    if dim in along and len(dataset.xindexes.get_all_coords(dim, errors="ignore")) > 1:
+        # Each level of a stacked dimension is a column.
+        along.remove(dim)
+    others = [name for name in dataset.coords if name not in dataset.dims]
+    arrays, rows = {name: dataset[name] for name in (*along, *dataset, *others)}, {dim: dataset.sizes[dim]}
+    return {
         name: values.transpose(dim, ...) if dim in values.dims else values.expand_dims(rows)
-        for name, values in dataset.items()
+        for name, values in arrays.items()
     }
 
 
@@ -89,9 +90,14 @@ def attributes(source: Mapping[Any, Any], dataset: Any = None, dim: Any = None) 
     """The metadata in which a table keeps the attributes of these columns, if there are any to keep."""
     arrays = {name: array for name, array in source.items() if is_instance(array, "xarray", "DataArray")}
     dims = {
-        str(dim): array[dim] for array in arrays.values() for dim in array.dims[1:] if dim in array.indexes
+        str(dim): array.coords.variables[dim]
+        for array in arrays.values()
+        for dim in keyed_dims(array)
+        if dim != array.dims[0]
     }
-    if dataset is None and not any(each.attrs for each in (*arrays.values(), *dims.values())):
+    if dataset is None and not any(
+        each.attrs or _calendar(each) for each in (*arrays.values(), *dims.values())
+    ):
         return {}
     notes = {
         "columns": {
@@ -106,8 +112,12 @@ def attributes(source: Mapping[Any, Any], dataset: Any = None, dim: Any = None) 
 
 
 def _about(array: Any) -> dict[str, Any]:
+    return {"attributes": _plain(array.attrs), "calendar": _calendar(array)}
+
+
+def _calendar(array: Any) -> str | None:
     first = array.values.flat[0] if array.dtype == object and array.size else None
-    return {"attributes": _plain(array.attrs), "calendar": getattr(first, "calendar", None) or None}
+    return getattr(first, "calendar", None) or None
 
 
 def _span(values: Any) -> list[float] | None:

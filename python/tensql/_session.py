@@ -1,5 +1,6 @@
 """A set of tables, and the threads that query them."""
 
+import datetime
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -8,6 +9,7 @@ from typing import Any
 from tensql import _native, _recipes
 from tensql._arguments import whole_number
 from tensql._constants import parameters
+from tensql._extras import is_instance
 from tensql._frame import Frame
 from tensql._sources import Reading, arrow_table
 
@@ -107,9 +109,25 @@ def col_cfg_text(col_cfg: ColCfg) -> str | None:
 
 
 def _plain(value: Any) -> Any:
-    """Other mappings, and NumPy's numbers and arrays, as what JSON can write."""
+    """Other mappings, and NumPy's numbers, times and arrays, as what JSON can write."""
     if isinstance(value, Mapping):
         return dict(value)
+    if isinstance(value, datetime.date):
+        return value.isoformat()
+    if isinstance(value, datetime.timedelta) or is_instance(value, "numpy", "timedelta64"):
+        import numpy as np
+
+        value = value.to_numpy() if hasattr(value, "to_numpy") else np.timedelta64(value)
+        return f"{value.astype('m8[ns]').astype('int64')}ns"
+    if is_instance(value, "numpy", "datetime64"):
+        return str(value)
+    if hasattr(value, "to_numpy"):
+        return value.to_numpy()
+    if is_instance(value, "numpy", "ndarray"):
+        if value.dtype == "float32" and value.ndim == 1:
+            # Only coordinates are lists of floats, and these must still be rounded when they meet others.
+            return f"(float32: {', '.join(map(str, value))})"
+        return list(value) if value.ndim else value[()]
     if hasattr(value, "tolist"):
         return value.tolist()
     raise _native.Error(f"col_cfg cannot hold {value!r}; use numbers, text, lists and dicts")

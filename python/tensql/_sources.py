@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from tensql import _columns, _from_xarray, _native
-from tensql._axes import as_text, check_unkept, is_xarray
+from tensql._axes import as_text, check_rows, is_xarray
 from tensql._extras import is_instance
 from tensql._native import Error
 from tensql._polars_frames import checked
@@ -92,13 +92,14 @@ def _of_columns(
         try:
             if is_instance(values, "xarray", "DataArray"):
                 values = arrays[name] = _from_xarray.decoded(values) if reading.decode else values
-            columns.append(_column(name, values, reading))
+            is_lists = dataset is not None and values.ndim > 1 and values.dtype.kind in "mMOSUT"
+            columns.append(_columns.of_lists(name, values) if is_lists else _column(name, values, reading))
         except (Error, pa.ArrowException, TypeError, OverflowError) as error:
             raise Error(f"column '{name}': {error}") from None
     _check_alike({name: array.dims[0] for name, array in arrays.items()}, "has its rows along '{}'")
     lengths = {field.name: len(array) for field, array in columns}
     _check_alike(lengths, "has {} rows")
-    check_unkept({f"column '{name}'": array for name, array in arrays.items()})
+    check_rows(arrays)
     schema = pa.schema((field for field, _ in columns), _from_xarray.attributes(arrays, dataset, dim) or None)
     return pa.table([array for _, array in columns], schema)
 
@@ -119,20 +120,18 @@ def _as_asked(name: str, arrays: list[Any], reading: Reading) -> tuple[list[Any]
         return arrays, []
     stated, dropped = _native.coords_in_col_cfg(reading.col_cfg, name) if reading.col_cfg else ([], [])
     arrays = [_from_xarray.decoded(array) for array in arrays] if reading.decode else arrays
-    return [
-        _from_xarray.without_coords(array, dropped) for array in arrays
-    ] if dropped != [] else arrays, stated
+    return [_from_xarray.without_coords(array, dropped) for array in arrays], stated
 
 
 def _column(name: str, values: Any, reading: Reading) -> _columns.Column:
     import pyarrow as pa
 
-    if _columns.is_array(values) and not (values.ndim == 1 and values.dtype == object):
+    if _columns.is_array(values) and not (values.ndim == 1 and _columns.as_numpy(values).dtype == object):
         (array,), _ = _as_asked(name, [values], reading)
         return _columns.of_rows(name, array)
     if isinstance(values, str | bytes | Mapping):
         raise Error(f"a value of type {type(values).__name__} has no rows; give a list or an array")
-    if hasattr(values, "__arrow_c_stream__"):
+    if hasattr(values, "__arrow_c_stream__") and not is_xarray(values):
         # As a table, so that a tensor's type is not read, and its labels lost, by pyarrow.
         is_series = is_instance(values, "polars", "Series")
         array = (
@@ -142,6 +141,8 @@ def _column(name: str, values: Any, reading: Reading) -> _columns.Column:
         )
         return array.field(0), array.column(0)
     if not isinstance(values, pa.Array):
+        # xarray marks missing text with NaN.
+        has_nan_for_null = is_xarray(values)
         values = list(map(as_text, _columns.as_numpy(values)) if _columns.is_array(values) else values)
         given = [row for row in values if row is not None]
         if given and all(map(_columns.is_array, given)):
@@ -149,5 +150,5 @@ def _column(name: str, values: Any, reading: Reading) -> _columns.Column:
             if given[0].ndim > 0:
                 return _columns.of_list(name, values, stated)
             values = [None if row is None else _columns.as_numpy(row)[()] for row in values]
-        values = pa.array(values)
+        values = pa.array(values, from_pandas=has_nan_for_null)
     return pa.field(name, values.type), values

@@ -5,6 +5,7 @@ import decimal
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import xarray as xr
@@ -224,3 +225,23 @@ def test_parameters_do_not_outlast_their_query(session):
     assert_rows(second.to_arrow().column(0), [W * 2])
     with refused("$w"):
         records(session, "SELECT $w")
+
+
+def test_times_keep_their_nanoseconds(session):
+    for given in (pd.Timestamp(1), pd.Timedelta(1)):
+        assert echoed(session, given) == given
+        assert echoed(session, [given]) == echoed(session, pd.Index([given])) == [given]
+    assert echoed(session, pd.NaT) is None
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        ([datetime.date(2020, 1, 1), datetime.timedelta(1)], "both times and durations"),
+        ([datetime.date(2020, 1, 1), 3], "cannot also hold 3"),
+        (np.timedelta64(1, "M"), "months"),
+    ],
+)
+def test_times_that_no_one_type_holds(session, given, words):
+    with refused("$1", words):
+        echoed(session, given)

@@ -51,7 +51,7 @@ def test_a_stream_that_fails(session):
 def test_a_frame_of_the_same_session(session):
     stored(session, WINDS)
     session.register("t", session.sql("SELECT x * 2 AS x FROM t"))
-    assert type_of(session) == "float32[time=2, wind={u, v, w}]"
+    assert type_of(session) == "float32[time=(5, 6), wind={u, v, w}]"
     assert_rows(column(session, "FROM t"), list(VALUES * 2))
 
 
@@ -198,9 +198,9 @@ def test_masked_elements_are_null(session):
         column(session, "SELECT tensor_sum(x) FROM t")
 
 
-def test_xarray_gives_names_and_text_labels(session):
+def test_xarray_gives_names_labels_and_coordinates(session):
     stored(session, WINDS.transpose("sample", "wind", "time"))
-    assert type_of(session) == "float32[wind={u, v, w}, time=2]"
+    assert type_of(session) == "float32[wind={u, v, w}, time=(5, 6)]"
     assert_rows(column(session, "SELECT x['v'] FROM t"), list(VALUES[:, :, 1]))
 
 
@@ -264,11 +264,10 @@ def test_a_dict_needs_named_columns(session, columns):
         session.register("t", columns)
 
 
-@pytest.mark.parametrize("dim", ["time", "lat"])
-def test_coordinates_that_xarray_would_align_must_agree(session, dim):
+def test_the_coordinates_of_the_rows_must_agree(session):
     grid = xr.DataArray(np.eye(2), coords={"time": ["a", "b"], "lat": [10.0, 20.0]})
-    with refused("'x'", "'y'", f"coordinates along '{dim}'"):
-        session.register("t", {"x": grid, "y": grid.sortby(dim, ascending=False)})
+    with refused("'x'", "'y'", "coordinates along 'time'"):
+        session.register("t", {"x": grid, "y": grid.sortby("time", ascending=False)})
 
 
 def test_one_array_is_no_table(session):
@@ -276,7 +275,7 @@ def test_one_array_is_no_table(session):
         session.register("t", xr.DataArray(np.eye(2)))
 
 
-def test_a_variable_that_lacks_the_rows_is_named(session):
+def test_a_column_that_lacks_the_rows_is_named(session):
     grids = xr.Dataset({"x": (("time", "lat"), np.zeros((3, 2))), "height": ("lat", [5.0, 6.0])})
     with refused("column 'height' has its rows along 'lat'"):
-        session.register("t", grids.assign_coords(time=[0, 1, 2], lat=[10, 20]))
+        session.register("t", dict(grids))
