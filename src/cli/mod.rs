@@ -101,9 +101,21 @@ struct Store {
     #[arg(long, value_name = "FORMAT")]
     stored_as: Option<String>,
 
-    /// `whole` reads npy, npz or safetensors as one row [default: first, the first axis is the rows]
+    /// `whole` reads arrays and grids as one row [default: first, they are split into rows]
     #[arg(long)]
     rows: Option<String>,
+
+    /// The dimension that a grid's rows run along
+    #[arg(long, value_name = "DIMENSION")]
+    along: Option<String>,
+
+    /// The group of Zarr, NetCDF or HDF5 to read
+    #[arg(long)]
+    group: Option<String>,
+
+    /// `false` gives a grid's values as they are stored
+    #[arg(long, value_name = "BOOL")]
+    decode: Option<String>,
 }
 
 impl Store {
@@ -113,6 +125,9 @@ impl Store {
             split: self.split.clone(),
             format: self.stored_as.clone(),
             rows: self.rows.clone(),
+            along: self.along.clone(),
+            group: self.group.clone(),
+            decode: self.decode.clone(),
             config: self.config.clone(),
             ..ReadOptions::default()
         }

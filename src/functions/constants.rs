@@ -6,7 +6,7 @@
 //! can be planned without rewriting the user's own lists. The guess decides no result: the analyzer evaluates the
 //! arguments and types the call again.
 
-use arrow::datatypes::Field;
+use arrow::datatypes::{DataType, Field, TimeUnit};
 use datafusion::scalar::ScalarValue;
 use tensql_core::types::{ColumnType, Constant, MAX_RANK, Point, Scale, list_child};
 
@@ -25,10 +25,14 @@ pub(super) fn guess_constant(field: &Field) -> Option<Constant> {
     let data_type = field.data_type();
     let leaf = list_child(data_type).map_or(data_type, |item| item.data_type());
     if let Some(scale @ (Scale::Time | Scale::Duration)) = Scale::of(leaf) {
-        return as_times(scale, guess);
+        // A cast to a date, a zone or a coarse unit may change what its text says.
+        let is_exact = matches!(leaf, DataType::Timestamp(TimeUnit::Nanosecond, None)) || scale == Scale::Duration;
+        let is_date = |text: &Constant| text.as_text().is_ok_and(|text| text.len() == "2020-01-01".len());
+        let are_dates = matches!(leaf, DataType::Date32) && guess.items().iter().all(is_date);
+        return as_times(scale, guess).filter(|_| is_exact || are_dates);
     }
     let uncast = match guess {
-        Constant::Bool(_) => *data_type == arrow::datatypes::DataType::Boolean,
+        Constant::Bool(_) => *data_type == DataType::Boolean,
         Constant::Int(_) => data_type.is_numeric(),
         Constant::Float(_) => data_type.is_floating(),
         Constant::Text(_) => data_type.is_string(),

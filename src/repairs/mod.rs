@@ -17,6 +17,7 @@ mod false_constants;
 mod fences;
 mod filters_by_name;
 mod forget;
+pub(crate) mod hours_of_dates;
 pub(crate) mod ignored_clauses;
 mod integer_overflow;
 mod integer_sums;

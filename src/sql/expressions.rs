@@ -11,6 +11,7 @@ use tensql_core::types::{ColumnType, list_child};
 use crate::functions::TensorExt;
 use crate::functions::operators::{is_tensor, operator_call, tensor_field};
 use crate::plan::logical::{refusal, unify};
+use crate::repairs::hours_of_dates::keep_hours;
 use crate::repairs::interval_products::IntervalProduct;
 use crate::repairs::refused_negations::negation;
 
@@ -64,6 +65,7 @@ impl ExprPlanner for TensorSyntax {
         if let Some(product) = IntervalProduct::of(&expr, schema) {
             return Ok(PlannerResult::Planned(product));
         }
+        keep_hours(&mut expr, schema);
         let operands = [&expr.right, &expr.left];
         match parsed_operator(&expr.op).and_then(operator_call) {
             Some(call) if operands.iter().any(|operand| is_tensor(operand, schema)) => {

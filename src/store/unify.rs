@@ -42,7 +42,7 @@ pub(super) fn unify(shards: &mut [Shard]) -> Result<()> {
                 let why = other_coords(field, &theirs.field);
                 bail!("column '{}' is {this} in {name}, but {that} in {}{why}", field.name(), other.name);
             };
-            if is_untyped(field) {
+            if is_untyped(field) || coords_count(&both) > coords_count(field) {
                 (*name, *own) = (&other.name, theirs.field.clone());
             }
             *field = both;
@@ -138,6 +138,11 @@ fn other_coords(a: &FieldRef, b: &FieldRef) -> String {
         let dim = dim.map_or_else(String::new, |name| format!(" of '{name}'"));
         format!("; the coordinates{dim} differ: {why}. Read each alone and pick the same ones with tensor_sel or, to pair elements by position, give the col_cfg coords: false")
     })
+}
+
+fn coords_count(field: &FieldRef) -> usize {
+    let column = ColumnType::declared(field).ok().flatten();
+    column.map_or(0, |column| column.tensor.dims().iter().filter(|dim| dim.coords.is_some()).count())
 }
 
 fn told_apart(fields: [&FieldRef; 2]) -> [String; 2] {

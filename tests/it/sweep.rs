@@ -137,7 +137,7 @@ async fn every_operation_on_columns_of_each_storage() {
         let variable = |column: ColumnType| {
             column
                 .tensor
-                .edit(|dims| dims.iter_mut().for_each(|dim| dim.size = dim.labels.as_ref().map(|labels| labels.len())))
+                .edit(|dims| dims.iter_mut().for_each(|dim| dim.size = dim.size.filter(|_| dim.has_keys())))
                 .unwrap()
                 .into()
         };

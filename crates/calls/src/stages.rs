@@ -7,7 +7,7 @@ use arrow::compute::{and_kleene, or_kleene};
 use arrow::datatypes::{DataType, Field, FieldRef};
 use tensql_core::column::{MOST_SMALL_ROWS, Rewrite, referenced_bytes, row_count, rows_in_batch};
 use tensql_core::eval::import;
-use tensql_core::ops::{Arg, Bound, BoundAggregate, Fused, Op, Property, vector_values};
+use tensql_core::ops::{Arg, Bound, BoundAggregate, Fused, Op, ParamKind, vector_values};
 use tensql_core::types::{ColumnType, Constant};
 use tensql_core::{Result, fault};
 
@@ -35,9 +35,9 @@ struct Stage {
 }
 
 impl Stage {
-    fn read_vector(&mut self) -> Result<()> {
+    fn read_vector(&mut self, kind: ParamKind) -> Result<()> {
         if let (Source::Constant(array), None) = (&self.source, &self.arg.constant) {
-            self.arg.constant = vector_values(&self.arg.field, array)?;
+            self.arg.constant = vector_values(&self.arg.field, array, kind)?;
         }
         Ok(())
     }
@@ -77,11 +77,12 @@ impl Stages {
                     constant(tagged.field.clone(), tagged.apply(array)?)?
                 }
                 Node::Call(op, _) if op.is_aggregate() && stages.0.len() + 1 == nodes.len() => break,
-                Node::Call(op, arguments) if op.is(Property::ReadsVectors) => {
-                    arguments.iter().skip(1).try_for_each(|&argument| stages.0[argument].read_vector())?;
+                Node::Call(op, arguments) => {
+                    for (position, &argument) in arguments.iter().enumerate() {
+                        op.reads_vector(position).map_or(Ok(()), |kind| stages.0[argument].read_vector(kind))?;
+                    }
                     stages.call(op, arguments, op.bind_scalar(&stages.args(arguments))?)?
                 }
-                Node::Call(op, arguments) => stages.call(op, arguments, op.bind_scalar(&stages.args(arguments))?)?,
                 Node::Operator(op, arguments) => stages.call(op, arguments, operator(op, &stages.args(arguments))?)?,
             };
             stages.0.push(Stage { arg, source, uses });
@@ -173,7 +174,7 @@ pub fn malformed() -> tensql_core::Error {
 /// A value that is known before any row is. Plain values and short vectors of indices can be read by `bind`.
 fn constant(field: FieldRef, array: ArrayRef) -> Result<(Arg, Source)> {
     let value = match ColumnType::declared(&field)? {
-        Some(column) if may_be_indices(&column) => vector_values(&field, &array)?,
+        Some(column) if may_be_indices(&column) => vector_values(&field, &array, ParamKind::Data)?,
         _ if ColumnType::occurs_in(&field) => None,
         _ => Constant::from_array(&array).ok().and_then(|mut rows| rows.pop()),
     };

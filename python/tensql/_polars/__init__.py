@@ -34,7 +34,7 @@ def lit(values: Any, dims: Sequence[str | None] | str | None = None) -> TensorEx
     return constant.named() if dims is None else constant.named(dims)
 
 
-def scan_polars(source: Any, col_cfg: ColCfg = None) -> pl.LazyFrame:
+def scan_polars(source: Any, col_cfg: ColCfg = None, **options: str | bool) -> pl.LazyFrame:
     """A store's path, or anything else that `Session.register` takes, as a lazy Polars frame.
 
     It reads only the columns that a query uses, and only the rows of a `head`.
@@ -44,7 +44,7 @@ def scan_polars(source: Any, col_cfg: ColCfg = None) -> pl.LazyFrame:
     from polars.io.plugins import register_io_source
 
     session = Session()
-    session.register("store", source, col_cfg)
+    session.register("store", source, col_cfg, **options)
     whole = session.table("store")
 
     def read(

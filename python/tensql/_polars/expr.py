@@ -9,7 +9,7 @@ from typing import Any, cast
 import polars as pl
 
 from tensql import _native
-from tensql._constants import constant, plain
+from tensql._constants import constant, setting
 from tensql._polars.calls import REGISTRY, Call, is_aggregate, plugin
 from tensql._polars.functions import Functions
 
@@ -137,7 +137,7 @@ class TensorNamespace(_Operators, Functions[TensorExpr]):
 
         def argument(position: int, value: Any) -> Call | pl.Expr:
             if kinds.get(position) == "Constant" and not isinstance(value, pl.Expr):
-                return Call(("constant", plain(None if value is ... else value)))
+                return Call(setting(None if value is ... else value))
             return _operand(None if value is ... else value)
 
         try:

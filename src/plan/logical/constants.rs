@@ -9,7 +9,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{AggregateUDF, Expr, ExprSchemable, WindowFunctionDefinition};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
-use tensql_core::ops::{Property, vector_values};
+use tensql_core::ops::{Op, ParamKind, vector_values};
 use tensql_core::types::{ColumnType, Constant};
 
 use crate::error::planning;
@@ -33,15 +33,15 @@ pub(super) fn is_ours(expr: &Expr) -> bool {
 pub(super) fn settle(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
     let aggregate = |udaf: &mut Arc<AggregateUDF>, args: &mut [Expr]| -> Result<()> {
         if let Some(ours) = TensorUdaf::of(udaf).filter(|ours| !ours.call.is_analyzed()) {
-            *udaf = Arc::new(ours.with_constants(fold(args, schema, false)?));
+            *udaf = Arc::new(ours.with_constants(fold(args, schema, None)?));
         }
         Ok(())
     };
     match &mut expr {
         Expr::ScalarFunction(call) => {
             if let Some(ours) = TensorUdf::of(&call.func).filter(|ours| !ours.call.is_analyzed()) {
-                call.func =
-                    Arc::new(ours.with_constants(fold(&mut call.args, schema, ours.has(Property::ReadsVectors))?));
+                let op = if let Function::Op(op) = ours.function { Some(op) } else { None };
+                call.func = Arc::new(ours.with_constants(fold(&mut call.args, schema, op)?));
             }
         }
         Expr::AggregateFunction(call) => aggregate(&mut call.func, &mut call.params.args)?,
@@ -104,14 +104,13 @@ pub(super) fn evaluated(expr: &Expr, schema: &DFSchema) -> Result<Expr> {
     opaque_value(&expr)?.map_or_else(|| simplifier.simplify(expr), |value| Ok(Expr::Literal(value, None)))
 }
 
-/// Replaces each argument that is the same in every row, and is no tensor, by its value. For a call that
-/// [`reads_vectors`](Property::ReadsVectors), those are constants too.
-pub(super) fn fold(args: &mut [Expr], schema: &DFSchema, reads_vectors: bool) -> Result<Vec<Option<Constant>>> {
+/// Replaces each argument that is the same in every row, and is no tensor, by its value. Where `op`
+/// [reads vectors](Op::reads_vector), those are constants too.
+pub(super) fn fold(args: &mut [Expr], schema: &DFSchema, op: Option<&Op>) -> Result<Vec<Option<Constant>>> {
     let mut constants = Vec::new();
     for arg in args {
-        if reads_vectors
-            && !constants.is_empty()
-            && let Some(values) = vector(arg, schema)?
+        if let Some(kind) = op.and_then(|op| op.reads_vector(constants.len()))
+            && let Some(values) = vector(arg, schema, kind)?
         {
             constants.push(Some(values));
             continue;
@@ -133,10 +132,10 @@ pub(super) fn fold(args: &mut [Expr], schema: &DFSchema, reads_vectors: bool) ->
     Ok(constants)
 }
 
-fn vector(arg: &Expr, schema: &DFSchema) -> Result<Option<Constant>> {
+fn vector(arg: &Expr, schema: &DFSchema, kind: ParamKind) -> Result<Option<Constant>> {
     if varies(arg)? || !ColumnType::is_tagged(&arg.get_type(schema)?) {
         return Ok(None);
     }
     let Expr::Literal(value, _) = evaluated(arg, schema)? else { return Ok(None) };
-    vector_values(&Field::new("", value.data_type(), true), &value.to_array()?).map_err(planning)
+    vector_values(&Field::new("", value.data_type(), true), &value.to_array()?, kind).map_err(planning)
 }

@@ -91,7 +91,7 @@ fn bound_call(expr: &Expr, property: Property, schema: &DFSchema, depth: usize) 
     }
     // A fault in the call is reported when it is settled for good.
     let (inner, mut args) = (part_of(args.first()?, schema, depth + 1)?, args.to_vec());
-    let constants = fold(&mut args, schema, op.is(Property::ReadsVectors)).ok()?;
+    let constants = fold(&mut args, schema, Some(op)).ok()?;
     let fields = std::iter::once(Some(inner.field.clone()))
         .chain(args[1..].iter().map(|arg| Some(arg.to_field(schema).ok()?.1)));
     let args: Option<Vec<_>> =

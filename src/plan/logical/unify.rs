@@ -10,7 +10,7 @@ use datafusion::common::DFSchema;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, Union, Values};
 use tensql_core::fault;
-use tensql_core::types::{ColumnType, describe};
+use tensql_core::types::{ColumnType, Dim, children, describe};
 
 use super::map_columns;
 use crate::error::planning;
@@ -23,11 +23,38 @@ pub(super) fn is_chooser(function: &str) -> bool {
     CHOOSERS.iter().any(|(name, _)| *name == function)
 }
 
+/// `ours`, whose tensors also get the coordinates that only those of `theirs` have.
+fn with_coords(ours: &DataType, theirs: &DataType) -> DataType {
+    let inner = |own: &FieldRef, other: &FieldRef| {
+        Arc::new(own.as_ref().clone().with_data_type(with_coords(own.data_type(), other.data_type())))
+    };
+    let adopted = || {
+        let [mut own, other] = [ColumnType::from_tag(ours).ok()??, ColumnType::from_tag(theirs).ok()??];
+        let both = own.tensor.common(&other.tensor).ok()?;
+        let adopt = |dims: &mut Vec<Dim>| dims.iter_mut().zip(both.dims()).for_each(|(dim, its)| dim.adopt_coords(its));
+        own.tensor = own.tensor.edit(adopt).ok()?;
+        Some(own.tagged())
+    };
+    match (ours, children(theirs)) {
+        _ if ColumnType::is_tagged(ours) => adopted().unwrap_or_else(|| ours.clone()),
+        (DataType::Struct(own), others) => {
+            let like = |own: &FieldRef| others.iter().find(|other| other.name() == own.name());
+            DataType::Struct(own.iter().map(|own| like(own).map_or(own.clone(), |other| inner(own, other))).collect())
+        }
+        (DataType::List(own), [other]) => DataType::List(inner(own, other)),
+        (DataType::LargeList(own), [other]) => DataType::LargeList(inner(own, other)),
+        (DataType::Map(own, is_sorted), [other]) => DataType::Map(inner(own, other), *is_sorted),
+        _ => ours.clone(),
+    }
+}
+
 /// The type that all of these convert to, if any of them holds tensors.
 fn common_type(fields: &[FieldRef]) -> Result<Option<DataType>> {
     let Some(first) = fields.iter().find(|field| ColumnType::occurs_in(field)) else { return Ok(None) };
     let Some(mut common) = ColumnType::declared(first).map_err(planning)? else {
-        return Ok(Some(first.data_type().clone()));
+        return Ok(Some(
+            fields.iter().fold(first.data_type().clone(), |all, field| with_coords(&all, field.data_type())),
+        ));
     };
     for field in fields.iter().filter(|field| !field.data_type().is_null()) {
         let unlike = || fault!("cannot mix {} with {}", common.tensor, describe(field));
@@ -63,7 +90,7 @@ pub(super) fn is_equality(op: Operator) -> bool {
 pub(super) fn unify_expr(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
     match expr {
         Expr::BinaryExpr(binary) if is_equality(binary.op) => unify([&mut *binary.left, &mut *binary.right], schema),
-        Expr::InList(test) => unify(test.list.iter_mut().chain([&mut *test.expr]).rev(), schema),
+        Expr::InList(test) => unify([&mut *test.expr].into_iter().chain(&mut test.list), schema),
         Expr::Case(case) => {
             if let Some(subject) = &mut case.expr {
                 unify(

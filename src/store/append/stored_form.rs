@@ -109,6 +109,7 @@ fn tensors(column: ColumnType, stored: &FieldRef, settings: &Settings) -> Result
     }
     let old = ColumnType::inferred(stored)?.filter(|old| old.tensor.rank() == chain.tensor.rank());
     let old = old.ok_or_else(|| fault!("{} cannot be stored as {}", chain.tensor, describe(stored)))?;
+    let may_gain_coords = settings.coords.is_none() && ColumnType::declared(stored)?.is_some();
     let tensor = old.tensor.edit(|dims| {
         for (dim, own) in dims.iter_mut().zip(chain.tensor.dims()) {
             dim.size = dim.size.filter(|&size| own.size == Some(size));
@@ -116,8 +117,8 @@ fn tensors(column: ColumnType, stored: &FieldRef, settings: &Settings) -> Result
             if dim.order_for(own, 0, String::new).is_ok_and(|order| order.is_some()) {
                 (dim.labels, dim.coords) = (own.labels.clone(), own.coords.clone());
             }
-            // Otherwise the new rows would claim coordinates that the table has dropped or replaced.
-            if dim.coords.is_some() {
+            // Otherwise the new rows would claim coordinates that the table has dropped or replaced, or lose their own.
+            if dim.coords.is_some() || may_gain_coords && dim.size.is_some() && dim.labels.is_none() {
                 dim.coords.clone_from(&own.coords);
             }
         }

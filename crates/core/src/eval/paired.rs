@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, LargeBinaryArray};
 
+use super::weighted::ratio;
 use super::{Aggregate, Folding, Grouping, Lazy};
 use crate::column::Tensors;
-use crate::kernels::Function;
 use crate::types::ColumnType;
 use crate::{Result, bail};
 
@@ -69,7 +69,7 @@ impl Aggregate for Both {
             |number: usize| Tensors::read(&self.parts[number].finish(count)?, &parts[number].output.clone().into());
         let (terms, counts) = (Lazy::from(result(0)?), result(1)?.dense()?);
         let joined = match pairing {
-            Pairing::Ratio => terms.zip(Function::Div, counts.into())?,
+            Pairing::Ratio => ratio(terms, counts.into())?,
             Pairing::OrNan => Lazy::from(counts).choose(terms.clone(), terms.number(f64::NAN))?,
             Pairing::OrError(message) => {
                 if counts.rows().blocks().any(|block| counts.dense_bytes(&counts.view(block)).contains(&0)) {

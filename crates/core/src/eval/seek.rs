@@ -25,13 +25,15 @@ pub struct Finder {
     sorted: Vec<(Point, usize)>,
     /// The dimension, for messages.
     dim: String,
+    /// Whether what is sought was `float32`, and so meets the coordinates as that.
+    pub seeks_singles: bool,
 }
 
 impl Finder {
     pub fn new(coords: &Coords, dim: String) -> Self {
         let mut sorted: Vec<_> = coords.points().zip(0..).filter(|(point, _)| !point.float().is_nan()).collect();
         sorted.sort_by(|a, b| a.0.order(b.0));
-        Self { coords: coords.clone(), sorted, dim }
+        Self { coords: coords.clone(), sorted, dim, seeks_singles: false }
     }
 
     fn text(&self, point: Point) -> String {
@@ -57,7 +59,14 @@ impl Finder {
 
     fn rank_of_equal(&self, point: Point) -> Option<usize> {
         let point = self.coords.scale().rounded(point);
-        Some(self.rank(point)).filter(|&rank| self.sorted.get(rank).is_some_and(|own| own.0.above(point) == 0.0))
+        let is_equal = |own: Point| match (own, self.seeks_singles) {
+            (Point::Float(own), true) => own as f32 == point.float() as f32,
+            _ => own.above(point) == 0.0,
+        };
+        let above = self.rank(point);
+        [above, above.wrapping_sub(1)]
+            .into_iter()
+            .find(|&rank| self.sorted.get(rank).is_some_and(|own| is_equal(own.0)))
     }
 
     /// Of two that are as near, the greater.

@@ -39,6 +39,13 @@ impl Weighted {
             (terms, weights) = (keep.clone().choose(terms, zero.clone())?, keep.choose(weights, zero)?);
         }
         let over = Over::new(&self.axes, None);
-        over.sum(terms, DType::Float64)?.zip(Function::Div, over.sum(weights, DType::Float64)?)
+        ratio(over.sum(terms, DType::Float64)?, over.sum(weights, DType::Float64)?)
     }
+}
+
+/// A mean, which is NaN where its weights add up to 0.
+pub(super) fn ratio(terms: Lazy, weights: Lazy) -> Result<Lazy> {
+    let weights = weights.kept()?;
+    let are_none = weights.clone().zip(Function::Eq, weights.number(0.0))?;
+    terms.zip(Function::Div, are_none.choose(weights.number(f64::NAN), weights)?)
 }

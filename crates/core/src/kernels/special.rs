@@ -1,7 +1,8 @@
 //! Trigonometric and other functions of floats, beyond those of the [`Machine`](super::Machine).
 //!
 //! Each is a series in `float64` without branches, which the compiler vectorises. It says which arguments it cannot take,
-//! and those go to the system's library. Results are within 4 units in the last place.
+//! and those go to the system's library. Results are within 5 units in the last place, but for the far negative
+//! tail of GELU in `float64`, which loses what rounding its argument does.
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_PI_2, FRAC_PI_6, LN_2, LOG2_E, PI};
 use std::hint::select_unpredictable as pick;
@@ -25,6 +26,8 @@ pub enum Special {
     Floor,
     Ceil,
     Round,
+    /// To a whole multiple of one over its second operand.
+    RoundFiner,
 }
 
 pub(super) trait Float: Cell + Into<f64> {
@@ -223,10 +226,19 @@ impl Special {
             Self::Expm1 => kernel!(unary |x| expm1::<T>(x), else x.exp_m1()),
             Self::Gelu if T::IS_DOUBLE => kernel!(unary | x | (exact_gelu(x), false)),
             Self::Gelu => kernel!(unary | x | gelu::<T>(x)),
-            Self::Silu => kernel!(unary |x| (x / (1.0 + exp::<T>(-x)), x < -700.0), else x / (1.0 + (-x).exp())),
+            Self::Silu => {
+                kernel!(unary |x| (x / (1.0 + exp::<T>(-x)), x < -700.0), else x * (0.5 * x).exp() * (0.5 * x).exp())
+            }
             Self::Floor => kernel!(unary | x | (x.floor(), false)),
             Self::Ceil => kernel!(unary | x | (x.ceil(), false)),
             Self::Round => kernel!(unary | x | (x.round_ties_even(), false)),
+            Self::RoundFiner => kernel!(
+                binary | x,
+                power | {
+                    let scaled: f64 = T::nearest(x * power).into();
+                    (pick(scaled.is_finite(), scaled.round_ties_even() / power, x), false)
+                }
+            ),
         }
     }
 }

@@ -3,7 +3,7 @@
 use arrow::array::ArrayRef;
 use arrow::datatypes::{Field, FieldRef};
 
-use super::Op;
+use super::{Op, ParamKind};
 use crate::column::{Rewrite, Stored};
 use crate::eval::{Chain, Side, Step};
 use crate::kernels::Rounding;
@@ -174,9 +174,9 @@ fn integers(chain: Option<Chain>, rank: usize, name: &str, field: &Field) -> Res
     }
 }
 
-/// The values of a constant, if it is a vector with no name, labels or coordinates.
-pub fn vector_values(field: &Field, array: &ArrayRef) -> Result<Option<Constant>> {
-    let is_bare = |column: &ColumnType| matches!(column.tensor.dims(), [dim] if dim.name.is_none() && !dim.has_keys());
+/// The values of a constant, if it is a vector. For a parameter that takes data, a name or keys make it more than those.
+pub fn vector_values(field: &Field, array: &ArrayRef, kind: ParamKind) -> Result<Option<Constant>> {
+    let is_bare = |column: &ColumnType| matches!(column.tensor.dims(), [dim] if kind == ParamKind::Constant || dim.name.is_none() && !dim.has_keys());
     let Some(column) = ColumnType::declared(field)?.filter(|column| is_bare(column) && array.is_valid(0)) else {
         return Ok(None);
     };

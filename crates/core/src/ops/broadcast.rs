@@ -160,7 +160,7 @@ pub(super) fn stretch_to(operand: Chain, role: &'static str, x: &mut Chain) -> R
         if its.differs_in_size(dim) && (its.size != Some(1) || its.name.is_some()) {
             bail!("dimension {} has different sizes in {own} and in {role} {given}", own.describe(axis));
         }
-        if its.name.is_some() {
+        if its.name.is_some() || its.size != Some(1) {
             x.tensor = x.tensor.edit(|dims| dims[axis].adopt_coords(its))?;
         }
         operand = operand.typed(named).align_keys(axis, dim, || format!("{own} and {role} {given}"))?;

@@ -61,7 +61,8 @@ fn contract(args: &Args, cosine: bool) -> Result<Bound> {
     }
     summed.sort_unstable();
     broadcast.put_last(&summed);
-    let (mut operands, fit) = broadcast.align(operands).map_err(|error| match is_matmul {
+    let has_keys = left.dims().iter().chain(right.dims()).any(|dim| dim.has_keys());
+    let (mut operands, fit) = broadcast.align(operands).map_err(|error| match is_matmul && !has_keys {
         true => crate::fault!("{left} and {right} do not match as matrices"),
         false => error,
     })?;

@@ -123,8 +123,15 @@ fn matched(x: &TensorType, axis: usize, values: &TensorType) -> Vec<usize> {
     values.dims().iter().map(|dim| dim.name.as_deref().and_then(|name| x.position(name)).unwrap_or(axis)).collect()
 }
 
-fn seek(x: Chain, axis: usize, values: Chain, method: Method) -> Result<Chain> {
-    let finder = Arc::new(Finder::new(coords_of(&x.tensor, axis)?, x.tensor.describe_in_full(axis)));
+fn finder(args: &Args, x: &TensorType, axis: usize) -> Result<Finder> {
+    let mut finder = Finder::new(coords_of(x, axis)?, x.describe_in_full(axis));
+    let sought = ColumnType::inferred(args.field(2)).ok().flatten();
+    finder.seeks_singles = sought.is_some_and(|column| column.tensor.dtype() == DType::Float32);
+    Ok(finder)
+}
+
+fn seek(args: &Args, x: Chain, axis: usize, method: Method) -> Result<Chain> {
+    let (finder, values) = (Arc::new(finder(args, &x.tensor, axis)?), sought(args, &x.tensor, axis)?);
     let matched = matched(&x.tensor, axis, &values.tensor);
     let (gather, tensor) = plan_picks(&x.tensor, axis, values, &matched, false)?;
     Ok(x.then(Step::Seek(Box::new(Seek { gather, finder, method })), tensor))
@@ -145,13 +152,29 @@ fn sel(args: &Args) -> Result<Bound> {
     match args.known(2).filter(|_| !args.is_null(2)) {
         _ if whole.dims()[axis].labels.is_some() => by_label(args, x, axis, method),
         Some(values) => {
-            let finder = Finder::new(coords_of(&whole, axis)?, whole.describe_in_full(axis));
+            if method == Method::Exact {
+                values.items().iter().try_for_each(|value| check_is_one(&whole, axis, value))?;
+            }
+            let finder = finder(args, &whole, axis)?;
             let positions =
                 points(&whole, axis, values.items())?.into_iter().map(|point| finder.position(point, method));
             keep(x, axis, cut_of(values, positions.collect::<Result<_>>()?))
         }
-        None => Ok(seek(x, axis, sought(args, &whole, axis)?, method)?.into()),
+        None => Ok(seek(args, x, axis, method)?.into()),
     }
+}
+
+/// In xarray a month or a day picks all of its times, so its first instant alone would be a surprise.
+fn check_is_one(x: &TensorType, axis: usize, value: &Constant) -> Result<()> {
+    let coords = coords_of(x, axis)?;
+    if let (Constant::Text(_), Ok([first, last])) = (value, coords.scale().span(value))
+        && first != last
+        && let count @ 2.. = coords.points().filter(|own| own.above(first) >= 0.0 && own.above(last) <= 0.0).count()
+    {
+        let dim = x.describe_in_full(axis);
+        bail!("{value} covers {count} coordinates of {dim}; give one in full, or keep them all with tensor_between");
+    }
+    Ok(())
 }
 
 fn by_label(args: &Args, x: Chain, axis: usize, method: Method) -> Result<Bound> {
@@ -223,8 +246,7 @@ fn interp(args: &Args) -> Result<Bound> {
     let x = args.tensor(0)?;
     let (whole, axis, dtype) = (x.tensor.clone(), x.tensor.axis(args.constant(1))?, x.tensor.dtype().as_float());
     let floats = x.cast(working(dtype), Rounding::Allowed);
-    let mut result =
-        seek(floats, axis, sought(args, &whole, axis)?, Method::Linear)?.cast(dtype, Rounding::Overflowing);
+    let mut result = seek(args, floats, axis, Method::Linear)?.cast(dtype, Rounding::Overflowing);
     if let Some(Constant::List(values)) = args.known(2) {
         let scale = Some(coords_of(&whole, axis)?.scale()).filter(|scale| !matches!(scale, Scale::Number(_)));
         if let Some(coords) =

@@ -103,6 +103,11 @@ impl Op {
         self.properties.contains(&property)
     }
 
+    /// How the parameter at a position reads a constant vector, if it does.
+    pub fn reads_vector(&self, position: usize) -> Option<ParamKind> {
+        self.params.get(position).filter(|_| position > 0 && self.is(Property::ReadsVectors)).map(|param| param.kind)
+    }
+
     pub fn is_aggregate(&self) -> bool {
         matches!(self.bind, Bind::Aggregate(_))
     }

@@ -189,8 +189,7 @@ fn nanmean(args: &Args) -> Result<BoundAggregate> {
 fn weighted(args: &Args, skips_nan: bool) -> Result<BoundAggregate> {
     let mut x = args.tensor(0)?;
     let (pooled, skips_nan) = (pooled(args, &x)?, skips_nan && x.tensor.dtype().is_float());
-    let (mut weights, mask) = (weights_for(args, &mut x)?, mask_for(args, 3, &mut x)?);
-    let dtype = weights.0.tensor.dtype();
+    let ((mut weights, dtype), mask) = (weights_for(args, &mut x)?, mask_for(args, 3, &mut x)?);
     // Along these, every row has as many elements and they weigh the same, so their plain mean can come first.
     let mut even = lacking(&pooled, mask.iter().chain([&weights]));
     even.retain(|&axis| x.tensor.dims()[axis].size.is_some_and(|size| size > 0) && !skips_nan);

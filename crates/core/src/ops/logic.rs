@@ -1,5 +1,9 @@
 //! Comparisons and conditions, element by element.
 
+use std::sync::Arc;
+
+use arrow::array::UInt64Array;
+
 use super::broadcast::{apply, as_mask, element_wise, mapped};
 use super::operands::{Operand, comparable, meet, working};
 use super::{Args, Bound};
@@ -119,6 +123,18 @@ fn isfinite(args: &Args) -> Result<Bound> {
 fn isin(args: &Args) -> Result<Bound> {
     let x = Operand::new(args, 0)?;
     let values = match args.known(1) {
+        // Whole numbers that the dtype cannot hold are never found.
+        Some(known) if x.dtype().is_integer() && known.items().iter().all(|item| matches!(item, Constant::Int(_))) => {
+            let held = known.items().iter().filter_map(|item| match item {
+                Constant::Int(number) if x.dtype().range().contains(number) => Some(*number),
+                _ => None,
+            });
+            let chain = match x.dtype() {
+                DType::UInt64 => Chain::vector(Arc::new(UInt64Array::from_iter_values(held.map(|own| own as u64))))?,
+                _ => Chain::indices(held.map(|own| own as i64))?,
+            };
+            Operand { chain: chain.cast(x.dtype(), Rounding::Refused), known: None }
+        }
         Some(Constant::List(values)) if values.is_empty() => {
             Operand { chain: Chain::indices([].into_iter())?, known: None }
         }

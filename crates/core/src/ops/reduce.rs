@@ -122,14 +122,16 @@ pub(super) fn mask_for(args: &Args, index: usize, x: &mut Chain) -> Result<Optio
     args.is_given(index).then(|| stretch_to(as_mask(args.tensor(index)?)?, "the mask", x)).transpose()
 }
 
-/// The weights, which are the third argument, in the dtype of the mean.
-pub(super) fn weights_for(args: &Args, x: &mut Chain) -> Result<(Chain, Fit)> {
+/// The weights, which are the third argument, and the dtype of the mean.
+pub(super) fn weights_for(args: &Args, x: &mut Chain) -> Result<((Chain, Fit), DType)> {
     if !args.is_given(2) {
         bail!("the weights cannot be NULL");
     }
     let (weights, own) = (args.tensor(2)?, x.tensor.dtype().of_mean());
     let dtype = if weights.tensor.rank() == 0 { own } else { own.promote(weights.tensor.dtype())? };
-    stretch_to(weights.cast(dtype, Rounding::Allowed), "the weights", x)
+    // A row's weight, such as a likelihood, may lie outside the range of that dtype.
+    let products = if weights.tensor.dtype() == DType::Float64 { DType::Float64 } else { dtype };
+    Ok((stretch_to(weights.cast(products, Rounding::Allowed), "the weights", x)?, dtype))
 }
 
 /// Those of `axes` that some stretched operands all lack.
@@ -177,10 +179,10 @@ fn nanmean(args: &Args) -> Result<Bound> {
 fn weighted(args: &Args, skips_nan: bool) -> Result<Bound> {
     let mut x = args.tensor(0)?;
     let (axes, skips_nan) = (sorted_axes(&x, args.constant(1))?, skips_nan && x.tensor.dtype().is_float());
-    let (weights, mask) = (weights_for(args, &mut x)?, mask_for(args, 3, &mut x)?);
+    let ((weights, dtype), mask) = (weights_for(args, &mut x)?, mask_for(args, 3, &mut x)?);
     let even = if skips_nan { Vec::new() } else { lacking(&axes, mask.iter().chain([&weights])) };
-    let (dtype, wide) = (weights.0.tensor.dtype(), x.tensor.without(&axes).with_dtype(DType::Float64));
-    let products = if even.is_empty() { dtype } else { DType::Float64 };
+    let wide = x.tensor.without(&axes).with_dtype(DType::Float64);
+    let products = if even.is_empty() { weights.0.tensor.dtype() } else { DType::Float64 };
     let weights = (weights.0.cast(products, Rounding::Allowed), weights.1);
     let x = x.clone().cast(if skips_nan { products } else { x.tensor.dtype() }, Rounding::Allowed);
     let step = Step::Weighted(Box::new(Weighted { axes, even, weights, mask, skips_nan }));

@@ -136,9 +136,12 @@ fn round(args: &Args) -> Result<Bound> {
         _ => {}
     }
     let power = Chain::scalar(&Constant::Float(10f64.powi(decimals.abs() as i32)), working)?;
-    let [there, back] = if decimals > 0 { [Function::Mul, Function::Div] } else { [Function::Div, Function::Mul] };
-    let scaled = mapped(Formula::Apply(there), vec![x.to(working)?, power.clone()], working)?;
-    apply(back, vec![mapped(Formula::Apply(Function::Special(Special::Round)), vec![scaled], working)?, power], dtype)
+    if decimals > 0 {
+        return apply(Function::Special(Special::RoundFiner), vec![x.to(working)?, power], dtype);
+    }
+    let scaled = mapped(Formula::Apply(Function::Div), vec![x.to(working)?, power.clone()], working)?;
+    let rounded = mapped(Formula::Apply(Function::Special(Special::Round)), vec![scaled], working)?;
+    apply(Function::Mul, vec![rounded, power], dtype)
 }
 
 fn sign(args: &Args) -> Result<Bound> {

@@ -44,6 +44,10 @@ fn since_1970(time: NaiveDateTime) -> i128 {
 /// The first and last nanosecond of a year, month, day, hour or minute in ISO form. Anything finer is one instant.
 pub(super) fn parse_period(text: &str) -> Option<[i128; 2]> {
     let text = text.trim();
+    // An offset may follow the hour or the minute.
+    if let Some(at @ (13 | 16)) = text.get(11..).and_then(|time| time.find(['Z', '+', '-'])).map(|at| at + 11) {
+        return parse_period(&format!("{}{}{}", &text[..at], &":00:00"[..19 - at], &text[at..]));
+    }
     let parts: Option<Vec<u32>> = text.split(['-', 'T', ' ', ':']).map(|part| part.parse().ok()).collect();
     let Some(parts) = parts.filter(|parts| parts.len() <= 5 && text.find('-').unwrap_or(text.len()) == 4) else {
         return string_to_datetime(&Utc, text).ok().map(|time| [since_1970(time.naive_utc()); 2]);
