@@ -41,7 +41,7 @@ def assert_only_t2m_fails(session, path, data, *words):
     ids=lambda codec: getattr(codec, "codec_id", "none"),
 )
 def test_a_damaged_zarr_chunk(session, tmp_path, rng, codec):
-    data = weather(rng)
+    data = weather(rng)[["t2m", "wind"]]
     path = save(data, tmp_path / "2.zarr", {"time": 4}, {"t2m": {"compressors": codec}})
     chunk, encode = path / "t2m/1.0.0", codec.encode if codec else bytes
     whole = chunk.read_bytes()

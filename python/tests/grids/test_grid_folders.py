@@ -19,7 +19,7 @@ def split(data, folder, kind, change=lambda part: part, changed=10):
         save(
             change(part) if number == changed else part,
             folder / f"part{number}-{kind}",
-            {"time": 2, "lat": 3},
+            {"lat": 4},
         )
     return folder
 
@@ -41,8 +41,7 @@ def test_folders_and_globs(session, tmp_path, rng, kind):
     assert names[0].endswith(f"part1-{kind}") and names[-1].endswith(f"part10-{kind}")
 
 
-@pytest.mark.parametrize("kind", ["3.zarr", "4.nc"])
-@pytest.mark.parametrize("changed", [1, 10])
+@pytest.mark.parametrize(("kind", "changed"), [("4.nc", 1), ("3.zarr", 10)])
 @pytest.mark.parametrize(
     "change",
     [

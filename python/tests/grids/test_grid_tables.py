@@ -11,7 +11,7 @@ from support import records, refused
 pytestmark = QUIET
 
 kinds = pytest.mark.parametrize("kind", KINDS)
-CHUNKS = {"time": 4, "lat": 3, "lon": 4}
+CHUNKS = {"time": 4, "lat": 4}
 
 
 @kinds

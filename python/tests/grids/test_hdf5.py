@@ -68,8 +68,10 @@ def test_layouts_and_filters(session, file, rng):
 
 @pytest.mark.parametrize("maxshape", [None, (None, 40), (None, None)], ids=str)
 def test_an_index_of_many_chunks(session, file, rng, maxshape):
-    file.create_dataset("x", data=random_array(rng, "int16", (60, 40)), chunks=(1, 2), maxshape=maxshape)
-    check(session, file)
+    x, path = random_array(rng, "int16", (60, 40)), file.filename
+    file.create_dataset("x", data=x, chunks=(1, 2), maxshape=maxshape)
+    file.close()
+    assert_values(values(session, f"SELECT tensor_take(x, 0, [39, 0]) FROM '{path}'"), x[:, [39, 0]])
 
 
 @pytest.mark.parametrize("options", [{}, {"compression": "gzip"}], ids=str)

@@ -8,13 +8,15 @@ import tensql
 import xarray as xr
 from clusters import Cluster
 from gridded import KINDS, QUIET, assert_table, assert_values, load, opened, save, values, weather
-from servers import forget_outside_settings, s3_server, web_server
+from servers import Handler, forget_outside_settings, s3_server, web_server
 from support import refused
 
 pytestmark = QUIET
 
 CHUNKS = {"time": 4, "lat": 3, "lon": 4}
 DATA = weather(np.random.default_rng(0))
+# Chunks are fetched many at once, and a connection that finds the queue full waits for a second.
+BACKLOG = 64
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +24,7 @@ def bucket(tmp_path_factory):
     """The folder that both servers serve."""
     bucket = tmp_path_factory.mktemp("served")
     for kind in KINDS:
-        save(DATA, bucket / kind, {"time": 4, "lat": 4})
+        save(DATA, bucket / kind, {"time": 4})
     save(DATA, bucket / "shards3.zarr", CHUNKS, {name: {"shards": (8, 6, 12)} for name in ["t2m", "wind"]})
     for version in "23":
         save(DATA, bucket / f"unlisted{version}.zarr", consolidated=False)
@@ -42,12 +44,14 @@ def no_outside_settings(monkeypatch):
 @pytest.fixture
 def http(bucket):
     with web_server(bucket) as server:
+        server.socket.listen(BACKLOG)
         yield server.url
 
 
 @pytest.fixture
 def server(tmp_path):
     with web_server(tmp_path, "ETag") as server:
+        server.socket.listen(BACKLOG)
         yield server
 
 
@@ -141,13 +145,18 @@ def test_only_a_part_of_a_large_file_is_fetched(session, server, tmp_path, rng, 
     assert sum(server.sent) < data.t2m.nbytes / 4
 
 
+class Forbidding(Handler):
+    def do_GET(self):
+        return self.send_error(403) if "/t2m/" in self.path else super().do_GET()
+
+
 def test_a_failing_server_gives_no_fill(session, server, tmp_path):
     save(DATA, tmp_path / "3.zarr", encoding={"t2m": {"compressors": None}})
     opened(session, f"{server.url}/3.zarr")
-    server.dying = True
-    with refused("3.zarr"):
+    server.RequestHandlerClass = Forbidding
+    with refused("'t2m'", "403"):
         values(session, "SELECT t2m FROM t")
-    server.dying = False
+    server.RequestHandlerClass = Handler
     assert_table(session.table("t"), DATA)
     shutil.rmtree(tmp_path / "3.zarr")
     with refused("3.zarr"):

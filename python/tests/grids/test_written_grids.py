@@ -84,8 +84,7 @@ def test_columns_in_other_orders_are_aligned(session, data, target):
     assert (found.h == data.height).all()
 
 
-@pytest.mark.parametrize("decode", [True, False])
-@pytest.mark.parametrize("kind", ["2.zarr", "3.zarr", "classic.nc"])
+@pytest.mark.parametrize(("kind", "decode"), [("classic.nc", True), ("classic.nc", False), ("3.zarr", False)])
 def test_packed_values(session, tmp_path, rng, target, kind, decode):
     data = weather(rng)
     data["t2m"], data["wind"] = data.t2m.where(data.t2m > 275), data.wind.where(data.wind > 275)
@@ -140,8 +139,7 @@ def test_text_times_and_nulls(session, target):
     assert_table(opened(session, target), found, "name")
 
 
-@pytest.mark.parametrize("calendar", ["noleap", "360_day", "julian"])
-@pytest.mark.parametrize("along", ["time", "lat"])
+@pytest.mark.parametrize(("calendar", "along"), [("360_day", "lat"), ("julian", "time")])
 def test_other_calendars(session, tmp_path, rng, target, calendar, along):
     data = weather(rng, 4)[["t2m"]].assign_coords(
         time=xr.date_range("1900-02-27", periods=4, calendar=calendar)

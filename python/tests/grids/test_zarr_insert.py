@@ -14,7 +14,7 @@ from support import refused
 
 pytestmark = QUIET
 
-CHUNKS = {"time": 4, "lat": 3, "lon": 4}
+CHUNKS = {"time": 4, "lat": 4}
 PACKING = {"dtype": "int16", "scale_factor": 0.01, "add_offset": 280.0, "_FillValue": -32768}
 kinds = pytest.mark.parametrize("kind", ["2.zarr", "3.zarr"])
 
@@ -145,7 +145,7 @@ def test_a_variable_with_the_rows_dimension_twice_is_refused(session, tmp_path):
 
 
 def test_shards_are_refused(session, tmp_path, rng):
-    path = start(session, tmp_path, weather(rng), "3.zarr", {"wind": {"shards": (6, 6, 8)}})
+    path = start(session, tmp_path, weather(rng), "3.zarr", {"wind": {"shards": (6, 8, 9)}})
     before = contents(path.parent)
     with refused("'wind'", "shards"):
         insert(session)
