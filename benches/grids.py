@@ -37,7 +37,7 @@ RMSE = """
     FROM forecast f JOIN truth o USING (time)"""
 REGION = """
     SELECT tensor_between(tensor_between(tensor_sel(t, 'level', 850), 'lat', 35, 70), 'lon', 0, 40) AS y
-    FROM tiles ORDER BY time"""
+    FROM tiles"""
 
 CHILD = """
 import sys, tensql

@@ -27,6 +27,11 @@ def constant(value: Any) -> Node:
     if _columns.is_array(value) and value.ndim == 0:
         value = _columns.as_numpy(value)[()]
     if _is_times(value):
+        if is_instance(value, "xarray", "DataArray") and value.dims != (value.name,):
+            raise Error(
+                f"times along '{value.dims[0]}' would lose that dimension; "
+                "register them as a table and join it, or pass their .values as a list"
+            )
         times = _numpy_times(value) if isinstance(value, list | tuple) else np.asarray(value)
         lists = pa.ListArray.from_arrays([0, len(times)], pa.array(_in_arrow_units(times)))
         column = pa.field("value", lists.type), lists

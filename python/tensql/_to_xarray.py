@@ -40,7 +40,9 @@ def data_array(frame: _native.Frame, column: str, along: str | None) -> Any:
         for name, array in arrays.items()
         if name != column or name == along
     }
-    return xr.DataArray(arrays[column], coords, [row, *named], column, _attrs(notes["columns"], column))
+    attrs = _attrs(notes["columns"], column)
+    attrs.pop("coordinates", None)
+    return xr.DataArray(arrays[column], coords, [row, *named], column, attrs)
 
 
 def dataset(frame: _native.Frame, along: str | None) -> Any:
@@ -68,9 +70,11 @@ def dataset(frame: _native.Frame, along: str | None) -> Any:
         variables[name] = (dims, values, _attrs(notes["columns"], name))
     coords = {dim: each for dim, each in _coords(shared, notes).items() if dim not in variables}
     try:
-        return xr.Dataset(variables, coords, notes["global"])
+        whole = xr.Dataset(variables, coords, notes["global"])
     except ValueError as error:
         raise Error(f"the columns make no Dataset: {error}") from None
+    listed = [str(each.attrs.pop("coordinates", "")) for each in (whole, *whole.variables.values())]
+    return whole.set_coords([name for name in " ".join(listed).split() if name in whole.variables])
 
 
 def _is_tensor(field: pa.Field) -> bool:

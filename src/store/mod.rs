@@ -26,6 +26,7 @@ mod sql;
 mod table;
 mod unify;
 mod yaml;
+mod zipped;
 
 pub use append::StoreWriter;
 pub use col_cfg::{GivenCoords, given_coords};

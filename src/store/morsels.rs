@@ -130,7 +130,7 @@ impl Piece {
     }
 
     /// Some of its rows, counted from its own first.
-    fn part(&self, rows: Range<usize>) -> Self {
+    pub fn part(&self, rows: Range<usize>) -> Self {
         Self {
             rows: self.rows.start + rows.start..self.rows.start + rows.end,
             file_row: self.file_row + rows.start,

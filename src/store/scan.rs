@@ -147,7 +147,8 @@ impl ScanExec {
 
     /// Whether its rows are in memory already, so that a batch of them takes none.
     pub fn is_in_memory(&self) -> bool {
-        self.filter.is_none() && self.morsels.iter().flatten().all(|piece| piece.shard.origin.is_none())
+        let is_held = |piece: &Piece| piece.shard.origin.is_none() && piece.shard.reader.is_in_memory();
+        self.filter.is_none() && self.morsels.iter().flatten().all(is_held)
     }
 
     pub fn morsel_count(&self) -> usize {
@@ -176,11 +177,12 @@ impl ScanExec {
 
     /// The mean size of a row of one of its columns, in each part of the table.
     pub fn row_bytes_of(&self, column: usize) -> impl Iterator<Item = usize> {
-        let stored = self.sources[column].map(|source| self.stored[source]);
-        self.morsels
-            .iter()
-            .flatten()
-            .map(move |piece| stored.map_or(size_of::<i64>(), |stored| piece.row_bytes_of(stored)))
+        self.morsels.iter().flatten().map(move |piece| self.bytes_in(piece, column))
+    }
+
+    /// The mean size of a row of one of its columns in a piece.
+    pub(super) fn bytes_in(&self, piece: &Piece, column: usize) -> usize {
+        self.sources[column].map_or(size_of::<i64>(), |source| piece.row_bytes_of(self.stored[source]))
     }
 
     /// Whether no morsel needs decoding, and so each is a few megabytes that are soon read.

@@ -9,9 +9,10 @@ use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::plan_err;
 use datafusion::datasource::sink::DataSinkExec;
+use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
 use datafusion::logical_expr::dml::InsertOp;
-use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableScan, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use tensql_core::bail;
 use tensql_core::types::Region;
@@ -23,6 +24,7 @@ use super::filter::RowFilter;
 use super::locate::{Home, Search, Store};
 use super::shard::Shard;
 use super::unify::{unify, widen};
+use super::zipped::{Keyed, zipped};
 use super::{Need, ReadOptions, ScanExec, morsels, opening, provenance};
 use crate::error::planning;
 use crate::files::grid::attributes::{self, Notes};
@@ -46,7 +48,7 @@ struct About {
     description: Description,
     home: Option<Home>,
     key_types: Vec<KeyType>,
-    /// The attributes of its first file.
+    /// The attributes on which its files agree.
     notes: Arc<Notes>,
 }
 
@@ -89,7 +91,8 @@ impl TensorTable {
         if description.features.is_empty() {
             description.features = provenance::stated_features(&shards);
         }
-        let notes = Notes::of(&shards[0].reader.schema()).into();
+        let notes = shards.iter().map(|shard| Notes::of(&shard.reader.schema())).reduce(Notes::in_common);
+        let notes = notes.unwrap_or_default().into();
         Self::new(
             &shown(path),
             shards,
@@ -206,6 +209,46 @@ impl TensorTable {
         Ok(Some(like(Arc::new(Schema::new(fields)), Shards::new(shards))))
     }
 
+    /// A scan that skips what is known not to pass the filters, and applies none.
+    fn unfiltered(
+        &self,
+        shards: &[Arc<Shard>],
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<ScanExec> {
+        let scan = ScanExec::new(&self.name, shards, &self.schema, projection, limit, state.config_options())?;
+        let kept = RowFilter::rows_to_read(filters, &self.schema, shards, state)?;
+        if kept.is_empty() {
+            return Ok(scan);
+        }
+        Ok(scan.narrowed(|piece| {
+            kept.get(&Arc::as_ptr(&piece.shard)).map_or(Some(piece.clone()), |rows| piece.within(rows.as_ref()?))
+        }))
+    }
+
+    /// The inner join of two scans on a column of each, if both are of our tables, and those columns are known to ascend.
+    /// It may have rows that the scans' filters would drop.
+    pub(crate) fn zipped(sides: [(&TableScan, usize); 2], state: &dyn Session) -> Result<Option<Self>> {
+        let mut keyed = Vec::new();
+        for (scan, key) in sides {
+            let provider = source_as_provider(&scan.source).ok().filter(|_| scan.fetch.is_none());
+            let Some(table) = provider.as_ref().and_then(|provider| provider.downcast_ref::<Self>()) else { break };
+            let (shards, projection) = (table.shards.now(), scan.projection.as_ref());
+            if shards[0].known(projection.map_or(key, |columns| columns[key])).is_some() {
+                keyed.extend(Keyed::new(
+                    table.unfiltered(&shards, state, projection, &scan.filters, None)?,
+                    &shards,
+                    key,
+                ));
+            }
+        }
+        let Ok(both) = keyed.try_into() else { return Ok(None) };
+        let shard = zipped(both).map_err(planning)?;
+        Self::new(&shard.name.clone(), vec![shard], None, Arc::default()).map(Some).map_err(planning)
+    }
+
     fn new(
         name: &str,
         mut shards: Vec<Shard>,
@@ -256,14 +299,7 @@ impl TableProvider for TensorTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let shards = self.shards.now();
-        let mut scan = ScanExec::new(&self.name, &shards, &self.schema, projection, limit, state.config_options())?;
-        let kept = RowFilter::rows_to_read(filters, &self.schema, &shards, state)?;
-        if !kept.is_empty() {
-            scan = scan.narrowed(|piece| {
-                kept.get(&Arc::as_ptr(&piece.shard)).map_or(Some(piece.clone()), |rows| piece.within(rows.as_ref()?))
-            });
-        }
+        let mut scan = self.unfiltered(&self.shards.now(), state, projection, filters, limit)?;
         scan.filter = RowFilter::new(filters, &scan.schema(), state)?.map(Arc::new);
         Ok(Arc::new(scan))
     }

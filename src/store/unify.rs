@@ -15,6 +15,7 @@ use tensql_core::{Result, bail};
 use super::append::picked;
 use super::columns::list_levels;
 use super::shard::Shard;
+use crate::files::read::{LIST_KEYS_KEY, Wanted};
 
 pub(super) fn unify(shards: &mut [Shard]) -> Result<()> {
     let are_guesses = shards.iter().all(|shard| shard.reader.guesses_types());
@@ -35,6 +36,20 @@ pub(super) fn unify(shards: &mut [Shard]) -> Result<()> {
                 );
             };
             other.reorder(order);
+        }
+        let keys = |wanted: &Wanted| wanted.field.metadata().get(LIST_KEYS_KEY).cloned();
+        if let Some((own, _)) = first
+            .wanted
+            .iter()
+            .zip(&other.wanted)
+            .find(|(own, theirs)| keys(own).zip(keys(theirs)).is_some_and(|(own, theirs)| own != theirs))
+        {
+            bail!(
+                "column '{}' holds text or times, which cannot be aligned, along other coordinates in {} than in {}",
+                own.field.name(),
+                first.name,
+                other.name
+            );
         }
         for ((field, name, own), theirs) in fields.iter_mut().zip(&other.columns) {
             let Some(both) = common(field, &theirs.field, are_guesses) else {

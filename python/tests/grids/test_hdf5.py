@@ -77,7 +77,15 @@ def test_an_index_of_many_chunks(session, file, rng, maxshape):
 @pytest.mark.parametrize("options", [{}, {"compression": "gzip"}], ids=str)
 def test_room_to_grow(session, file, rng, options):
     file.create_dataset("x", data=rng.random(SHAPE), chunks=CHUNKS, maxshape=(20, 30, 40), **options)
-    check_or_refused(session, file)
+    check(session, file)
+
+
+@pytest.mark.parametrize("most", [None, (None, 40, 30), (None, None, 30), (50, None, 35)], ids=str)
+def test_thousands_of_chunks_of_which_some_were_never_written(session, file, rng, most):
+    x = file.create_dataset("x", (31, 40, 30), "int16", chunks=(2, 3, 2), maxshape=most, fillvalue=-7)
+    x[3:20] = rng.integers(0, 999, (17, 40, 30))
+    x[25:, 10:, :7] = rng.integers(0, 999, (6, 30, 7))
+    check(session, file)
 
 
 def test_a_dataset_that_was_shrunk_and_grown(session, file, rng):

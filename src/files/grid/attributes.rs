@@ -130,6 +130,16 @@ impl Notes {
         stated.and_then(|stated| serde_json::from_value(stated).ok()).unwrap_or_default()
     }
 
+    /// Without the attributes of variables to which another file gives other values.
+    pub fn in_common(mut self, other: Self) -> Self {
+        for (own, theirs) in [(&mut self.columns, &other.columns), (&mut self.dims, &other.dims)] {
+            for (about, theirs) in own.iter_mut().filter_map(|(name, about)| Some((about, theirs.get(name)?))) {
+                about.attributes.retain(|key, value| theirs.attributes.get(key) == Some(value));
+            }
+        }
+        self
+    }
+
     pub fn text(&self) -> String {
         text(&serde_json::json!(self))
     }

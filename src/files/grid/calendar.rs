@@ -73,6 +73,12 @@ impl Calendar {
     /// Of a date as UDUNITS spells it, such as `1-1-1 0:0:0.0` or `1970-01-01T06:00 +02:00`.
     pub fn parse(self, text: &str) -> Option<i128> {
         let numbers = |text: &str, between: char, mut numbers: [i64; 3]| {
+            // Without marks, as in `20000301T1200`, all parts but a year have two digits.
+            let (first, lengths) = if between == '-' { (4, [8, 8]) } else { (2, [4, 6]) };
+            if lengths.contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_digit()) {
+                let parts = [&text[..first], &text[first..first + 2], &text[first + 2..]];
+                return Some(parts.map(|part| part.parse().unwrap_or(0)));
+            }
             for (at, part) in text.split_terminator(between).enumerate() {
                 *numbers.get_mut(at)? = part.parse::<i32>().ok()?.into();
             }
@@ -92,11 +98,7 @@ impl Calendar {
             zone => {
                 let (sign, digits) = (if zone.starts_with('-') { -1 } else { 1 }, zone.trim_start_matches(['+', '-']));
                 let [hours, minutes, _] = numbers(digits, ':', [0; 3])?;
-                sign * if digits.len() == 4 && !digits.contains(':') {
-                    hours / 100 * 60 + hours % 100
-                } else {
-                    hours * 60 + minutes
-                }
+                sign * (hours * 60 + minutes)
             }
         };
         let seconds = self.day([sign * year, month, day])? * 86_400 + (hours * 60 + minutes - offset) * 60 + seconds;

@@ -29,6 +29,10 @@ impl Reader for Memory {
         self.schema.clone()
     }
 
+    fn is_in_memory(&self) -> bool {
+        true
+    }
+
     fn units(&self) -> &[Unit] {
         &self.units
     }

@@ -35,7 +35,7 @@ pub use added::{Added, WithAdded};
 use arrays::Arrays;
 pub use arrays::{METADATA_VERSION, Rows};
 pub use background::in_background;
-pub use grid::{Bands, Column as GridColumn, Grid, Readable};
+pub use grid::{Bands, Column as GridColumn, Grid, LIST_KEYS_KEY, Readable};
 pub use memory::Memory;
 pub use npy::MAGIC as NPY_MAGIC;
 pub(super) use npy::dtype as numpy_dtype;
@@ -90,7 +90,12 @@ pub trait Reader: Send + Sync {
         false
     }
 
-    /// All the rows of a column that is in memory, in a file of one unit.
+    /// Whether its batches exist already.
+    fn is_in_memory(&self) -> bool {
+        false
+    }
+
+    /// All the rows of a column that is in memory.
     fn known(&self, _column: usize) -> Option<ArrayRef> {
         None
     }

@@ -117,12 +117,12 @@ impl Request {
     }
 
     /// The numbers of the columns in the file.
-    pub(super) fn numbers(&self) -> Vec<usize> {
+    pub fn numbers(&self) -> Vec<usize> {
         self.columns.iter().map(|wanted| wanted.column).collect()
     }
 
     /// The answer of a format that has decoded all of [`Self::rows`].
-    pub(super) fn answer(&self, batch: RecordBatch) -> Result<Batches> {
+    pub fn answer(&self, batch: RecordBatch) -> Result<Batches> {
         let kept = self.keep.as_ref().map(|keep| filter_record_batch(&batch, keep)).transpose()?;
         Ok(Box::new(std::iter::once(Ok(kept.unwrap_or(batch)))))
     }

@@ -4,10 +4,16 @@ use arrow::datatypes::{DataType, Field};
 
 use super::{ColumnType, DType, children};
 
+/// In the metadata of a column that a file has but that cannot be read, the reason.
+pub const UNREADABLE_KEY: &str = "tensql:unreadable";
+
 /// The type of any field in a few words, with tensors in their own notation: `{id: int64, x: float32[pos=?]}`.
 pub fn describe(field: &Field) -> String {
     if let Ok(Some(column)) = ColumnType::declared(field) {
         return column.tensor.to_string();
+    }
+    if let Some(why) = field.metadata().get(UNREADABLE_KEY) {
+        return format!("unreadable ({why})");
     }
     let listed = |parts: Vec<String>| parts.join(", ");
     match (field.data_type(), children(field.data_type())) {

@@ -20,7 +20,7 @@ pub mod times;
 pub use column_type::{ColumnType, children, list_child};
 pub use constant::Constant;
 pub use coords::{Coords, Point, Scale};
-pub use describe::describe;
+pub use describe::{UNREADABLE_KEY, describe};
 pub use dim::Dim;
 pub use dtype::DType;
 pub use labels::Labels;

@@ -6,12 +6,13 @@ use arrow::array::StringArray;
 use bytemuck::{Pod, Zeroable};
 use bytes::Bytes;
 use hdf5_reader::datatype_api::{StringSize, VarLenKind};
-use hdf5_reader::{Attribute, ByteOrder, Dataset, Datatype, H5Type, SliceInfo, SliceInfoElem};
+use hdf5_reader::{Attribute, ByteOrder, Dataset, Datatype, H5Type, Hdf5File, SliceInfo, SliceInfoElem};
 use serde_json::Value;
 use tensql_core::types::{Constant, DType};
 use tensql_core::{Result, bail, fault};
 
 use super::failed;
+use super::index::Index;
 use crate::files::grid::attributes::{Attributes, of_float, of_items};
 use crate::files::grid::{Cells, Chunk, Chunks, SLAB_BYTES, Variable, extent, held, slabs};
 use crate::files::read::check_room;
@@ -102,8 +103,27 @@ fn number(stored: &Datatype) -> Option<(DType, ByteOrder)> {
     }
 }
 
+/// The library drops a type's offset, precision and size of exponent, so they are read from its message.
+fn has_unusual_bits(dataset: &Dataset, dtype: DType) -> bool {
+    const VAX_ORDER: u8 = 0x40;
+    let (message, bits) = (dataset.raw_datatype().unwrap_or_default(), 8 * dtype.width() as u8);
+    let exponent = match bits {
+        16 => 5,
+        32 => 8,
+        _ => 11,
+    };
+    match (message.first().map(|class| class & 15), message.get(8..).unwrap_or_default()) {
+        (Some(0), fields) => !fields.starts_with(&[0, 0, bits, 0]),
+        (Some(1), fields) => {
+            !fields.starts_with(&[0, 0, bits, 0, bits - 1 - exponent, exponent]) || message[1] & VAX_ORDER != 0
+        }
+        _ => false,
+    }
+}
+
 struct Numbers {
     dataset: Dataset,
+    index: Option<Index>,
     element: Element,
     shape: Vec<usize>,
     chunk: Vec<usize>,
@@ -112,14 +132,24 @@ struct Numbers {
 impl Chunks for Numbers {
     fn read(&self, index: &[usize]) -> Result<Chunk> {
         let (first, sizes) = extent(&self.shape, &self.chunk, index);
+        let (count, width) = (self.chunk.iter().product::<usize>(), self.element.width());
+        check_room(count * width)?;
+        if let Some(own) = self.index.as_ref().filter(|own| own.reaches(first.iter().zip(&sizes).map(|(a, b)| a + b))) {
+            let Some(bytes) = own.read(index, count * width)? else {
+                let fill =
+                    self.dataset.fill_value().and_then(|fill| fill.value.clone()).filter(|fill| fill.len() == width);
+                let values = self.element.decode(fill.unwrap_or_else(|| vec![0; width]).into(), 1)?;
+                return Ok(Chunk { values, strides: vec![0; index.len()] });
+            };
+            return Ok(Chunk::dense(self.element.decode(bytes.into(), count)?, &self.chunk));
+        }
         let run = |(&start, size): (&usize, &usize)| SliceInfoElem::Slice {
             start: start as u64,
             end: (start + size) as u64,
             step: 1,
         };
         let part = SliceInfo { selections: first.iter().zip(&sizes).map(run).collect() };
-        check_room(self.chunk.iter().product::<usize>() * self.element.width())?;
-        let bytes = match self.element.width() {
+        let bytes = match width {
             1 => raw::<1>(&self.dataset, &part),
             2 => raw::<2>(&self.dataset, &part),
             4 => raw::<4>(&self.dataset, &part),
@@ -172,11 +202,20 @@ pub(super) fn attributes(all: &[Attribute]) -> (Attributes, Vec<String>) {
 }
 
 /// With whether it holds NetCDF's characters. `sizes` may pass the dataset's own on unlimited axes.
-pub(super) fn variable(name: String, dims: Vec<Option<String>>, dataset: &Dataset, sizes: &[u64]) -> (Variable, bool) {
+pub(super) fn variable(
+    name: String,
+    dims: Vec<Option<String>>,
+    file: &Arc<Hdf5File>,
+    dataset: &Dataset,
+    sizes: &[u64],
+) -> (Variable, bool) {
     let shape: Vec<_> = sizes.iter().map(|&size| size as usize).collect();
     let is_characters = matches!(dataset.dtype(), Datatype::String { size: StringSize::Fixed(1), .. });
-    let cells = dataset.clone().with_padded_shape(sizes).map_err(failed).and_then(|dataset| {
+    let cells = dataset.clone().with_padded_shape(sizes).map_err(failed).and_then(|padded| {
         let (dtype, order) = match (number(dataset.dtype()), dataset.dtype()) {
+            (Some((dtype, _)), _) if has_unusual_bits(dataset, dtype) => {
+                bail!("its numbers have an unusual layout of bits, which is not read")
+            }
             (Some(number), _) => number,
             _ if is_characters => (DType::UInt8, ByteOrder::LittleEndian),
             (_, Datatype::String { .. } | Datatype::VarLen { kind: VarLenKind::String, .. }) => {
@@ -184,7 +223,7 @@ pub(super) fn variable(name: String, dims: Vec<Option<String>>, dataset: &Datase
                     None,
                     &shape,
                     shape.iter().map(|&size| size.max(1)).collect(),
-                    Texts(dataset, shape.clone()),
+                    Texts(padded, shape.clone()),
                 );
             }
             (_, other) => {
@@ -198,7 +237,13 @@ pub(super) fn variable(name: String, dims: Vec<Option<String>>, dataset: &Datase
             Some(dtype),
             &shape,
             chunk.clone(),
-            Numbers { dataset, element: element(dtype, order), shape: shape.clone(), chunk },
+            Numbers {
+                dataset: padded,
+                index: Index::of(file, dataset, dtype.width())?,
+                element: element(dtype, order),
+                shape: shape.clone(),
+                chunk,
+            },
         )
     });
     let (attributes, singles) = attributes(&dataset.attributes());

@@ -1,6 +1,7 @@
 //! HDF5, and NetCDF-4, which names its dimensions with HDF5's scales. `hdf5-reader` reads the file's structure.
 
 mod datasets;
+mod index;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -133,7 +134,7 @@ fn is_unlimited(dataset: &Dataset, axis: usize) -> bool {
     dataset.max_dims().is_some_and(|most| most.get(axis) == Some(&u64::MAX))
 }
 
-fn read_group(file: &Hdf5File, path: &str) -> Result<Option<(Group, Vec<hdf5_reader::group::Group>)>> {
+fn read_group(file: &Arc<Hdf5File>, path: &str) -> Result<Option<(Group, Vec<hdf5_reader::group::Group>)>> {
     let (mut group, mut above) = (file.root_group().map_err(failed)?, Vec::new());
     let (mut groups, mut datasets, mut unreadable) = contents(&group)?;
     for name in path.split_terminator('/') {
@@ -171,7 +172,7 @@ fn read_group(file: &Hdf5File, path: &str) -> Result<Option<(Group, Vec<hdf5_rea
         let padded =
             |axis: usize| longest.get(&scales[axis]?.address()).filter(|_| is_unlimited(dataset, axis)).copied();
         let shape: Vec<_> = (0..scales.len()).map(|axis| padded(axis).unwrap_or(dataset.shape()[axis])).collect();
-        Some(datasets::variable(name, dims, dataset, &shape))
+        Some(datasets::variable(name, dims, file, dataset, &shape))
     };
     let (own, inherited) = all.split_at(datasets.len());
     let mut variables = join_characters(own.iter().filter_map(variable).collect());
@@ -192,10 +193,11 @@ pub(super) fn members(file: File) -> Result<impl Fn(&str) -> Result<Option<Group
         .with_filter_registry(filters())
         .with_max_chunk_bytes(MOST_CHUNK_BYTES)
         .with_max_read_bytes(MOST_CHUNK_BYTES);
-    let file = Hdf5File::from_storage_with_options(storage(&file), options).map_err(|error| match error {
-        Failure::InvalidMagic => fault!("this is not in the NetCDF or HDF5 format"),
-        other => failed(other).context("the file is damaged or cut short"),
-    })?;
+    let file =
+        Hdf5File::from_storage_with_options(storage(&file), options).map(Arc::new).map_err(|error| match error {
+            Failure::InvalidMagic => fault!("this is not in the NetCDF or HDF5 format"),
+            other => failed(other).context("the file is damaged or cut short"),
+        })?;
     // A link may lead back up.
     let seen = Mutex::new(HashSet::from([file.root_group().map_err(failed)?.address()]));
     Ok(move |path: &str| {

@@ -168,7 +168,29 @@ impl Store {
                 Some(array) => group.variables.push(self.variable(&name, &within(path, &name), array)),
             }
         }
+        group.inherited = self.inherited(path, &group.variables)?;
         Ok(Some(group))
+    }
+
+    /// The coordinates of a group's dimensions that only groups above it have, as a tree of xarray's is written.
+    fn inherited(&self, path: &str, variables: &[Variable]) -> Result<Vec<Variable>> {
+        let axes = variables.iter().flat_map(|own| own.dims.iter().zip(&own.shape));
+        let mut sizes: BTreeMap<_, _> = axes.filter_map(|(dim, &size)| Some((dim.as_deref()?, size))).collect();
+        sizes.retain(|dim, _| {
+            !dim.contains('/') && !dim.starts_with('.') && variables.iter().all(|own| own.name != *dim)
+        });
+        let (mut above, mut found) = (path, Vec::<Variable>::new());
+        while !above.is_empty() {
+            above = above.rsplit_once('/').unwrap_or_default().0;
+            for (dim, size) in std::mem::take(&mut sizes) {
+                match self.node(&within(above, dim))?.filter(|node| node.array.is_some()) {
+                    Some(node) => found
+                        .extend(Some(self.variable(dim, &within(above, dim), node)).filter(|own| own.shape == [size])),
+                    None => _ = sizes.insert(dim, size),
+                }
+            }
+        }
+        Ok(found)
     }
 
     /// What gives the group at a path.

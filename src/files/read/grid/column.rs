@@ -20,6 +20,8 @@ pub struct Readable {
     pub shape: Vec<usize>,
     /// The one that the rows run along. Without it, each row is all of the variable.
     pub axis: Option<usize>,
+    /// Whether a later axis has the name of that one.
+    pub has_rows_twice: bool,
     pub decoding: Decoding,
     pub is_far: bool,
     /// All its rows, if they were read when the file was opened.

@@ -23,6 +23,9 @@ pub use column::{Column, Readable};
 const MOST_ROWS: usize = 1 << 32;
 const MOST_PIECES: usize = 1 << 22;
 
+/// In the metadata of lists of text or times, a checksum of the labels and coordinates that they lie along.
+pub const LIST_KEYS_KEY: &str = "tensql:keys";
+
 pub struct Grid {
     pub columns: Vec<Column>,
     schema: SchemaRef,

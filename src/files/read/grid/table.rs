@@ -8,11 +8,11 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Field};
 use tensql_core::column::nested_type;
 use tensql_core::eval::LIST_DIMS_KEY;
-use tensql_core::types::{ColumnType, Coords, DType, Dim, Labels, MAX_LABELS, TensorType};
+use tensql_core::types::{ColumnType, Coords, DType, Dim, Labels, MAX_LABELS, TensorType, UNREADABLE_KEY};
 use tensql_core::{Result, bail, fault, first_repeated, suggestion};
 
-use super::Grid;
 use super::column::{Column, Readable};
+use super::{Grid, LIST_KEYS_KEY};
 use crate::files::grid::attributes::{About, Notes};
 use crate::files::grid::{Decoding, Group, Variable};
 use crate::files::read::{Manner, Rows};
@@ -92,8 +92,10 @@ impl Entry {
             .map_err(Clone::clone)
             .and_then(|cells| Decoding::new(&variable, cells.dtype, !manner.is_undecoded));
         let (is_coordinate, Variable { name, dims, shape, cells, .. }) = (variable.is_coordinate(), variable);
-        let readable =
-            cells.and_then(|cells| Ok(Readable { cells, shape, axis, decoding: decoding?, is_far, known: None }));
+        let has_rows_twice = axis.is_some_and(|at| dims[at].is_some() && dims[at + 1..].contains(&dims[at]));
+        let readable = cells.and_then(|cells| {
+            Ok(Readable { cells, shape, axis, has_rows_twice, decoding: decoding?, is_far, known: None })
+        });
         Self { name, dims, is_coordinate, readable }
     }
 
@@ -109,6 +111,18 @@ impl Entry {
             own.decoding.decode(stored.clone())
         })?;
         Ok([stored, values])
+    }
+}
+
+/// Cell bounds are text where their coordinate is.
+fn share_text_dates(entries: &mut [Entry]) {
+    let decodings = entries.iter().filter_map(|entry| Some(&entry.readable.as_ref().ok()?.decoding));
+    let bounds: HashSet<_> = decodings
+        .filter(|own| own.has_dates() && own.data_type() == DataType::Utf8)
+        .filter_map(|own| Some(own.about.attributes.get("bounds")?.as_str()?.to_owned()))
+        .collect();
+    for own in entries.iter_mut().filter(|entry| bounds.contains(&entry.name)).flat_map(|entry| &mut entry.readable) {
+        own.decoding = own.decoding.with_text_dates();
     }
 }
 
@@ -152,13 +166,20 @@ fn field(entry: &Entry, readable: &Readable, keys: &HashMap<String, Result<Dim>>
     let names = tensor
         .has_names()
         .then(|| serde_json::json!(Vec::from_iter(tensor.dims().iter().map(|dim| &dim.name))).to_string());
-    let metadata = names.map(|names| (LIST_DIMS_KEY.to_owned(), names)).into_iter().collect();
+    let keys = Some(tensor.clone()).filter(|own| own.dims().iter().any(Dim::has_keys));
+    let keys = keys.map(|own| crc32fast::hash(ColumnType::from(own).tagged().to_string().as_bytes()).to_string());
+    let metadata = [(LIST_DIMS_KEY, names), (LIST_KEYS_KEY, keys)].into_iter();
+    let metadata = metadata.filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();
     Ok(Field::new(&entry.name, nested_type(&leaf, tensor.rank()), true).with_metadata(metadata))
 }
 
 pub(super) fn lay_out(mut group: Group, manner: &Manner, is_far: bool) -> Result<Grid> {
     if let Some(name) = first_repeated(group.variables.iter().map(|variable| &variable.name)) {
         bail!("two variables are called '{name}'");
+    }
+    let names = group.variables.iter().flat_map(|own| own.dims.iter().flatten().chain([&own.name]));
+    if let Some(name) = { names }.find(|name| name.contains('\0')) {
+        bail!("the file is damaged: the name {name:?} holds a NUL");
     }
     share_time_units(&mut group.variables);
     let along = along(&group, manner)?;
@@ -225,6 +246,8 @@ pub(super) fn lay_out(mut group: Group, manner: &Manner, is_far: bool) -> Result
         );
     }
 
+    share_text_dates(&mut entries);
+
     let (mut columns, mut coordinates) = (Vec::new(), Vec::new());
     for entry in entries {
         // A coordinate is in the types of those that use it.
@@ -237,9 +260,13 @@ pub(super) fn lay_out(mut group: Group, manner: &Manner, is_far: bool) -> Result
                 }
                 _ => field(&entry, own, &keys),
             });
-        let field = typed.clone().unwrap_or_else(|_| Field::new(&entry.name, DataType::Binary, true));
+        let field = typed.clone().unwrap_or_else(|error| {
+            let why = [(UNREADABLE_KEY.to_owned(), format!("variable '{}': {error}", entry.name))];
+            Field::new(&entry.name, DataType::Binary, true).with_metadata(why.into())
+        });
         let readable = typed.and(entry.readable).map(Arc::new);
-        if let (Ok(own), true) = (&readable, is_in_types) {
+        // On a disk, the documents' stamps tell that the rows' coordinate was written anew.
+        if let (Ok(own), true) = (&readable, is_in_types || is_far && entry.is_coordinate && is_along(&entry.name)) {
             coordinates.extend(stored_keys.remove(&entry.name).map(|stored| (own.clone(), stored)));
         }
         if is_in_types && !is_along(&entry.name) {

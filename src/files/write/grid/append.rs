@@ -17,7 +17,7 @@ use tensql_core::{Result, bail, fault};
 use super::values::Flattener;
 use super::zarr::{is_store, save};
 use crate::files::Place;
-use crate::files::grid::zarr::{ARRAY, Array, CONSOLIDATED, NODE, parsed};
+use crate::files::grid::zarr::{ARRAY, Array, CONSOLIDATED, GROUP, NODE, parsed};
 use crate::files::read::{Grid, GridColumn, Manner, Readable, Reader};
 use crate::files::write::staging::{Stage, resolved, take_turn};
 
@@ -107,6 +107,16 @@ pub fn append_to_zarr(marker: &Path, manner: &Manner, opened: &Schema, batches: 
     if grid.schema().fields() != opened.fields() {
         bail!("the store has other columns than when it was opened; open it again");
     }
+    for entry in root.read_dir()? {
+        let (folder, name) = entry.map(|entry| (entry.path(), entry.file_name().display().to_string()))?;
+        let is_read = |column: &GridColumn| column.field.name().starts_with(&format!("{name}/"));
+        let is_group = folder.is_dir()
+            && (folder.join(GROUP).is_file()
+                || document(&folder.join(NODE))?.is_some_and(|own| own["node_type"] == "group"));
+        if is_group && !grid.columns.iter().any(is_read) {
+            bail!("the store has the group '{name}', which would be left with fewer rows");
+        }
+    }
     let (stage, mut shapes) = (Stage::for_folder(&root, None)?, Vec::new());
     link(&root, stage.path())?;
     let is_lone_array =
@@ -115,6 +125,7 @@ pub fn append_to_zarr(marker: &Path, manner: &Manner, opened: &Schema, batches: 
         let name = column.field.name();
         let folder = if is_lone_array { stage.path().to_owned() } else { stage.path().join(name) };
         let added = column.readable.clone().and_then(|own| match own.axis {
+            _ if own.has_rows_twice => bail!("it has the rows' dimension twice"),
             Some(axis) => extend(&folder, &own, axis, column, batches).map(|shape| shapes.push((name, shape))),
             None => check_repeats(&own, column, batches),
         });

@@ -117,9 +117,11 @@ pub(super) fn stored(
     let (times, since, (key, name)) = if values.data_type().is_string() {
         let texts = cast_exactly(&values, &DataType::Utf8)?;
         let dates = |known: Calendar, texts: &StringArray| {
+            // The Julian calendar has another 1970-01-01.
+            let origin = known.parse("1970-01-01")?;
             texts
                 .iter()
-                .map(|text| text.map_or(Some(None), |text| known.parse(text).map(Some)))
+                .map(|text| text.map_or(Some(None), |text| Some(Some(known.parse(text)? - origin))))
                 .collect::<Option<Vec<_>>>()
         };
         match calendar.and_then(|name| Some((dates(Calendar::named(name)?, texts.as_string())?, name))) {

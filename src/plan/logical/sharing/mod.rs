@@ -11,6 +11,7 @@ mod joins;
 mod pairs;
 mod rounding;
 mod windows;
+mod zips;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -54,13 +55,20 @@ pub(crate) fn with_shared_tensors<'a>(
     if !has_node(plan, |node| is_concerned(node, for_cluster))? {
         return Ok(Cow::Borrowed(plan));
     }
+    let zip = |node| match &node {
+        LogicalPlan::Join(join) if !for_cluster && is_concerned(&node, false)? => {
+            Ok(zips::zipped(join, session)?.map_or(Transformed::no(node), Transformed::yes))
+        }
+        _ => Ok(Transformed::no(node)),
+    };
+    let plan = plan.clone().transform_up_with_subqueries(zip)?.data;
     let room = Room::new(&session.runtime_env().memory_pool);
-    let sharing = Sharing { room, for_cluster, rounds_alike: rounding::must_be_alike(plan)? };
+    let sharing = Sharing { room, for_cluster, rounds_alike: rounding::must_be_alike(&plan)? };
     let in_subquery = |node| match node {
         LogicalPlan::Subquery(_) => sharing.whole(node).map(Transformed::yes),
         other => Ok(Transformed::no(other)),
     };
-    sharing.whole(plan.clone().transform_up_with_subqueries(in_subquery)?.data).map(Cow::Owned)
+    sharing.whole(plan.transform_up_with_subqueries(in_subquery)?.data).map(Cow::Owned)
 }
 
 /// Whether any node of a plan or of its subqueries passes a test.
