@@ -33,6 +33,12 @@ def is_array(value: object) -> bool:
     )
 
 
+def is_small_float(value: object) -> bool:
+    """Whether it is an array or a scalar of ml_dtypes' `bfloat16`, or of one of its smaller floats."""
+    kind = getattr(getattr(value, "dtype", None), "type", object)
+    return kind.__module__ == "ml_dtypes" and "float" in kind.__name__
+
+
 def as_numpy(array: Any) -> Any:
     """An array's elements in this machine's byte order. Arrow has no bfloat16; float32 holds it."""
     if is_instance(array, "torch", "Tensor"):
@@ -42,7 +48,8 @@ def as_numpy(array: Any) -> Any:
         except (TypeError, RuntimeError) as error:
             raise Error(f"torch cannot give its elements: {error}") from None
     array = array.values if is_instance(array, "xarray", "DataArray", "Variable") else array
-    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+    array = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+    return array.astype("float32") if is_small_float(array) else array
 
 
 def of_rows(name: str, array: Any) -> Column:

@@ -1,12 +1,13 @@
-"""Other libraries' tables, and dicts of columns, as Arrow batches."""
+"""Other libraries' tables, dicts of columns and lists of rows, as Arrow batches."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from tensql import _columns, _from_xarray, _native
+from tensql import _columns, _from_xarray, _native, _nested
 from tensql._axes import as_text, check_rows, is_xarray
 from tensql._extras import is_instance
 from tensql._native import Error
@@ -60,8 +61,10 @@ def _stream(source: Any, reading: Reading) -> Any:
         return source
     if isinstance(source, Mapping):
         return _of_columns(source, reading)
+    if isinstance(source, list | tuple):
+        return _columns.record_batch(_nested.of_rows(source, partial(_of_list, reading=reading)))
     raise Error(
-        f"it is of type {type(source).__name__}; give a path, a dict of arrays, or a table "
+        f"it is of type {type(source).__name__}; give a path, a dict of arrays, a list of rows, or a table "
         "with __arrow_c_stream__, such as pyarrow's or Polars'"
     )
 
@@ -83,25 +86,39 @@ def _of_columns(
 ) -> pa.Table:
     import pyarrow as pa
 
-    if not source:
-        raise Error("it has no columns")
-    columns, arrays = [], {}
-    for name, values in source.items():
-        if not isinstance(name, str):
-            raise Error(f"a column's name must be text, not {name!r}")
-        try:
+    _nested.check_names(source)
+    arrays: dict[str, Any] = {}
+
+    def read(name: str, values: Any, depth: int) -> _columns.Column:
+        if isinstance(values, Mapping):
+            return read_dict(name, values, depth + 1)
+        with _nested.naming(name):
             if is_instance(values, "xarray", "DataArray"):
                 values = arrays[name] = _from_xarray.decoded(values) if reading.decode else values
             is_lists = dataset is not None and values.ndim > 1 and values.dtype.kind in "mMOSUT"
-            columns.append(_columns.of_lists(name, values) if is_lists else _column(name, values, reading))
-        except (Error, pa.ArrowException, TypeError, OverflowError) as error:
-            raise Error(f"column '{name}': {error}") from None
+            return _columns.of_lists(name, values) if is_lists else _column(name, values, reading, depth)
+
+    def read_dict(name: str, values: Mapping[Any, Any], depth: int) -> _columns.Column:
+        with _nested.naming(name):
+            _nested.check_depth(depth)
+            if not values:
+                raise Error("an empty dict has no rows")
+        parts = {key: read(f"{name}.{key}", part, depth) for key, part in values.items()}
+        _check_lengths(parts.values())
+        with _nested.naming(name):
+            return _nested.of_columns(name, parts)
+
+    columns = [read(name, values, 0) for name, values in source.items()]
     _check_alike({name: array.dims[0] for name, array in arrays.items()}, "has its rows along '{}'")
-    lengths = {field.name: len(array) for field, array in columns}
-    _check_alike(lengths, "has {} rows")
+    _check_lengths(columns)
     check_rows(arrays)
-    schema = pa.schema((field for field, _ in columns), _from_xarray.attributes(arrays, dataset, dim) or None)
+    outer = {name: array for name, array in arrays.items() if name in source}
+    schema = pa.schema((field for field, _ in columns), _from_xarray.attributes(outer, dataset, dim) or None)
     return pa.table([array for _, array in columns], schema)
+
+
+def _check_lengths(columns: Iterable[_columns.Column]) -> None:
+    _check_alike({field.name: len(array) for field, array in columns}, "has {} rows")
 
 
 def _check_alike(by_column: dict[str, Any], phrase: str) -> None:
@@ -123,13 +140,13 @@ def _as_asked(name: str, arrays: list[Any], reading: Reading) -> tuple[list[Any]
     return [_from_xarray.without_coords(array, dropped) for array in arrays], stated
 
 
-def _column(name: str, values: Any, reading: Reading) -> _columns.Column:
+def _column(name: str, values: Any, reading: Reading, depth: int) -> _columns.Column:
     import pyarrow as pa
 
     if _columns.is_array(values) and not (values.ndim == 1 and _columns.as_numpy(values).dtype == object):
         (array,), _ = _as_asked(name, [values], reading)
         return _columns.of_rows(name, array)
-    if isinstance(values, str | bytes | Mapping):
+    if isinstance(values, str | bytes):
         raise Error(f"a value of type {type(values).__name__} has no rows; give a list or an array")
     if hasattr(values, "__arrow_c_stream__") and not is_xarray(values):
         # As a table, so that a tensor's type is not read, and its labels lost, by pyarrow.
@@ -140,15 +157,24 @@ def _column(name: str, values: Any, reading: Reading) -> _columns.Column:
             else pa.table({name: pa.chunked_array(values)})
         )
         return array.field(0), array.column(0)
-    if not isinstance(values, pa.Array):
-        # xarray marks missing text with NaN.
-        has_nan_for_null = is_xarray(values)
-        values = list(map(as_text, _columns.as_numpy(values)) if _columns.is_array(values) else values)
-        given = [row for row in values if row is not None]
-        if given and all(map(_columns.is_array, given)):
-            values, stated = _as_asked(name, values, reading)
-            if given[0].ndim > 0:
-                return _columns.of_list(name, values, stated)
-            values = [None if row is None else _columns.as_numpy(row)[()] for row in values]
-        values = pa.array(values, from_pandas=has_nan_for_null)
-    return pa.field(name, values.type), values
+    if isinstance(values, pa.Array):
+        return pa.field(name, values.type), values
+    # xarray marks missing text with NaN.
+    flat = partial(_of_list, reading=reading, has_nan_for_null=is_xarray(values))
+    values = list(map(as_text, _columns.as_numpy(values)) if _columns.is_array(values) else values)
+    return _nested.of_list(name, values, flat, depth)
+
+
+def _of_list(
+    name: str, values: list[Any], reading: Reading, has_nan_for_null: bool = False
+) -> _columns.Column:
+    import pyarrow as pa
+
+    given = [row for row in values if row is not None]
+    if given and all(_columns.is_array(row) or _columns.is_small_float(row) for row in given):
+        values, stated = _as_asked(name, values, reading)
+        if given[0].ndim > 0:
+            return _columns.of_list(name, values, stated)
+        values = [None if row is None else _columns.as_numpy(row)[()] for row in values]
+    array = pa.array(values, from_pandas=has_nan_for_null)
+    return pa.field(name, array.type), array
