@@ -45,7 +45,9 @@ class Session:
 
         - the path or URL of a `datasets` folder or a Zarr store, or of a file, folder or glob of files;
         - an object with `__arrow_c_stream__`, a Polars frame, a `datasets.Dataset` or an xarray `Dataset`;
-        - a dict of columns, such as NumPy, torch or xarray arrays whose first axis is the rows.
+        - a dict of columns, such as NumPy, torch or xarray arrays whose first axis is the rows, or dicts
+          of those;
+        - a list of rows, such as `frame[i]` gives.
 
         Data in memory is shared where it can be, not copied. `col_cfg` is a dict, YAML or JSON text, or a
         path. By default a folder's `col_cfg.yaml` applies. `options` are those of `CREATE EXTERNAL TABLE`,
@@ -65,6 +67,11 @@ class Session:
             decode = given.pop("decode", "true").lower()
             if decode not in ("true", "false"):
                 raise _native.Error(f"the option 'decode' is 'true' or 'false', not '{decode}'")
+            if is_instance(source, "xarray", "Dataset") and given.get("rows", "").lower() == "whole":
+                if "along" in given:
+                    raise _native.Error("the option 'along' does not go with rows: 'whole'")
+                given["along"] = given.pop("rows") + " row"
+                source = source.expand_dims(given["along"])
             data = arrow_table(source, purpose, Reading(text, given.pop("along", None), decode == "true"))
         table = _recipes.Registered(data, text, tuple(given.items()))
         table.add_to(self._session, name)

@@ -22,7 +22,7 @@ use crate::functions::udaf::TensorUdaf;
 use crate::functions::udf::{Function, TensorUdf};
 use crate::repairs::Unprinted;
 use crate::repairs::interval_products::IntervalProduct;
-use crate::repairs::{Checked, DateBin, Repair, Repaired};
+use crate::repairs::{CalendarPart, Checked, DateBin, IntervalLength, Repair, Repaired};
 
 type Constants = Vec<Option<Constant>>;
 
@@ -59,6 +59,8 @@ pub(crate) enum Scalar {
     Parts(String),
     Coordinate(String),
     IntervalProduct,
+    IntervalLength,
+    CalendarPart,
     Comparable,
     Copied,
     Checked(Checked),
@@ -76,6 +78,12 @@ impl Scalar {
         }
         if udf.inner().is::<IntervalProduct>() {
             return Some(Self::IntervalProduct);
+        }
+        if udf.inner().is::<IntervalLength>() {
+            return Some(Self::IntervalLength);
+        }
+        if udf.inner().is::<CalendarPart>() {
+            return Some(Self::CalendarPart);
         }
         let udf = TensorUdf::of(udf)?;
         let constants = udf.call.constants.clone()?;
@@ -112,6 +120,8 @@ impl Scalar {
             }
             Self::Coordinate(coords) => Internal::Coordinate(coords.parse().map_err(planning)?).udf(),
             Self::IntervalProduct => IntervalProduct::udf(),
+            Self::IntervalLength => IntervalLength::udf(),
+            Self::CalendarPart => CalendarPart::udf(),
         })
     }
 }

@@ -21,11 +21,13 @@ pub(crate) mod hours_of_dates;
 pub(crate) mod ignored_clauses;
 mod integer_overflow;
 mod integer_sums;
+mod interval_lengths;
 pub(crate) mod interval_products;
 mod lost_conditions;
 mod merged_conditions;
 mod merged_lists;
 mod mirrored_tests;
+mod model_dates;
 mod moved_fields;
 mod moved_keys;
 mod null_keys;
@@ -42,6 +44,7 @@ mod running_extremes;
 mod set_operations;
 mod shared_assignments;
 mod shared_spills;
+mod short_times;
 mod signed_zeros;
 mod sliced_lists;
 mod sliding_frames;
@@ -75,6 +78,8 @@ pub(crate) use self::{
     forget::Forget,
     forget::ForgetExec,
     integer_overflow::Checked,
+    interval_lengths::IntervalLength,
+    model_dates::CalendarPart,
     printed_constants::{UnprintConstants, Unprinted},
     spilled_loops::RunLeftAfresh,
 };
@@ -121,7 +126,8 @@ pub(crate) fn install(state: &mut SessionStateBuilder, overflow: Overflow) {
             let node = union_names::repair(node)?.transform_data(merged_lists::repair)?;
             let node = node.transform_data(sliding_frames::repair)?.transform_data(percentiles::repair)?;
             let node = node.transform_data(date_bins::repair)?.transform_data(sliced_lists::repair)?;
-            node.transform_data(signed_zeros::in_expressions)
+            let node = node.transform_data(interval_lengths::repair)?.transform_data(short_times::repair)?;
+            node.transform_data(model_dates::repair)?.transform_data(signed_zeros::in_expressions)
         })),
     ];
     if overflow == Overflow::Fails {

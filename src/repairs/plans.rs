@@ -11,7 +11,9 @@ use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Expr, LogicalPlan, Projection, SortExpr, Window, WindowFrame};
+use datafusion::logical_expr::{
+    Between, BinaryExpr, Case, Expr, LogicalPlan, Operator, Projection, SortExpr, Window, WindowFrame,
+};
 use datafusion::optimizer::{AnalyzerRule, ApplyOrder, OptimizerConfig, OptimizerRule};
 
 pub(crate) type Rewritten = Result<Transformed<LogicalPlan>>;
@@ -108,6 +110,26 @@ pub(crate) fn change_exprs(
         Expr::GroupingSet(_) => expr.map_children(&mut change_one),
         other => change_one(other),
     })
+}
+
+/// The operands that an expression compares with one another.
+pub(super) fn compared(expr: &mut Expr) -> Vec<&mut Expr> {
+    use Operator::{Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq};
+    match expr {
+        Expr::BinaryExpr(BinaryExpr {
+            left,
+            op: Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom,
+            right,
+        }) => {
+            vec![left, right]
+        }
+        Expr::Between(Between { expr, low, high, .. }) => vec![expr, low, high],
+        Expr::InList(test) => [&mut *test.expr].into_iter().chain(&mut test.list).collect(),
+        Expr::Case(Case { expr: Some(subject), when_then_expr, .. }) => {
+            [&mut **subject].into_iter().chain(when_then_expr.iter_mut().map(|(when, _)| &mut **when)).collect()
+        }
+        _ => Vec::new(),
+    }
 }
 
 pub(crate) fn columns(schema: &DFSchema) -> Vec<Expr> {

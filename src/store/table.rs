@@ -12,6 +12,7 @@ use datafusion::datasource::sink::DataSinkExec;
 use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
 use datafusion::logical_expr::dml::InsertOp;
+use datafusion::logical_expr::expr_rewriter::unnormalize_cols;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableScan, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use tensql_core::bail;
@@ -27,6 +28,7 @@ use super::unify::{unify, widen};
 use super::zipped::{Keyed, zipped};
 use super::{Need, ReadOptions, ScanExec, morsels, opening, provenance};
 use crate::error::planning;
+use crate::files::grid::CALENDAR_KEY;
 use crate::files::grid::attributes::{self, Notes};
 use crate::files::hive::KeyType;
 use crate::files::read::Memory;
@@ -156,6 +158,11 @@ impl TensorTable {
         self.about.notes.columns.get(first.reader.schema().field(own).name()).cloned()
     }
 
+    /// Whether it is a Zarr store, whose columns come in the order of their names and not as they were written.
+    pub(crate) fn has_columns_by_name(&self) -> bool {
+        ZarrInsert::new(&self.name, self.schema(), &self.shards).is_some()
+    }
+
     /// Fails if no rows can be added to it.
     pub(super) fn form(&self) -> tensql_core::Result<Form> {
         Form::of(self.about.home.as_ref(), &self.shards.now())
@@ -236,12 +243,9 @@ impl TensorTable {
             let provider = source_as_provider(&scan.source).ok().filter(|_| scan.fetch.is_none());
             let Some(table) = provider.as_ref().and_then(|provider| provider.downcast_ref::<Self>()) else { break };
             let (shards, projection) = (table.shards.now(), scan.projection.as_ref());
+            let filters = unnormalize_cols(scan.filters.iter().cloned());
             if shards[0].known(projection.map_or(key, |columns| columns[key])).is_some() {
-                keyed.extend(Keyed::new(
-                    table.unfiltered(&shards, state, projection, &scan.filters, None)?,
-                    &shards,
-                    key,
-                ));
+                keyed.extend(Keyed::new(table.unfiltered(&shards, state, projection, &filters, None)?, &shards, key));
             }
         }
         let Ok(both) = keyed.try_into() else { return Ok(None) };
@@ -258,6 +262,10 @@ impl TensorTable {
         unify(&mut shards)?;
         let mut fields: Vec<_> =
             shards[0].columns.iter().map(|column| column.field.as_ref().clone().with_nullable(true)).collect();
+        for field in fields.iter_mut().filter(|field| field.data_type().is_string()) {
+            let calendar = about.notes.columns.get(field.name()).and_then(|own| own.calendar.clone());
+            field.metadata_mut().extend(calendar.map(|calendar| (CALENDAR_KEY.to_owned(), calendar)));
+        }
         if let Some(index) = row_index {
             if fields.iter().any(|field| field.name() == index) {
                 bail!("{name}: the row_index '{index}' is already the name of a column");

@@ -76,10 +76,12 @@ impl Stages {
                     let tagged = import(field)?;
                     constant(tagged.field.clone(), tagged.apply(array)?)?
                 }
-                Node::Call(op, _) if op.is_aggregate() && stages.0.len() + 1 == nodes.len() => break,
                 Node::Call(op, arguments) => {
                     for (position, &argument) in arguments.iter().enumerate() {
                         op.reads_vector(position).map_or(Ok(()), |kind| stages.0[argument].read_vector(kind))?;
+                    }
+                    if op.is_aggregate() && stages.0.len() + 1 == nodes.len() {
+                        break;
                     }
                     stages.call(op, arguments, op.bind_scalar(&stages.args(arguments))?)?
                 }

@@ -24,6 +24,9 @@ _UFUNCS = {
         "negative": "neg",
         "absolute": "abs",
     },
+    **{name: name for name in ("sin", "cos", "tan", "log1p", "expm1", "floor", "ceil", "sign", "isfinite")},
+    **{"arcsin": "asin", "arccos": "acos", "arctan": "atan", "arctan2": "atan2", "remainder": "mod"},
+    **{"radians": "radians", "deg2rad": "radians", "degrees": "degrees", "rad2deg": "degrees"},
     **{"less": "lt", "less_equal": "le", "greater": "gt", "greater_equal": "ge"},
     **{"bitwise_and": "and", "bitwise_or": "or", "invert": "not", "matmul": "dot"},
 }
@@ -67,6 +70,7 @@ class _Operators:
     __sub__, __rsub__ = _operator("tensor_sub"), _operator("tensor_sub", True)
     __mul__, __rmul__ = _operator("tensor_mul"), _operator("tensor_mul", True)
     __truediv__, __rtruediv__ = _operator("tensor_div"), _operator("tensor_div", True)
+    __mod__, __rmod__ = _operator("tensor_mod"), _operator("tensor_mod", True)
     __pow__, __rpow__ = _operator("tensor_pow"), _operator("tensor_pow", True)
     __matmul__, __rmatmul__ = _operator("tensor_dot"), _operator("tensor_dot", True)
     __and__, __rand__ = _operator("tensor_and"), _operator("tensor_and", True)

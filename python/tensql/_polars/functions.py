@@ -109,7 +109,7 @@ class Functions(ABC, Generic[Chained]):
 
         In SQL, `tensor_arange(n, name)`, where this expression comes first:
 
-            SELECT tensor_arange(3, 'step')
+            SELECT tensor_arange(n, 'step') FROM (VALUES (3)) t(n)
             -- int64[step=3] [0, 1, 2]
         """
         return self._chain("tensor_arange", name)
@@ -783,7 +783,7 @@ class Functions(ABC, Generic[Chained]):
 
         In SQL, `tensor_atan(x)`, where this expression comes first:
 
-            SELECT tensor_atan([0, 1e100])
+            SELECT tensor_atan([0.0, 1e100])
             -- float64[2] [0.0, 1.5707963267948966]
         """
         return self._chain("tensor_atan")
@@ -1425,8 +1425,8 @@ class Functions(ABC, Generic[Chained]):
 
     def coarsen(self, sizes: Constant, how: Constant = ...) -> Chained:
         """Makes one element of each block. `sizes` is a struct such as `{lat: 2, lon: 2}`, and must divide.
-        `how` is `'mean'`, the default, `'sum'`, `'min'` or `'max'`. A block's coordinate is the mean of
-        its own.
+        `how` is `'mean'`, the default, `'sum'`, `'min'` or `'max'`, or `'nanmean'` and so on, which skip
+        NaN. A block's coordinate is the mean of its own.
 
         In SQL, `tensor_coarsen(x, sizes [, how])`, where this expression comes first:
 
@@ -1658,6 +1658,54 @@ class Functions(ABC, Generic[Chained]):
             -- bool[batch=2, pos=2] [[true, false], [true, true]]
         """
         return self._chain("tensor_collate_mask", dim, side)
+
+    def top_k_agg(self, k: Constant, id: Data, dims: Constant = ...) -> Chained:
+        """For each element, its `k` largest values over all rows and over `dims` too, as `{values, ids,
+        indices}`, each with a last dimension `top`. `id` is an integer for each row, and `indices` are
+        flat positions in `dims`. NaN comes first, and ties go to the lowest id and then index. Places that
+        no value fills have 0, and -1 twice.
+
+        In SQL, `tensor_top_k_agg(x, k, id [, dims])`, where this expression comes first:
+
+            SELECT tensor_top_k_agg(x, 2, id)['ids'] FROM (VALUES (7, [1, 9]), (8, [5, 2]), (9, [3, 4])) t(id,
+                x)
+            -- int64[2, top=2] [[8, 9], [7, 9]]
+        """
+        return self._chain("tensor_top_k_agg", k, id, dims)
+
+    def histogram_agg(self, edges: Constant, dims: Constant = ...) -> Chained:
+        """For each element, how many of its values, over all rows and over `dims` too, lie between each two
+        `edges`, along a last dimension `bin`. A bin holds its lower edge, and the last its upper one too.
+        NaN is in none.
+
+        In SQL, `tensor_histogram_agg(x, edges [, dims])`, where this expression comes first:
+
+            SELECT tensor_histogram_agg(x, [0, 5, 10], 0) FROM (VALUES ([1, 5, 10]), ([4, 11])) t(x)
+            -- int64[bin=2] [2, 2]
+        """
+        return self._chain("tensor_histogram_agg", edges, dims)
+
+    def cov_agg(self, dim: Constant, dims: Constant = ...) -> Chained:
+        """The sample covariance of `dim` with itself, over all rows and over `dims` too. The result ends in
+        `dim` and `<dim>_2`.
+
+        In SQL, `tensor_cov_agg(x, dim [, dims])`, where this expression comes first:
+
+            SELECT tensor_cov_agg(tensor(x, ['d']), 'd') FROM (VALUES ([1, 6]), ([3, 2])) t(x)
+            -- float64[d=2, d_2=2] [[2.0, -4.0], [-4.0, 8.0]]
+        """
+        return self._chain("tensor_cov_agg", dim, dims)
+
+    def bincount(self, size: Constant, weights: Data = ...) -> Chained:
+        """How often each integer from 0 to `size - 1` is among a row's elements, along a dimension `bin`. Any
+        other is an error. With `weights`, which stretch to `x` by name, it gives their sums.
+
+        In SQL, `tensor_bincount(x, size [, weights])`, where this expression comes first:
+
+            SELECT tensor_bincount([2, 0, 2], 4)
+            -- int64[bin=4] [1, 0, 2, 0]
+        """
+        return self._chain("tensor_bincount", size, weights)
 
     def per_latent(self) -> Chained:
         """Turns each `{latents, per_latent}` struct, at any depth, into a map from latent to tensor. Unequal

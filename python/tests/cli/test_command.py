@@ -190,7 +190,7 @@ def test_inspect_prints_huge_tensors_short(huge):
         (["-f", "absent.sql"], ["absent.sql", "No such file"]),
         (["-f", "tests/data/files/arrow/named.arrow"], ["named.arrow", "UTF-8"]),
         (["inspect", "absent"], ["absent", "no such file"]),
-        (["inspect", "LICENSE"], ["LICENSE", "not a Parquet, Arrow IPC, npy or npz file"]),
+        (["inspect", "LICENSE"], ["LICENSE", "not a Parquet, Arrow IPC, NetCDF, HDF5, npy or npz file"]),
         (["inspect", "tests/data/gpt2", "--col-cfg", "logit: {}"], ["did you mean 'logits'"]),
         (["--format", "xml", "-c", "SELECT 1"], ["xml", "table, json, csv"]),
         (["--threads", "0", "-c", "SELECT 1"], ["--threads", "1..=4096"]),

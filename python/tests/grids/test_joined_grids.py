@@ -18,7 +18,7 @@ def grid(rng, hours, width=40):
 def saved(session, folder, name, data, height, files=1):
     (folder / name).mkdir()
     for number, rows in enumerate(np.array_split(np.arange(len(data)), files)):
-        encoding = {"x": {"chunks": (height, 20, data.shape[2])}}
+        encoding = {"x": {"chunks": (int(height), 20, data.shape[2])}}
         data[rows].to_zarr(folder / name / f"{number}.zarr", encoding=encoding, zarr_format=2)
     session.register(name, folder / name)
     return data
@@ -29,7 +29,7 @@ def difference(session, query):
 
 
 def is_one_scan(session, query):
-    return "JoinExec" not in records(session, f"EXPLAIN {query}")[-1]["plan"]
+    return " beside " in (plan := records(session, f"EXPLAIN {query}")[-1]["plan"]) and "JoinExec" not in plan
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -58,10 +58,10 @@ def test_filters_computed_columns_and_a_third_grid(session, three):
     query = """
         SELECT a.time, tensor_between(a.x - twice + c.x, 'lat', 0, 30) AS d
         FROM a JOIN (SELECT time, x * 2 AS twice FROM b WHERE time < '2020-01-02T12:00') b ON a.time = b.time
-        JOIN c ON c.time = a.time AND tensor_sum(c.x) > tensor_sum(a.x) - 25"""
+        JOIN c ON c.time = a.time AND tensor_sum(c.x) > tensor_sum(a.x)"""
     assert is_one_scan(session, query)
     a, b, c = xr.align(a, b.sel(time=slice("2020-01-02T11:00")), c)
-    expected = (a - b * 2 + c)[c.sum(["lat", "lon"]) > a.sum(["lat", "lon"]) - 25]
+    expected = (a - b * 2 + c)[c.sum(["lat", "lon"]) > a.sum(["lat", "lon"])]
     assert 0 < len(expected) < len(a)
     xr.testing.assert_allclose(difference(session, query), expected.sel(lat=slice(30, 0)), atol=1e-6)
 

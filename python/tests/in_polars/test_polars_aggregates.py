@@ -23,6 +23,26 @@ SKIP_NULLS = {
     "tensor_max_agg": (lambda x: x.max_agg(None), lambda rows: np.concatenate(rows).max()),
     "tensor_std_agg": (lambda x: x.std_agg("pos"), lambda rows: np.concatenate(rows).std(0, ddof=1)),
     "tensor_var_agg": (lambda x: x.var_agg(["pos", "c"]), lambda rows: np.concatenate(rows).var(ddof=1)),
+    "tensor_std_pop_agg": (lambda x: x.std_pop_agg("pos"), lambda rows: np.concatenate(rows).std(0)),
+    "tensor_var_pop_agg": (lambda x: x.var_pop_agg("pos"), lambda rows: np.concatenate(rows).var(0)),
+    "tensor_nansum_agg": (lambda x: x.nansum_agg("pos"), lambda rows: np.concatenate(rows).sum(0)),
+    "tensor_nanmean_agg": (lambda x: x.nanmean_agg("pos"), lambda rows: np.concatenate(rows).mean(0)),
+    "tensor_nanmin_agg": (lambda x: x.nanmin_agg("pos"), lambda rows: np.concatenate(rows).min(0)),
+    "tensor_nanmax_agg": (lambda x: x.nanmax_agg("pos"), lambda rows: np.concatenate(rows).max(0)),
+    "tensor_nanstd_agg": (lambda x: x.nanstd_agg("pos"), lambda rows: np.concatenate(rows).std(0, ddof=1)),
+    "tensor_weighted_mean_agg": (
+        lambda x: x.weighted_mean_agg(["pos", "c"], tensql.lit([1, 2, 5], ["c"])),
+        lambda rows: np.average(np.concatenate(rows).mean(0), weights=[1, 2, 5]),
+    ),
+    "tensor_top_k_agg": (
+        lambda x: x.top_k_agg(2, 0, "pos").struct.field("values"),
+        lambda rows: -np.sort(-np.concatenate(rows), 0)[:2].T,
+    ),
+    "tensor_histogram_agg": (
+        lambda x: x.histogram_agg([-1e9, 0, 1e9], ["pos", "c"]),
+        lambda rows: np.histogram(np.concatenate(rows), [-1e9, 0, 1e9])[0],
+    ),
+    "tensor_cov_agg": (lambda x: x.cov_agg("c", "pos"), lambda rows: np.cov(np.concatenate(rows).T)),
     "tensor_padding_lengths": (
         lambda x: x.padding_lengths().tensor(),
         lambda rows: np.max([row.shape for row in rows], 0),

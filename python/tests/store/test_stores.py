@@ -317,7 +317,7 @@ def test_shards_of_the_same_columns_from_different_writers(session, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("absent", "no such file"), ("*.arrow", "no such file"), ("", "no Parquet, Arrow, npy")],
+    [("absent", "no such file"), ("*.arrow", "no such file"), ("", "no Parquet, Arrow, Zarr")],
 )
 def test_nothing_to_read(session, tmp_path, name, cause):
     with refused(tmp_path / name, cause):

@@ -2,6 +2,9 @@
 
 use tensql_core::types::times::{DAY, SECOND};
 
+/// In the metadata of a column of dates as text, the name of their calendar.
+pub const CALENDAR_KEY: &str = "tensql:calendar";
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Calendar {
     /// Julian up to 1582-10-04, and Gregorian from the next day, 1582-10-15.
@@ -103,6 +106,15 @@ impl Calendar {
         };
         let seconds = self.day([sign * year, month, day])? * 86_400 + (hours * 60 + minutes - offset) * 60 + seconds;
         Some(i128::from(seconds) * i128::from(SECOND) + i128::from(fraction))
+    }
+
+    /// Of a time, the year, quarter, month, day, day of the year, hour, minute and second.
+    pub fn parts(self, time: i128) -> Option<[i64; 8]> {
+        let (days, seconds) =
+            (i64::try_from(time.div_euclid(DAY.into())).ok()?, time.rem_euclid(DAY.into()) as i64 / SECOND);
+        let [year, month, day] = self.date(days);
+        let of_year = days - self.day([year, 1, 1])? + 1;
+        Some([year, (month + 2) / 3, month, day, of_year, seconds / 3_600, seconds / 60 % 60, seconds % 60])
     }
 
     /// In ISO form, unless it lies more than a billion years away.

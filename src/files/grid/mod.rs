@@ -17,7 +17,7 @@ use tensql_core::{Error, Result, bail, fault};
 
 use super::{File, Place};
 use attributes::Attributes;
-pub use calendar::Calendar;
+pub use calendar::{CALENDAR_KEY, Calendar};
 pub use cf::{Decoding, NOT_A_TIME};
 pub use gather::{Selection, gather};
 

@@ -33,7 +33,7 @@ pub(super) fn is_ours(expr: &Expr) -> bool {
 pub(super) fn settle(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
     let aggregate = |udaf: &mut Arc<AggregateUDF>, args: &mut [Expr]| -> Result<()> {
         if let Some(ours) = TensorUdaf::of(udaf).filter(|ours| !ours.call.is_analyzed()) {
-            *udaf = Arc::new(ours.with_constants(fold(args, schema, None)?));
+            *udaf = Arc::new(ours.with_constants(fold(args, schema, Some(ours.op))?));
         }
         Ok(())
     };

@@ -165,12 +165,8 @@ pub(crate) fn field_bytes(field: &Field, variable: usize) -> usize {
         }
         (_, fields) if matches!(field.data_type(), arrow::datatypes::DataType::Struct(_)) => {
             // The scanned row holds all of a struct's fields, so it counts once.
-            fields
-                .iter()
-                .map(|field| field_bytes(field, variable))
-                .max()
-                .unwrap_or(0)
-                .max(fields.iter().map(|field| field_bytes(field, 0)).sum())
+            let known = fields.iter().map(|field| field_bytes(field, 0)).sum();
+            fields.iter().filter(|_| variable > 0).map(|field| field_bytes(field, variable)).fold(known, usize::max)
         }
         (_, [item]) if ColumnType::occurs_in(item) => field_bytes(item, 0).max(variable),
         // A group's totals, which are twice as wide as most elements.

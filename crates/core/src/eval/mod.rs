@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod along;
+mod bincount;
 mod chain;
 mod collate;
 mod concat;
@@ -25,10 +26,12 @@ mod slab;
 mod split;
 mod statistic;
 mod step;
+mod tallies;
 mod weighted;
 
 pub use aggregate::{Aggregate, Grouping};
 pub(crate) use along::{Along, CrossEntropy, top_k};
+pub(crate) use bincount::Bincount;
 pub use chain::Chain;
 pub use collate::{Collate, Piece};
 pub(crate) use concat::{Concat, concat_rows};
@@ -52,4 +55,5 @@ pub(crate) use series::Series;
 pub use split::{LIST_DIMS_KEY, Split};
 pub(crate) use statistic::{Reduce, Statistic};
 pub(crate) use step::{Step, check_split, position_of};
+pub(crate) use tallies::{Covariance, Histogram, Leaders, Part, Tally, Tallying};
 pub(crate) use weighted::Weighted;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::series::{counted, members};
 use super::{
-    Along, Chain, Concat, Contract, CrossEntropy, Gather, Inputs, Lazy, Map, Pad, Reduce, Seek, Series, Take, Value,
-    Weighted,
+    Along, Bincount, Chain, Concat, Contract, CrossEntropy, Gather, Inputs, Lazy, Map, Pad, Reduce, Seek, Series, Take,
+    Value, Weighted,
 };
 use crate::column::{Move, OPEN_END, Rows, Tensors, checked_count};
 use crate::kernels::Rounding;
@@ -65,6 +65,7 @@ pub enum Step {
     Series(Box<Series>, usize),
     Seek(Box<Seek>),
     Weighted(Box<Weighted>),
+    Bincount(Box<Bincount>),
     /// Gives the integers below a size.
     Count,
     /// Gives whether each element is among some others.
@@ -167,6 +168,7 @@ impl Step {
             ),
             Self::Seek(seek) => seek.run(value.apart()?, inputs).map(Value::from),
             Self::Weighted(weighted) => weighted.run(value.apart()?, inputs).map(Value::from),
+            Self::Bincount(counts) => counts.run(value.apart()?, inputs).map(|counts| Lazy::from(counts).into()),
             Self::Count => by_row(value, |_| None, |sizes| counted(sizes.computed()?).map(Lazy::from)),
             Self::Among(values) => {
                 by_row(value, |at| constant(values).then_some(at), |x| members(x, inputs.tensors(values)?))

@@ -2,15 +2,18 @@
 
 use super::Cell;
 
-pub(super) trait Key: Cell + Ord + Into<i64> + std::ops::Not<Output = Self> {
+pub trait Key: Cell + Ord + Into<i64> + std::ops::Not<Output = Self> {
     const LOWEST: Self;
     const ZERO: Self;
 
     /// A position in a row, which is less than 2^31.
     fn of_position(position: u32) -> Self;
+
+    /// The one above it, if there is one.
+    fn next(self) -> Self;
 }
 
-pub(super) trait Ordered: Cell {
+pub trait Ordered: Cell {
     type Key: Key;
 
     /// Equal elements have equal keys: both zeros do, and so do all NaN.
@@ -42,6 +45,11 @@ macro_rules! float_keys {
             #[inline(always)]
             fn of_position(position: u32) -> Self {
                 position as Self
+            }
+
+            #[inline(always)]
+            fn next(self) -> Self {
+                self.saturating_add(1)
             }
         }
 

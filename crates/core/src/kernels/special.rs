@@ -30,7 +30,7 @@ pub enum Special {
     RoundFiner,
 }
 
-pub(super) trait Float: Cell + Into<f64> {
+pub trait Float: Cell + Into<f64> {
     /// Whether it needs the long series.
     const IS_DOUBLE: bool = size_of::<Self>() == size_of::<f64>();
 

@@ -57,7 +57,7 @@ ops! {
     tensor_arange(n: Data, name: Constant) = Scalar(arange),
     is [Creates, Places],
     methods [arange(name)],
-    example "tensor_arange(3, 'step')" => "int64[step=3] [0, 1, 2]";
+    example "tensor_arange(x, 'step') FROM (VALUES (3)) t(x)" => "int64[step=3] [0, 1, 2]";
 
     /// A tensor with no elements and the dtype of `x`. It has the dimensions of `x`, with the first that has no
     /// labels cut to size 0. At rank 0 it has one dimension.

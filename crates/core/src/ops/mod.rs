@@ -34,6 +34,7 @@ mod series;
 mod shape;
 mod special;
 mod structs;
+mod tallies;
 
 pub(crate) use args::Args;
 pub use args::{Arg, vector_values};
@@ -57,6 +58,7 @@ pub static SECTIONS: &[(&str, &[&[Op]])] = &[
     ("Reduce", &[reduce::OPS, along::OPS, contract::OPS]),
     ("Series", &[series::OPS]),
     ("Aggregates", &[folds::OPS, aggregates::OPS]),
+    ("Distributions", &[tallies::OPS]),
     ("Stores", &[latents::OPS, structs::OPS]),
     ("Layout checks", &[layout::OPS]),
 ];

@@ -56,7 +56,8 @@ ops! {
     example "tensor_shift(tensor([1.0, 2.0, 3.0], ['step']), 'step', -1)" => "float64[step=3] [2.0, 3.0, NaN]";
 
     /// Makes one element of each block. `sizes` is a struct such as `{lat: 2, lon: 2}`, and must divide. `how` is
-    /// `'mean'`, the default, `'sum'`, `'min'` or `'max'`. A block's coordinate is the mean of its own.
+    /// `'mean'`, the default, `'sum'`, `'min'` or `'max'`, or `'nanmean'` and so on, which skip NaN. A block's
+    /// coordinate is the mean of its own.
     tensor_coarsen(x: Data, sizes: Constant; how: Constant) = Scalar(coarsen),
     methods [coarsen(sizes), coarsen_by(sizes, how)],
     example "tensor_coarsen(tensor([1, 3, 5, 9], ['lon']), {lon: 2})" => "float64[lon=2] [2.0, 7.0]";
@@ -171,13 +172,15 @@ fn coarsen(args: &Args) -> Result<Bound> {
         }
         inner.push(axis + 1);
     }
-    let statistic = match summary(args, 2)? {
+    let how = if args.is_null(2) { None } else { args.constant(2).as_text()?.strip_prefix("nan") };
+    let skips_nan = how.is_some() && x.tensor.dtype().is_float();
+    let statistic = match how.map_or_else(|| summary(args, 2), str::parse)? {
         Summary::Mean => Statistic::Mean,
         Summary::Sum => Statistic::Sum,
         Summary::Min => Statistic::Min,
         Summary::Max => Statistic::Max,
     };
-    Ok(reduced(x, inner, statistic, None, false).into())
+    Ok(reduced(x, inner, statistic, None, skips_nan).into())
 }
 
 fn rolling(args: &Args) -> Result<Bound> {

@@ -39,7 +39,7 @@ ops! {
     /// The angle in radians that has this tangent.
     tensor_atan(x: Data) = Scalar(|args| of_floats(args, Special::Atan)),
     methods [atan()],
-    example "tensor_atan([0, 1e100])" => "float64[2] [0.0, 1.5707963267948966]";
+    example "tensor_atan([0.0, 1e100])" => "float64[2] [0.0, 1.5707963267948966]";
 
     /// The angle in radians of the point (`x`, `y`), from minus to plus pi.
     tensor_atan2(y: Data, x: Data) = Scalar(atan2),
