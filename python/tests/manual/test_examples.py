@@ -1,10 +1,14 @@
-"""The weather pipeline and the layout audit in sql/examples give what NumPy and pyarrow give."""
+"""The weather pipeline and the layout audit in sql/examples give what NumPy and pyarrow give, and the
+feature dashboard in examples what torch gives.
+"""
 
 import json
+import runpy
 
 import numpy as np
 import pyarrow as pa
 import pytest
+import torch
 from support import DATA, ROOT, collated, output
 
 
@@ -42,3 +46,22 @@ def test_layout_audit():
             "reason": min(reasons),
         },
     ]
+
+
+def test_dashboard(capsys):
+    """The example checks its own figures. Each state here depends on all earlier tokens, so none tie."""
+
+    class Context(torch.nn.Module):
+        def forward(self, x):
+            return x + x.cumsum(1) / 4
+
+    dashboard = runpy.run_path(str(ROOT / "examples" / "dashboard.py"))
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Embedding(128, 16), Context(), torch.nn.Linear(16, 128))
+    prompts = [torch.tensor([at, *text.encode()]) for at, text in enumerate(dashboard["PROMPTS"])]
+    dashboard["run"](model, model[1], model[2].weight.detach(), prompts, lambda ids: bytes(ids).decode())
+
+    lines = capsys.readouterr().out.splitlines()
+    headings = [line.partition(":")[0] for line in lines[1:] if not line.startswith(" ")]
+    assert headings == ["density", "histogram", "top examples", "top logits"]
+    assert len(lines) == 5 + dashboard["BINS"] + 2 * dashboard["TOP"]
