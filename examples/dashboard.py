@@ -181,7 +181,7 @@ def run(
         session.register("run", store)
         sae = train(session)
         encode(session, sae, unembed)
-        query = "SELECT tensor_argmax(tensor_max_agg(z, 'pos'), 'latent') AS strongest FROM latents"
+        query = "SELECT tensor_argmax(tensor_sum_agg(z, 'pos'), 'latent') AS strongest FROM latents"
         latent = int(session.sql(query)[0]["strongest"])
         figures = dashboard(session, latent)
 
