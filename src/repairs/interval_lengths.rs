@@ -14,8 +14,8 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, JoinConstraint};
 use datafusion::error::Result;
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ExprSchemable, LogicalPlan, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
-    Volatility,
+    Case, ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
+    Signature, SortExpr, Volatility, WindowFrameUnits, binary_expr,
 };
 use tensql_core::types::times::DAY;
 
@@ -95,27 +95,50 @@ fn has_intervals(node: &LogicalPlan) -> bool {
         || has_expr(node, makes_one)
 }
 
+fn measure_keys(keys: &mut [SortExpr], schema: &DFSchema) -> bool {
+    keys.iter_mut().fold(false, |any, key| measure(vec![&mut key.expr], schema) | any)
+}
+
+/// `greatest` or `least`, as the first argument that is not null and that none after it passes.
+fn extreme(args: &[Expr], passes: Operator, schema: &DFSchema) -> Option<Expr> {
+    let mut lengths = args.to_vec();
+    measure(lengths.iter_mut().collect(), schema).then_some(())?;
+    let branch = |(at, (arg, own)): (usize, (&Expr, &Expr))| {
+        let unbeaten =
+            lengths[at + 1..].iter().map(|other| binary_expr(other.clone(), passes, own.clone()).is_not_true());
+        (Box::new(unbeaten.fold(own.clone().is_not_null(), Expr::and)), Box::new(arg.clone()))
+    };
+    Some(Expr::Case(Case::new(None, args.iter().zip(&lengths).enumerate().map(branch).collect(), None)))
+}
+
+fn in_expr(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let is_changed = match &mut expr {
+        Expr::ScalarFunction(call) if let name @ ("greatest" | "least") = call.name() => {
+            let passes = if name == "least" { Operator::Lt } else { Operator::Gt };
+            return Ok(extreme(&call.args, passes, schema).map_or(Transformed::no(expr), Transformed::yes));
+        }
+        Expr::AggregateFunction(call) => measure_keys(&mut call.params.order_by, schema),
+        Expr::WindowFunction(call) if call.params.window_frame.units != WindowFrameUnits::Range => {
+            measure_keys(&mut call.params.order_by, schema)
+        }
+        other => measure(compared(other), schema),
+    };
+    Ok(Transformed::new_transformed(expr, is_changed))
+}
+
 pub(super) fn repair(mut node: LogicalPlan) -> Rewritten {
     if !has_intervals(&node) {
         return Ok(Transformed::no(node));
     }
     let are_keys_changed = match &mut node {
-        LogicalPlan::Sort(sort) => {
-            let schema = sort.input.schema();
-            sort.expr.iter_mut().fold(false, |any, key| measure(vec![&mut key.expr], schema) | any)
-        }
+        LogicalPlan::Sort(sort) => measure_keys(&mut sort.expr, sort.input.schema()),
         LogicalPlan::Join(join) if join.join_constraint == JoinConstraint::On => {
             let schema = visible_columns(&LogicalPlan::Join(join.clone()))?;
             join.on.iter_mut().fold(false, |any, (left, right)| measure(vec![left, right], &schema) | any)
         }
         _ => false,
     };
-    let may_compare =
-        |expr: &Expr| matches!(expr, Expr::BinaryExpr(_) | Expr::Between(_) | Expr::InList(_) | Expr::Case(_));
-    let mut changed = change_exprs(node, may_compare, |mut expr, schema| {
-        let is_changed = measure(compared(&mut expr), schema);
-        Ok(Transformed::new_transformed(expr, is_changed))
-    })?;
+    let mut changed = change_exprs(node, |_| true, in_expr)?;
     changed.transformed |= are_keys_changed;
     Ok(changed)
 }

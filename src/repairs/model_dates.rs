@@ -10,15 +10,16 @@ use std::sync::Arc;
 use arrow::array::{AsArray, Int32Array};
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
-use datafusion::common::tree_node::Transformed;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, exec_datafusion_err, plan_err};
 use datafusion::error::Result;
+use datafusion::logical_expr::utils::grouping_set_to_exprlist;
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ExprSchemable, LogicalPlan, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
     Volatility, lit,
 };
 
-use super::plans::{Rewritten, change_exprs, compared};
+use super::plans::{Rewritten, change_exprs, compared, has_expr};
 use crate::files::grid::{CALENDAR_KEY, Calendar};
 
 /// As [`Calendar::parts`] gives them.
@@ -65,57 +66,115 @@ impl ScalarUDFImpl for CalendarPart {
     }
 }
 
+/// Without the cast that coercion gives text.
 fn uncast(expr: &Expr) -> &Expr {
-    if let Expr::Cast(cast) = expr { &cast.expr } else { expr }
+    let is_coerced = |kind: &DataType| kind.is_string() || matches!(kind, DataType::Timestamp(..));
+    match expr {
+        Expr::Cast(cast) if is_coerced(cast.field.data_type()) => &cast.expr,
+        other => other,
+    }
 }
 
 fn text(expr: &Expr) -> Option<&str> {
     uncast(expr).as_literal()?.try_as_str()?
 }
 
-fn calendar_of(expr: &Expr, schema: &DFSchema) -> Option<String> {
-    let field = Some(expr).filter(|expr| expr.try_as_col().is_some())?.to_field(schema).ok()?.1;
-    field.metadata().get(CALENDAR_KEY).filter(|_| field.data_type().is_string()).cloned()
+/// Functions that hand on one of their arguments, and those that make a Gregorian time of one.
+const CHOOSERS: [&str; 10] =
+    ["min", "max", "first_value", "last_value", "lag", "lead", "coalesce", "nullif", "greatest", "least"];
+const CONVERTERS: [&str; 4] = ["date_trunc", "date_bin", "to_timestamp", "to_date"];
+
+/// A calendar's name, and whether the dates are still text.
+type Dates = (String, bool);
+
+/// What an expression holds, if it comes from a column of dates as text in one of `inputs`.
+#[recursive::recursive]
+fn dates_in(expr: &Expr, inputs: &[&LogicalPlan]) -> Option<Dates> {
+    let of = |part: &Expr| dates_in(part, inputs);
+    let converted = |(calendar, _): Dates| (calendar, false);
+    let (name, args) = match expr {
+        Expr::Alias(alias) => return of(&alias.expr),
+        Expr::Column(column) => {
+            return inputs.iter().find_map(|input| dates_at(input, input.schema().maybe_index_of_column(column)?));
+        }
+        Expr::Cast(cast) if cast.field.data_type().is_string() => return of(&cast.expr),
+        Expr::Cast(cast) if cast.field.data_type().is_temporal() => return of(&cast.expr).map(converted),
+        Expr::BinaryExpr(sum) if matches!(sum.op, Operator::Plus | Operator::Minus) => {
+            return of(&sum.left).map(converted);
+        }
+        Expr::Case(case) => {
+            return case.when_then_expr.iter().map(|(_, then)| then).chain(&case.else_expr).find_map(|own| of(own));
+        }
+        Expr::ScalarFunction(call) => (call.name(), &call.args),
+        Expr::AggregateFunction(call) => (call.func.name(), &call.params.args),
+        Expr::WindowFunction(call) => (call.fun.name(), &call.params.args),
+        _ => return None,
+    };
+    let found = (CHOOSERS.contains(&name) || CONVERTERS.contains(&name)).then(|| args.iter().find_map(of))??;
+    Some(if CONVERTERS.contains(&name) { converted(found) } else { found })
+}
+
+#[recursive::recursive]
+fn dates_at(plan: &LogicalPlan, index: usize) -> Option<Dates> {
+    let (field, inputs) = (plan.schema().field(index), plan.inputs());
+    match plan {
+        _ if !field.data_type().is_string() && !field.data_type().is_temporal() => None,
+        LogicalPlan::TableScan(_) => Some((field.metadata().get(CALENDAR_KEY)?.clone(), true)),
+        LogicalPlan::Projection(projection) => dates_in(&projection.expr[index], &inputs),
+        LogicalPlan::Aggregate(own) => {
+            let keys = grouping_set_to_exprlist(&own.group_expr).ok()?;
+            let first_total = plan.schema().fields().len() - own.aggr_expr.len();
+            dates_in(keys.get(index).copied().or_else(|| own.aggr_expr.get(index.checked_sub(first_total)?))?, &inputs)
+        }
+        LogicalPlan::Window(own) if let Some(at) = index.checked_sub(own.input.schema().fields().len()) => {
+            dates_in(&own.window_expr[at], &inputs)
+        }
+        LogicalPlan::SubqueryAlias(_) | LogicalPlan::Union(_) => inputs.iter().find_map(|input| dates_at(input, index)),
+        _ => dates_in(&plan.schema().qualified_field(index).into(), &inputs),
+    }
+}
+
+fn part_of(part: &str, date: &Expr, (calendar, is_text): Dates) -> Result<Option<Expr>> {
+    let part = part.to_ascii_lowercase();
+    match PARTS.iter().find(|&&known| known == part.trim_end_matches('s')) {
+        Some(&known) if is_text => Ok(Some(CalendarPart::udf().call(vec![lit(known), lit(calendar), date.clone()]))),
+        Some(&known) if known != "doy" => Ok(None),
+        _ if matches!(Calendar::named(&calendar), Some(Calendar::Standard | Calendar::Gregorian)) => Ok(None),
+        _ if is_text => plan_err!("dates of the calendar {calendar} have no part '{part}', only {}", PARTS.join(", ")),
+        _ => plan_err!(
+            "'{part}' would be counted in the Gregorian calendar, not in {calendar}; take it from the dates as text"
+        ),
+    }
 }
 
 pub(super) fn repair(node: LogicalPlan) -> Rewritten {
-    let has_calendar =
-        |plan: &&LogicalPlan| plan.schema().fields().iter().any(|own| own.metadata().contains_key(CALENDAR_KEY));
-    if !node.inputs().iter().any(has_calendar) {
+    let has_calendar = |plan: &LogicalPlan| {
+        let has_key = || plan.schema().fields().iter().any(|own| own.metadata().contains_key(CALENDAR_KEY));
+        Ok(matches!(plan, LogicalPlan::TableScan(_)) && has_key())
+    };
+    if !has_expr(&node, |expr| text(expr).is_some()) || !node.exists(has_calendar)? {
         return Ok(Transformed::no(node));
     }
-    change_exprs(
-        node,
-        |_| true,
-        |mut expr, schema| {
-            if let Expr::ScalarFunction(call) = &expr
-                && let ("date_part", [part, date]) = (call.name(), &call.args[..])
-                && let Some((part, calendar)) = text(part).zip(calendar_of(uncast(date), schema))
-            {
-                let part = part.to_ascii_lowercase();
-                let Some(&known) = PARTS.iter().find(|&&known| known == part.trim_end_matches('s')) else {
-                    return plan_err!(
-                        "dates of the calendar {calendar} have no part '{part}', only {}",
-                        PARTS.join(", ")
-                    );
-                };
-                return Ok(Transformed::yes(CalendarPart::udf().call(vec![
-                    lit(known),
-                    lit(calendar),
-                    uncast(date).clone(),
-                ])));
+    let inputs: Vec<_> = node.inputs().into_iter().cloned().collect();
+    let dates = |expr: &Expr| dates_in(uncast(expr), &Vec::from_iter(&inputs));
+    let change = |mut expr: Expr, schema: &DFSchema| {
+        if let Expr::ScalarFunction(call) = &expr
+            && let ("date_part", [part, date]) = (call.name(), &call.args[..])
+            && let Some((part, found)) = text(part).zip(dates(date))
+        {
+            return Ok(part_of(part, uncast(date), found)?.map_or(Transformed::no(expr), Transformed::yes));
+        }
+        let (operands, mut is_changed) = (compared(&mut expr), false);
+        let found = operands.iter().find_map(|operand| dates(operand).filter(|(_, is_text)| *is_text));
+        let calendar = found.and_then(|(name, _)| Calendar::named(&name));
+        for operand in operands {
+            let in_full =
+                |(calendar, date): (Calendar, &str)| calendar.text(calendar.parse(date)?).filter(|full| full != date);
+            if let Some(full) = calendar.zip(text(operand)).and_then(in_full) {
+                (*operand, is_changed) = (lit(full).cast_to(&operand.get_type(schema)?, schema)?, true);
             }
-            let (operands, mut is_changed) = (compared(&mut expr), false);
-            let calendar = operands.iter().find_map(|operand| Calendar::named(&calendar_of(uncast(operand), schema)?));
-            for operand in operands {
-                let in_full = |(calendar, date): (Calendar, &str)| {
-                    calendar.text(calendar.parse(date)?).filter(|full| full != date)
-                };
-                if let Some(full) = calendar.zip(text(operand)).and_then(in_full) {
-                    (*operand, is_changed) = (lit(full).cast_to(&operand.get_type(schema)?, schema)?, true);
-                }
-            }
-            Ok(Transformed::new_transformed(expr, is_changed))
-        },
-    )
+        }
+        Ok(Transformed::new_transformed(expr, is_changed))
+    };
+    change_exprs(node, |_| true, change)
 }

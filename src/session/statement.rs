@@ -13,7 +13,7 @@ use crate::plan::logical::keep_tagged;
 use crate::repairs::captured_names::{self, Survey};
 use crate::repairs::syntax::visit;
 use crate::repairs::{after_planning, refused_negations, using_joins};
-use crate::sql::{Parameters, plan_insert, prepare_syntax};
+use crate::sql::{Parameters, check_unlisted_columns, plan_insert, prepare_syntax};
 
 /// Checks a frame now, and gives it the schema that its results will have.
 ///
@@ -68,8 +68,13 @@ pub(crate) async fn plan_statement(
         if negations {
             refused_negations::rewrite(&mut syntax);
         }
-        let insert = matches!(&syntax, Statement::Statement(inner) if matches!(**inner, ast::Statement::Insert(_)))
-            .then(|| syntax.clone());
+        let lists_columns = match &syntax {
+            Statement::Statement(inner) if let ast::Statement::Insert(insert) = &**inner => {
+                Some(!insert.columns.is_empty())
+            }
+            _ => None,
+        };
+        let insert = lists_columns.map(|_| syntax.clone());
         let planned = match (state.statement_to_plan(syntax).await, insert) {
             (Err(error), Some(insert)) => plan_insert(state, insert).await.ok_or(error),
             (planned, _) => planned,
@@ -82,6 +87,9 @@ pub(crate) async fn plan_statement(
                 first if doubts.is_empty() && !first.is_empty() => doubts = first,
                 left => {
                     left.iter().try_for_each(|doubt| surveyed(doubt, &mut statement()?)?.verdict())?;
+                    if lists_columns == Some(false) {
+                        check_unlisted_columns(&plan)?;
+                    }
                     return after_planning(plan);
                 }
             },

@@ -8,7 +8,7 @@ mod syntax_tree;
 mod unbatch;
 
 pub(crate) use expressions::TensorSyntax;
-pub(crate) use insert::plan_insert;
+pub(crate) use insert::{check_unlisted_columns, plan_insert};
 pub use parameters::{Parameter, Parameters};
 pub(crate) use relations::Relations;
 pub(crate) use syntax_tree::prepare_syntax;

@@ -35,6 +35,18 @@ def test_parts_of_dates(session, days, table):
         session.sql(f"SELECT date_part('dow', time) FROM {table}").to_arrow()
 
 
+def test_a_calendar_follows_its_dates(session, days):
+    query = """SELECT date_part('doy', last) AS doy, first = '1899-11-20' AS is_first,
+            month = '11' AS is_november
+        FROM (SELECT max(coalesce(time, NULL)) AS last, min(time) AS first, min(substr(time, 6, 2)) AS month
+            FROM file FULL JOIN held USING (time) WHERE substr(time, 1, 4) = '1899')"""
+    last = days.time.sel(time="1899")[-1].dt.dayofyear
+    assert records(session, query) == [{"doy": last, "is_first": True, "is_november": True}]
+    for date in ["date_trunc('day', time)", "time::date"]:
+        with refused("Gregorian"):
+            session.sql(f"SELECT date_part('doy', day) FROM (SELECT {date} AS day FROM file)").to_arrow()
+
+
 def test_a_climatology_by_day_of_the_year(session, days):
     query = "SELECT extract(doy FROM time) AS d, tensor_mean_agg(x) AS x FROM file GROUP BY d ORDER BY d"
     np.testing.assert_allclose(session.sql(query).to_numpy("x"), days.x.groupby("time.dayofyear").mean())
@@ -83,7 +95,8 @@ def test_the_select_list_that_wrote_a_store_does_not_swap_its_variables(session,
     session.register("t", data)
     session.sql(f"COPY (SELECT time, v, u FROM t LIMIT 2) TO '{tmp_path}/x.zarr'")
     session.register("store", tmp_path / "x.zarr")
-    with refused("'v' would go into the store's column 'u'"):
-        session.sql("INSERT INTO store SELECT time, v, u FROM t WHERE time > 1")
+    for columns in ["time, v, u", "time, v * 2, u * 2"]:
+        with refused("INSERT INTO store (time, u, v)"):
+            session.sql(f"INSERT INTO store SELECT {columns} FROM t WHERE time > 1")
     session.sql("INSERT INTO store (time, v, u) SELECT time, v, u FROM t WHERE time > 1")
     xr.testing.assert_equal(xr.open_zarr(tmp_path / "x.zarr").load(), data)

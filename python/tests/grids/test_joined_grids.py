@@ -66,6 +66,14 @@ def test_filters_computed_columns_and_a_third_grid(session, three):
     xr.testing.assert_allclose(difference(session, query), expected.sel(lat=slice(30, 0)), atol=1e-6)
 
 
+def test_two_joins_that_differ_only_in_a_table(session, three):
+    a, b, c = three
+    score = """(SELECT max(tensor_max(tensor_between(a.x, 'lat', 0, 30) - tensor_between(f.x, 'lat', 0, 30)))
+        FROM a JOIN {} f USING (time))""".format
+    found = records(session, f"SELECT {score('b')} AS b, {score('c')} AS c")
+    assert found == [{"b": (a - b).sel(lat=slice(30, 0)).max(), "c": (a - c).sel(lat=slice(30, 0)).max()}]
+
+
 def test_no_partners(session, three):
     query = "SELECT a.x - b.x FROM a JOIN b USING (time) WHERE a.time < '2020-01-01T05:00'"
     assert len(session.sql(query).to_arrow()) == 0

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
-use datafusion::common::{Column, DFSchema, plan_err};
-use datafusion::datasource::source_as_provider;
+use datafusion::common::{DFSchema, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Values, WriteOp, lit};
 use datafusion::scalar::ScalarValue;
@@ -15,29 +14,6 @@ use super::unify::{converted, uncast};
 use super::{map_columns, unaliased};
 use crate::error::planning;
 use crate::functions::internal::Internal;
-use crate::store::TensorTable;
-
-/// Zarr keeps no order of columns, so the select list that wrote a store may not be the one that adds to it.
-pub(super) fn refuse_crossed_names(plan: &LogicalPlan) -> Result<()> {
-    let LogicalPlan::Dml(dml) = plan else { return Ok(()) };
-    let (LogicalPlan::Projection(rows), Ok(table)) = (&*dml.input, source_as_provider(&dml.target)) else {
-        return Ok(());
-    };
-    if !table.downcast_ref().is_some_and(TensorTable::has_columns_by_name) {
-        return Ok(());
-    }
-    let schema = table.schema();
-    for (expr, field) in rows.expr.iter().zip(schema.fields()) {
-        let is_another = |given: &&Column| given.name != *field.name() && schema.index_of(&given.name).is_ok();
-        if let Some(given) = expr.column_refs().into_iter().find(is_another) {
-            let (given, own) = (&given.name, field.name());
-            return plan_err!(
-                "'{given}' would go into the store's column '{own}'; list the columns after the table's name, or write {given} AS {own}"
-            );
-        }
-    }
-    Ok(())
-}
 
 /// SQL casts what is inserted to the table's storage, which forgets its type. `Finish` converts it instead.
 pub(super) fn without_insert_casts(mut plan: LogicalPlan) -> Result<LogicalPlan> {

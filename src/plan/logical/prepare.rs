@@ -16,7 +16,7 @@ use tensql_core::types::{ColumnType, describe};
 
 use super::fuse::Fusing;
 use super::hoist::hoist_calls;
-use super::insert::{refuse_crossed_names, without_insert_casts};
+use super::insert::without_insert_casts;
 use super::origins::check_origins;
 use super::regions::read_regions;
 use super::{
@@ -37,7 +37,6 @@ impl AnalyzerRule for Prepare {
     }
 
     fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
-        refuse_crossed_names(&plan)?;
         if !concerns_tensors(&plan)? {
             return Ok(plan);
         }

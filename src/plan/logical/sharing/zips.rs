@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::catalog::Session;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{Column, DFSchema, JoinType};
+use datafusion::common::{Column, DFSchema, JoinType, TableReference};
 use datafusion::datasource::provider_as_source;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, Filter, Join, LogicalPlan, LogicalPlanBuilder, TableScan};
@@ -82,7 +82,9 @@ pub(super) fn zipped(join: &Join, session: &dyn Session) -> Result<Option<Logica
     let of_both = join.filter.as_ref().map_or(Some(None), |filter| moved(filter, &join.schema, &columns).map(Some));
     let Some((keyed, of_both)) = keyed.zip(of_both) else { return Ok(None) };
     let Some(table) = TensorTable::zipped(keyed.into(), session)? else { return Ok(None) };
-    let mut plan = LogicalPlanBuilder::scan("zipped", provider_as_source(Arc::new(table)), None)?.build()?;
+    // DataFusion takes scans of one name for equal, and runs equal subqueries once.
+    let name = TableReference::bare(format!("{} beside {}", keyed.0.0.table_name, keyed.1.0.table_name));
+    let mut plan = LogicalPlanBuilder::scan(name, provider_as_source(Arc::new(table)), None)?.build()?;
     for condition in left.conditions.into_iter().chain(right.conditions).chain(of_both) {
         plan = LogicalPlan::Filter(Filter::try_new(condition, Arc::new(plan))?);
     }
