@@ -21,6 +21,8 @@ struct Case {
     context: SessionContext,
     /// Over `a0`, `a1` and so on, and the columns of the example's own table.
     expr: Expr,
+    /// What the example makes of `result`, such as a field of an aggregate's.
+    shown: Expr,
     table: RecordBatch,
 }
 
@@ -36,7 +38,10 @@ impl Case {
     async fn new(op: &'static Op) -> Self {
         let context = context();
         let mut plan = context.state().create_logical_plan(&format!("SELECT {}", op.example.0)).await.unwrap();
+        let mut shown = col("result");
         if op.is_aggregate() {
+            let of_result = |expr| Ok(Transformed::yes(if let Expr::Column(_) = expr { col("result") } else { expr }));
+            shown = plan.expressions().remove(0).transform_up(of_result).unwrap().data;
             plan = plan.inputs()[0].clone();
         }
         let input: LogicalPlan = plan.inputs()[0].clone();
@@ -59,7 +64,7 @@ impl Case {
         });
         let expr = lifted.unwrap().data;
         let batches = DataFrame::new(context.state(), input).select(columns).unwrap().collect().await.unwrap();
-        Self { op, context, expr, table: concat_batches(&batches[0].schema(), &batches).unwrap() }
+        Self { op, context, expr, shown, table: concat_batches(&batches[0].schema(), &batches).unwrap() }
     }
 
     async fn run(&self, table: RecordBatch) -> Result<Vec<String>, String> {
@@ -68,7 +73,7 @@ impl Case {
             let result = self.expr.clone().alias("result");
             rows(
                 if self.op.is_aggregate() { frame.aggregate(vec![], vec![result]) } else { frame.select([result]) }?
-                    .select([col("result")])?,
+                    .select([self.shown.clone()])?,
             )
             .await
         };
