@@ -49,37 +49,37 @@ pub(super) trait Lanes:
     fn shr_bits(self, by: u32) -> Self;
 
     /// The same number in every lane.
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn all(self, value: f64) -> Self {
         Self::splat(self.simd(), value)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn first(self) -> Self::Cell {
         lane(&[self.vector()], 0)
     }
 
     /// The greater lane or the lesser, or NaN if either is. Of two that are equal it is the other's.
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn extreme<const MOST: bool>(self, other: Self) -> Self {
         self.or_else(if MOST { other.lt(self) } else { self.lt(other) }, other).or_else(self.eq(self), self)
     }
 
     /// What [`Self::permute`] takes to give each lane another's value.
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn order(source: impl Fn(usize) -> usize) -> <Self::Simd as Simd>::u32s {
         let words = size_of::<Self::Cell>() / size_of::<u32>();
         by_lane(|at| (source(at / words) * words + at % words) as u32)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn permute(self, order: <Self::Simd as Simd>::u32s) -> Self {
         Self::new(self.simd(), cast(self.simd().permute(cast(self.vector()), order)))
     }
 
     /// # Safety
     /// A vector is writable at `target`.
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     unsafe fn store(self, target: *mut Self::Cell) {
         // SAFETY: as the caller promises.
         unsafe { target.cast::<Self::Vector>().write_unaligned(self.vector()) }
@@ -101,7 +101,7 @@ macro_rules! lanes {
         $(impl<S: Vectors> $operator for $lanes<S> {
             type Output = Self;
 
-            #[inline(always)]
+            #[cfg_attr(not(unoptimised), inline(always))]
             fn $method(self, other: Self) -> Self {
                 Self(self.0, self.0.$apply(self.1, other.1))
             }
@@ -113,78 +113,78 @@ macro_rules! lanes {
             type Vector = S::$vector;
             type Mask = S::$mask;
 
-            #[inline(always)]
+            #[cfg_attr(not(unoptimised), inline(always))]
             fn new(simd: S, vector: S::$vector) -> Self {
                 Self(simd, vector)
             }
 
-            #[inline(always)]
+            #[cfg_attr(not(unoptimised), inline(always))]
             fn simd(self) -> S {
                 self.0
             }
 
-            #[inline(always)]
+            #[cfg_attr(not(unoptimised), inline(always))]
             fn vector(self) -> S::$vector {
                 self.1
             }
 
-            #[inline(always)]
+            #[cfg_attr(not(unoptimised), inline(always))]
             fn splat(simd: S, value: f64) -> Self {
                 Self(simd, simd.$splat(value as $cell))
             }
 
-            #[inline(always)]
+            #[cfg_attr(not(unoptimised), inline(always))]
             fn numbered(simd: S) -> Self {
                 Self(simd, by_lane(|at| at as $cell))
             }
 
-            #[inline(always)]
+            #[cfg_attr(not(unoptimised), inline(always))]
             fn lt(self, other: Self) -> S::$mask {
                 self.0.$lt(self.1, other.1)
             }
 
-            #[inline(always)]
+            #[cfg_attr(not(unoptimised), inline(always))]
             fn le(self, other: Self) -> S::$mask {
                 self.0.$le(self.1, other.1)
             }
 
-            #[inline(always)]
+            #[cfg_attr(not(unoptimised), inline(always))]
             fn eq(self, other: Self) -> S::$mask {
                 self.0.$eq(self.1, other.1)
             }
 
-            #[inline(always)]
+            #[cfg_attr(not(unoptimised), inline(always))]
             fn or_else(self, mask: S::$mask, other: Self) -> Self {
                 Self(self.0, cast(self.0.$select(mask, cast(self.1), cast(other.1))))
             }
 
-            #[inline(always)]
+            #[cfg_attr(not(unoptimised), inline(always))]
             fn mul_add(self, factor: Self, term: Self) -> Self {
                 if S::HAS_FMA { Self(self.0, self.0.$mul_add(self.1, factor.1, term.1)) } else { self * factor + term }
             }
 
-            #[inline(always)]
+            #[cfg_attr(not(unoptimised), inline(always))]
             fn sqrt(self) -> Self {
                 Self(self.0, self.0.$sqrt(self.1))
             }
 
-            #[inline(always)]
+            #[cfg_attr(not(unoptimised), inline(always))]
             fn abs(self) -> Self {
                 Self(self.0, self.0.$abs(self.1))
             }
 
-            #[inline(always)]
+            #[cfg_attr(not(unoptimised), inline(always))]
             fn unzip(self, next: Self) -> [Self; 2] {
                 let [even, odd] = self.0.$unzip([self.1, next.1]);
                 [Self(self.0, even), Self(self.0, odd)]
             }
 
-            $(#[inline(always)]
+            $(#[cfg_attr(not(unoptimised), inline(always))]
             fn $bits(self, other: Self) -> Self {
                 Self(self.0, cast(self.0.$of_bits(cast(self.1), cast(other.1))))
             })*
 
-            $(#[inline(always)]
+            $(#[cfg_attr(not(unoptimised), inline(always))]
             fn $shift(self, by: u32) -> Self {
                 Self(self.0, cast(self.0.$of_shift(cast(self.1), by)))
             })*
@@ -206,7 +206,7 @@ lanes! {
 
 impl<S: Vectors> Singles<S> {
     /// The first half of the lanes, and the second.
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     pub fn widened(self) -> [Doubles<S>; 2] {
         let [low, high]: [S::Half; 2] = cast(self.1);
         [Doubles(self.0, self.0.widen_singles(low)), Doubles(self.0, self.0.widen_singles(high))]
@@ -223,7 +223,7 @@ pub(super) trait Loads<T>: Lanes {
 macro_rules! loads {
     ($($lanes:ident from $cell:ty: |$simd:ident, $cells:ident| $vector:expr;)*) => {$(
         impl<S: Vectors> Loads<$cell> for $lanes<S> {
-            #[inline(always)]
+            #[cfg_attr(not(unoptimised), inline(always))]
             unsafe fn load($simd: S, $cells: *const $cell) -> Self {
                 // SAFETY: each reads as many elements as there are lanes.
                 Self($simd, unsafe { $vector })

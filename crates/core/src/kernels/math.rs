@@ -42,7 +42,7 @@ pub(super) trait Elementary: Lanes {
     const LOWEST: f64 = -(Self::BIAS + Self::FRACTION_BITS as i32 + 1) as f64 * std::f64::consts::LN_2;
     const HIGHEST: f64 = (Self::BIAS + 2) as f64 * std::f64::consts::LN_2;
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn polynomial(self, series: &[f64]) -> Self {
         let mut sum = self.all(series[series.len() - 1]);
         for term in (0..series.len() - 1).rev() {
@@ -52,13 +52,13 @@ pub(super) trait Elementary: Lanes {
     }
 
     /// Two to the integer that the lowest bits hold.
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn power_of_two(self) -> Self {
         self.shl_bits(Self::FRACTION_BITS).add_bits(self.all(1.0))
     }
 
     /// `(n, y)` such that the exponential is `2^n * (1 + y)`, with `n` in the lowest bits.
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn split_exp(self) -> (Self, Self) {
         let rounded = self.mul_add(self.all(std::f64::consts::LOG2_E), self.all(Self::ROUNDER));
         let n = rounded - self.all(Self::ROUNDER);
@@ -66,7 +66,7 @@ pub(super) trait Elementary: Lanes {
         (rounded, (rest * rest).mul_add(rest.polynomial(&EXP_SERIES[..Self::EXP_TERMS]), rest))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn exp(self) -> Self {
         // Masked logits are common, and a product that underflows is very slow on some processors.
         let (vanishes, zero, highest) = (self.lt(self.all(Self::LOWEST)), self.all(0.0), self.all(Self::HIGHEST));
@@ -76,13 +76,13 @@ pub(super) trait Elementary: Lanes {
         zero.or_else(vanishes, y.mul_add(half, half) * n.sub_bits(n.shr_bits(1)).power_of_two())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn sigmoid(self) -> Self {
         let (small, one) = (self.abs().xor_bits(self.all(-0.0)).exp(), self.all(1.0));
         small.or_else(self.lt(self.all(0.0)), one) / (one + small)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn tanh(self) -> Self {
         let saturated = self.all(20.0);
         let size = saturated.or_else(saturated.lt(self.abs()), self.abs());
@@ -91,7 +91,7 @@ pub(super) trait Elementary: Lanes {
         (exp_minus_one / (exp_minus_one + self.all(2.0))).xor_bits(self.and_bits(self.all(-0.0)))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn log(self) -> Self {
         let (zero, one, rounder) = (self.all(0.0), self.all(1.0), self.all(Self::ROUNDER));
         let is_tiny = self.lt(self.all(Self::SMALLEST_NORMAL));

@@ -5,7 +5,7 @@ use half::f16;
 use pulp::{Scalar128b, Simd};
 
 /// Builds a vector from its lanes.
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 pub(super) fn by_lane<T: Pod, V: Pod>(lane: impl Fn(usize) -> T) -> V {
     let mut vector = [V::zeroed()];
     for (at, cell) in cast_slice_mut(&mut vector).iter_mut().enumerate() {
@@ -14,7 +14,7 @@ pub(super) fn by_lane<T: Pod, V: Pod>(lane: impl Fn(usize) -> T) -> V {
     vector[0]
 }
 
-#[inline(always)]
+#[cfg_attr(not(unoptimised), inline(always))]
 pub(super) fn lane<T: Pod, V: Pod>(vectors: &[V], at: usize) -> T {
     cast_slice(vectors)[at]
 }
@@ -27,63 +27,63 @@ pub(super) trait Vectors: Simd {
     /// Whether the processor multiplies and adds in one instruction. Elsewhere that is a slow call.
     const HAS_FMA: bool = true;
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn widen_halves(self, halves: Self::Half) -> Self::f32s {
         by_lane(|at| lane::<f16, _>(&[halves], at).to_f32_const())
     }
 
     /// Rounds to the nearest `float16`, or to an infinity.
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn narrow_singles(self, singles: Self::f32s) -> Self::Half {
         by_lane(|at| f16::from_f32_const(lane(&[singles], at)))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn widen_singles(self, singles: Self::Half) -> Self::f64s {
         by_lane(|at| f64::from(lane::<f32, _>(&[singles], at)))
     }
 
     /// # Safety
     /// A byte for each lane is readable.
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     unsafe fn widen_bytes(self, bytes: *const u8) -> Self::f32s {
         // SAFETY: as the caller promises.
         by_lane(|at| f32::from(unsafe { bytes.add(at).read() }))
     }
 
     /// The even lanes of a pair, and the odd ones.
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn unzip_f32s(self, pair: [Self::f32s; 2]) -> [Self::f32s; 2] {
         [by_lane(|at| lane::<f32, _>(&pair, 2 * at)), by_lane(|at| lane::<f32, _>(&pair, 2 * at + 1))]
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn unzip_f64s(self, pair: [Self::f64s; 2]) -> [Self::f64s; 2] {
         [by_lane(|at| lane::<f64, _>(&pair, 2 * at)), by_lane(|at| lane::<f64, _>(&pair, 2 * at + 1))]
     }
 
     /// The word that each index names.
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn permute(self, words: Self::u32s, indices: Self::u32s) -> Self::u32s {
         by_lane(|at| lane::<u32, _>(&[words], lane::<u32, _>(&[indices], at) as usize % Self::U32_LANES))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn shl_u32s(self, words: Self::u32s, by: u32) -> Self::u32s {
         self.wrapping_dyn_shl_u32s(words, self.splat_u32s(by))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn shr_u32s(self, words: Self::u32s, by: u32) -> Self::u32s {
         self.wrapping_dyn_shr_u32s(words, self.splat_u32s(by))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn shl_u64s(self, words: Self::u64s, by: u32) -> Self::u64s {
         by_lane(|at| lane::<u64, _>(&[words], at) << by)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     fn shr_u64s(self, words: Self::u64s, by: u32) -> Self::u64s {
         by_lane(|at| lane::<u64, _>(&[words], at) >> by)
     }
@@ -92,7 +92,7 @@ pub(super) trait Vectors: Simd {
     ///
     /// # Safety
     /// The target is writable and aligned to the value's size. `Writes::finish` follows before it is touched again.
-    #[inline(always)]
+    #[cfg_attr(not(unoptimised), inline(always))]
     unsafe fn stream<V: Pod>(self, target: *mut V, value: V) {
         // SAFETY: as the caller promises. An instruction set has the stores for vectors as wide as its own.
         unsafe {
@@ -116,7 +116,7 @@ impl Vectors for Scalar128b {
 /// Implements methods whose bodies are intrinsics.
 macro_rules! intrinsics {
     ($(fn $name:ident($($arg:ident: $type:ty),*) -> $result:ty $body:block)*) => {$(
-        #[inline(always)]
+        #[cfg_attr(not(unoptimised), inline(always))]
         fn $name(self, $($arg: $type),*) -> $result {
             // SAFETY: `self` exists only where the processor has these instructions, as `Isa::all` makes sure.
             unsafe { $body }
@@ -162,7 +162,7 @@ mod x86 {
             }
         }
 
-        #[inline(always)]
+        #[cfg_attr(not(unoptimised), inline(always))]
         unsafe fn widen_bytes(self, bytes: *const u8) -> Self::f32s {
             // SAFETY: the caller promises 16 bytes, and `self` the instructions.
             cast(unsafe { _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128(bytes.cast()))) })
@@ -202,7 +202,7 @@ mod x86 {
             }
         }
 
-        #[inline(always)]
+        #[cfg_attr(not(unoptimised), inline(always))]
         unsafe fn widen_bytes(self, bytes: *const u8) -> Self::f32s {
             // SAFETY: the caller promises 8 bytes, and `self` the instructions.
             cast(unsafe { _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64(bytes.cast()))) })
