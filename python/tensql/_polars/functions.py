@@ -109,7 +109,7 @@ class Functions(ABC, Generic[Chained]):
 
         In SQL, `tensor_arange(n, name)`, where this expression comes first:
 
-            SELECT tensor_arange(n, 'step') FROM (VALUES (3)) t(n)
+            SELECT tensor_arange(x, 'step') FROM (VALUES (3)) t(x)
             -- int64[step=3] [0, 1, 2]
         """
         return self._chain("tensor_arange", name)
