@@ -86,9 +86,8 @@ def columns(dataset: Any, dim: Any) -> dict[str, Any]:
     }
 
 
-def attributes(source: Mapping[Any, Any], dataset: Any = None, dim: Any = None) -> dict[str, str]:
-    """The metadata in which a table keeps the attributes of these columns, if there are any to keep."""
-    arrays = {name: array for name, array in source.items() if is_instance(array, "xarray", "DataArray")}
+def attributes(arrays: Mapping[str, Any], dataset: Any = None, dim: Any = None) -> dict[str, str]:
+    """The metadata in which a table keeps the attributes of these `DataArray`s, if there are any to keep."""
     dims = {
         str(dim): array.coords.variables[dim]
         for array in arrays.values()

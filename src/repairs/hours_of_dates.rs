@@ -9,10 +9,9 @@ use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::planner::RawBinaryExpr;
 use datafusion::logical_expr::{Expr, ExprSchemable, cast};
 use datafusion::sql::sqlparser::ast::BinaryOperator;
+use tensql_core::types::times::DAY;
 
 use super::interval_products::IntervalProduct;
-
-const DAY: i64 = 86_400_000_000_000;
 
 /// With these a date stays a date.
 #[recursive::recursive]
@@ -38,10 +37,12 @@ pub(crate) fn keep_hours(RawBinaryExpr { op, left, right }: &mut RawBinaryExpr, 
         _ => false,
     };
     let is_date = |date: &Expr| matches!(date.get_type(schema), Ok(DataType::Date32 | DataType::Date64));
-    let date = match () {
-        () if may_have_hours(right) && is_date(left) => left,
-        () if is_date(right) && may_have_hours(left) => right,
-        () => return,
+    let date = if may_have_hours(right) && is_date(left) {
+        left
+    } else if is_date(right) && may_have_hours(left) {
+        right
+    } else {
+        return;
     };
     *date = cast(date.clone(), DataType::Timestamp(TimeUnit::Microsecond, None));
 }

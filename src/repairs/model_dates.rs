@@ -152,7 +152,14 @@ pub(super) fn repair(node: LogicalPlan) -> Rewritten {
         let has_key = || plan.schema().fields().iter().any(|own| own.metadata().contains_key(CALENDAR_KEY));
         Ok(matches!(plan, LogicalPlan::TableScan(_)) && has_key())
     };
-    if !has_expr(&node, |expr| text(expr).is_some()) || !node.exists(has_calendar)? {
+    let may_read_dates = |expr: &Expr| match expr {
+        Expr::ScalarFunction(call) => call.name() == "date_part",
+        other => matches!(other, Expr::BinaryExpr(_) | Expr::Between(_) | Expr::InList(_) | Expr::Case(_)),
+    };
+    if !has_expr(&node, may_read_dates)
+        || !has_expr(&node, |expr| text(expr).is_some())
+        || !node.exists(has_calendar)?
+    {
         return Ok(Transformed::no(node));
     }
     let inputs: Vec<_> = node.inputs().into_iter().cloned().collect();

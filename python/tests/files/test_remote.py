@@ -7,9 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from saving import save
-from servers import SECRET, forget_outside_settings, s3_server, web_server
+from servers import SECRET, web_server
 from support import assert_rows, assert_same, column, dim_names, output, refused, write
 from torch.utils.data import DataLoader
+
+pytestmark = pytest.mark.usefixtures("no_outside_settings")
 
 NAMES = ["t.npy", "t.npz", "deflated.npz", "t.safetensors", "t.jsonl", "t.parquet", "t.arrow", "t.arrows"]
 SMALL = np.arange(60).reshape(10, 2, 3)
@@ -38,11 +40,6 @@ def bucket(tmp_path_factory):
     return bucket
 
 
-@pytest.fixture(autouse=True)
-def no_outside_settings(monkeypatch):
-    forget_outside_settings(monkeypatch)
-
-
 @pytest.fixture
 def server(bucket):
     with web_server(bucket) as server:
@@ -52,24 +49,6 @@ def server(bucket):
 @pytest.fixture
 def http(server):
     return server.url
-
-
-@pytest.fixture(scope="module")
-def s3_bucket(bucket, tmp_path_factory):
-    with s3_server(tmp_path_factory.mktemp("minio")) as s3_bucket:
-        s3_bucket.put_folder(bucket)
-        yield s3_bucket
-
-
-@pytest.fixture
-def s3(no_outside_settings, s3_bucket, monkeypatch):
-    s3_bucket.sign_in(monkeypatch)
-    return s3_bucket.url
-
-
-@pytest.fixture(params=["http", "s3"])
-def url(request):
-    return request.getfixturevalue(request.param)
 
 
 def data(session, url):

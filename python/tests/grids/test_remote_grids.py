@@ -8,10 +8,10 @@ import tensql
 import xarray as xr
 from clusters import Cluster
 from gridded import KINDS, QUIET, assert_table, assert_values, load, opened, save, values, weather
-from servers import Handler, forget_outside_settings, s3_server, web_server
+from servers import Handler, web_server
 from support import refused
 
-pytestmark = QUIET
+pytestmark = [QUIET, pytest.mark.usefixtures("no_outside_settings")]
 
 CHUNKS = {"time": 4, "lat": 3, "lon": 4}
 DATA = weather(np.random.default_rng(0))
@@ -36,11 +36,6 @@ def bucket(tmp_path_factory):
     return bucket
 
 
-@pytest.fixture(autouse=True)
-def no_outside_settings(monkeypatch):
-    forget_outside_settings(monkeypatch)
-
-
 @pytest.fixture
 def http(bucket):
     with web_server(bucket) as server:
@@ -53,24 +48,6 @@ def server(tmp_path):
     with web_server(tmp_path, "ETag") as server:
         server.socket.listen(BACKLOG)
         yield server
-
-
-@pytest.fixture(scope="module")
-def s3_bucket(bucket, tmp_path_factory):
-    with s3_server(tmp_path_factory.mktemp("minio")) as s3_bucket:
-        s3_bucket.put_folder(bucket)
-        yield s3_bucket
-
-
-@pytest.fixture
-def s3(no_outside_settings, s3_bucket, monkeypatch):
-    s3_bucket.sign_in(monkeypatch)
-    return s3_bucket.url
-
-
-@pytest.fixture(params=["http", "s3"])
-def url(request):
-    return request.getfixturevalue(request.param)
 
 
 @pytest.mark.parametrize("name", [*KINDS, "shards3.zarr", "holes3.zarr"])
