@@ -7,7 +7,7 @@ import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from tensql import _native, _notebook, _results, _to_xarray
+from tensql import _native, _notebook, _results, _text, _to_xarray
 from tensql._arguments import whole_number
 from tensql._batches import Batches, Options
 from tensql._extras import extra
@@ -58,8 +58,7 @@ class Frame:
         return frame
 
     def __repr__(self) -> str:
-        columns = ", ".join(f"{name}: {type_}" for name, type_ in self._frame.columns())
-        return f"<tensql.Frame {columns}>"
+        return _text.table(lambda: self._frame)
 
     def _repr_html_(self) -> str:
         return _notebook.table(self._frame)

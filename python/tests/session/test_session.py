@@ -95,11 +95,10 @@ def test_a_query_runs_only_when_it_is_read(session):
         frame.to_arrow()
 
 
-def test_len_schema_and_repr(session):
+def test_len_and_schema(session):
     frame = session.sql("SELECT id, x FROM t WHERE id > 0")
     assert len(frame) == 2
     assert frame.schema == frame.to_arrow().schema == TABLE.schema
-    assert repr(frame) == "<tensql.Frame id: int64, x: float32[pos=4]>"
 
 
 def test_the_schema_of_a_result_without_rows(session):

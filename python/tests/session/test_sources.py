@@ -110,9 +110,8 @@ def test_a_dataset_has_the_rows_that_it_shows(session, dataset, change):
 
 def test_a_dataset_keeps_its_declared_shapes(session, dataset):
     session.register("t", dataset.shuffle(seed=0), "x: {dims: [time, wind]}")
-    assert repr(session.sql("SELECT x, uneven FROM t")) == (
-        "<tensql.Frame x: float32[time=2, wind=3], uneven: int16[?, 2]>"
-    )
+    assert repr(session.sql("SELECT x FROM t")).splitlines()[2] == "float32[time=2, wind=3]"
+    assert repr(session.sql("SELECT uneven FROM t")).splitlines()[2] == "int16[?, 2]"
 
 
 @pytest.mark.parametrize(
@@ -227,7 +226,7 @@ def test_col_cfg_applies_to_arrays(session):
 def test_a_list_of_arrays(session, rng, kind, shapes, expected):
     rows = [shape and random_array(rng, "float16", shape[::-1]).T for shape in shapes]
     assert_rows(stored(session, [None if row is None else kind(row) for row in rows]), rows)
-    assert repr(session.table("t")) == f"<tensql.Frame x: float16[{expected}]>"
+    assert repr(session.table("t")).splitlines()[2] == f"float16[{expected}]"
 
 
 def test_other_columns_are_as_pyarrow_reads_them(session):
