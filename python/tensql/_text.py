@@ -21,7 +21,7 @@ def table(plan: Callable[[], _native.Frame]) -> str:
         columns = [list(header) for header in frame.columns()]
         count = 0
         for column, (texts, _) in zip(columns, frame.head(_ROWS + 1, lambda *_: None), strict=True):
-            column.extend(without_type(text, column[1]) for text in texts[:_ROWS])
+            column.extend(_without_type(text, column[1]) for text in texts[:_ROWS])
             count = len(texts)
         if count == 0:
             notes.append("There are no rows.")
@@ -35,7 +35,7 @@ def table(plan: Callable[[], _native.Frame]) -> str:
     return "\n".join(filter(None, ["<tensql.Frame>", blocks, *notes]))
 
 
-def without_type(preview: str, kind: str) -> str:
+def _without_type(preview: str, kind: str) -> str:
     """A tensor's preview starts with its own type, which adds nothing if it is the column's."""
     return preview.removeprefix(kind + " ") if kind.endswith("]") else preview
 
