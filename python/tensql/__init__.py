@@ -8,6 +8,7 @@ import os
 
 from tensql import _extras, _native
 from tensql._batches import Batches
+from tensql._default import sql
 from tensql._frame import Frame
 from tensql._native import Error, __version__
 from tensql._polars import col, lit, scan_polars, to_arrow, to_polars
@@ -26,6 +27,7 @@ __all__ = [
     "lit",
     "load_yaml",
     "scan_polars",
+    "sql",
     "to_arrow",
     "to_polars",
     "writer",

@@ -2,6 +2,7 @@
 
 import json
 import math
+import multiprocessing
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
@@ -208,6 +209,27 @@ def refused(*words):
     with pytest.raises(tensql.Error) as caught:
         yield
     assert_mentions(str(caught.value), words)
+
+
+def in_child(function):
+    """What a function gives in a forked process, or the message of its error."""
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe()
+
+    def report():
+        try:
+            sender.send(function())
+        except tensql.Error as error:
+            sender.send(str(error))
+
+    child = context.Process(target=report)
+    child.start()
+    try:
+        assert receiver.poll(60), "the child hangs"
+        return receiver.recv()
+    finally:
+        child.kill()
+        child.join()
 
 
 def run(*arguments, stdin=""):

@@ -1,30 +1,9 @@
 """A session that was used before a fork, as torch's DataLoader does with workers."""
 
-import multiprocessing
-
 import pyarrow as pa
 import pytest
 import tensql
-
-
-def in_child(function):
-    context = multiprocessing.get_context("fork")
-    receiver, sender = context.Pipe()
-
-    def report():
-        try:
-            sender.send(function())
-        except tensql.Error as error:
-            sender.send(str(error))
-
-    child = context.Process(target=report)
-    child.start()
-    try:
-        assert receiver.poll(60), "the child hangs"
-        return receiver.recv()
-    finally:
-        child.kill()
-        child.join()
+from support import in_child
 
 
 @pytest.fixture
