@@ -21,9 +21,9 @@ mod session;
 mod sql;
 mod store;
 
-pub use arrays::{Batch, Element, TensorArray, batches, map_rows, map_rows_with_indices};
+pub use arrays::{Batch, Element, TensorArray, batches, count_batches, map_rows, map_rows_with_indices};
 pub use functions::{DataFusion, TensorExt};
-pub use loader::{BatchOptions, PadValue};
+pub use loader::{BatchOptions, PadValue, Position};
 pub use render::messages::error_message;
 pub use session::{register, resolve, sql};
 pub use store::{ReadOptions, TensorTable};
@@ -68,7 +68,7 @@ pub mod internal {
     pub use crate::session::replace_table;
     pub use crate::session::{execute_resolved, plan_text, start_plan, with_tagged_results};
     pub use crate::session::{memory_limit, new_context, runtime_builder, wait};
-    pub use crate::sql::{Parameter, Parameters};
+    pub use crate::sql::{Parameter, Parameters, table_names};
     pub use crate::store::StoreWriter;
     pub use crate::store::load_yaml;
     pub use crate::store::{GivenCoords, given_coords, read_bytes};

@@ -5,9 +5,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use datafusion::prelude::DataFrame;
 use pyo3::prelude::*;
-use tensql::internal::{Seed, Share};
-use tensql::{BatchOptions, PadValue};
+use tensql::internal::{Seed, Share, parse_bytes};
+use tensql::{BatchOptions, PadValue, Position};
 use tensql_core::eval::Side;
+use tensql_core::fault;
 use tensql_core::threads::Bounds;
 
 use crate::runtime::Runtime;
@@ -25,6 +26,14 @@ pub struct Options {
     bucket_by: Option<String>,
     drop_last: bool,
     shard: (usize, usize),
+    even: bool,
+    shuffle: bool,
+    /// Only for a shuffle of blocks.
+    window: Option<String>,
+    max_tokens: Option<usize>,
+    sequence: Option<usize>,
+    sequence_by: Option<String>,
+    pack: Option<(String, usize)>,
 }
 
 impl Options {
@@ -37,6 +46,10 @@ impl Options {
         options.pad_left = matches!(self.side.parse()?, Side::Left);
         (options.masks, options.bucket_by) = (self.masks, self.bucket_by);
         (options.drop_last, options.shard) = (self.drop_last, self.shard);
+        (options.even, options.max_tokens, options.pack) = (self.even, self.max_tokens, self.pack);
+        (options.sequence, options.sequence_by) = (self.sequence, self.sequence_by);
+        options.window =
+            self.window.map(|text| parse_bytes(&text)).transpose().map_err(|why| fault!("window: {why}"))?;
         Ok(options)
     }
 }
@@ -49,20 +62,51 @@ pub struct Loader {
 
 impl Loader {
     pub fn new(frame: DataFrame, runtime: Arc<Runtime>, options: Options) -> PyResult<Self> {
-        let loader = tensql::internal::Loader::new(frame, options.parsed().map_err(raise_core)?).map_err(raise)?;
+        let shuffles = options.shuffle;
+        let loader =
+            tensql::internal::Loader::new(frame, options.parsed().map_err(raise_core)?, shuffles).map_err(raise)?;
         Ok(Self { loader, runtime })
     }
 }
 
+/// A seed, with whether the user chose it.
+fn seed_of(seed: Option<(u64, bool)>) -> Option<Seed> {
+    seed.map(|(value, is_chosen)| Seed { value, is_chosen })
+}
+
 #[pymethods]
 impl Loader {
-    /// `wrap(block, dtype, shape)` makes an array. A seed shuffles, and comes with whether the user chose it.
-    fn start(&self, wrap: Bound<PyAny>, seed: Option<(u64, bool)>, worker: (usize, usize)) -> PyResult<Pass> {
-        let seed = seed.map(|(value, is_chosen)| Seed { value, is_chosen });
+    fn count(&self, py: Python, epoch: u64, seed: Option<(u64, bool)>) -> PyResult<usize> {
+        self.runtime.wait(py, self.loader.len(epoch, seed_of(seed)))
+    }
+
+    /// That of a pass that has not begun, as JSON.
+    fn position(&self, epoch: u64, seed: Option<(u64, bool)>) -> String {
+        self.loader.position(epoch, seed_of(seed), Share { index: 0, count: 1 }).to_string()
+    }
+
+    /// The epoch of a position, which it checks.
+    #[staticmethod]
+    fn epoch_of(position: &str) -> PyResult<u64> {
+        Ok(position.parse::<Position>().map_err(raise_core)?.epoch())
+    }
+
+    /// `wrap(block, dtype, shape)` makes an array. A seed shuffles.
+    fn start(
+        &self,
+        wrap: Bound<PyAny>,
+        epoch: u64,
+        seed: Option<(u64, bool)>,
+        worker: (usize, usize),
+        saved: Option<&str>,
+    ) -> PyResult<Pass> {
+        let saved = saved.map(str::parse).transpose().map_err(raise_core)?;
         // A padded batch is a result, which no limit counts.
         let (bounds, worker) = (Bounds::new(None), Share { index: worker.0, count: worker.1 });
-        let pass = self.runtime.wait_quietly(wrap.py(), &bounds, self.loader.start(seed, worker))?;
+        let start = self.loader.start(epoch, seed_of(seed), worker, saved.as_ref());
+        let pass = self.runtime.wait_quietly(wrap.py(), &bounds, start)?;
         Ok(Pass {
+            position: Mutex::new(pass.position().clone()),
             pass: Mutex::new(Some(pass)),
             wrap: wrap.unbind(),
             runtime: self.runtime.clone(),
@@ -75,6 +119,8 @@ impl Loader {
 #[pyclass(frozen, module = "tensql._native")]
 pub struct Pass {
     pass: Mutex<Option<tensql::internal::Pass>>,
+    /// After the last batch that Python got.
+    position: Mutex<Position>,
     wrap: Py<PyAny>,
     runtime: Arc<Runtime>,
     bounds: Arc<Bounds>,
@@ -85,6 +131,20 @@ pub struct Pass {
 impl Pass {
     fn __iter__(this: Py<Self>) -> Py<Self> {
         this
+    }
+
+    /// As JSON.
+    fn position(&self) -> String {
+        self.position.lock().unwrap_or_else(PoisonError::into_inner).to_string()
+    }
+
+    /// Stops its work. Its position stays.
+    fn close(&self) {
+        let pass = self.pass.lock().unwrap_or_else(PoisonError::into_inner).take();
+        // Its tasks belong to threads that a fork has left behind.
+        if self.process != std::process::id() {
+            std::mem::forget(pass);
+        }
     }
 
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
@@ -105,6 +165,7 @@ impl Pass {
         let batch = value.and_then(|value| value.map(|value| python_value(value, self.wrap.bind(py))).transpose());
         pass.check_files().map_err(raise)?;
         let batch = batch?;
+        self.position.lock().unwrap_or_else(PoisonError::into_inner).clone_from(pass.position());
         *slot() = Some(pass);
         Ok(batch)
     }

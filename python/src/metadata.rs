@@ -30,14 +30,21 @@ fn dim_of((name, labels, coords): Axis, size: Option<usize>) -> PyResult<Dim> {
 
 /// The metadata that makes an array's storage a column of tensors. Where a name repeats, as xarray allows, none is kept.
 #[pyfunction]
-pub fn tensor_metadata(sizes: Vec<Option<usize>>, axes: Vec<Axis>) -> PyResult<HashMap<String, String>> {
+#[pyo3(signature = (sizes, axes, *, bfloat16 = false, sparse = false))]
+pub fn tensor_metadata(
+    sizes: Vec<Option<usize>>,
+    axes: Vec<Axis>,
+    bfloat16: bool,
+    sparse: bool,
+) -> PyResult<HashMap<String, String>> {
     let mut dims = axes.into_iter().zip(sizes).map(|(axis, size)| dim_of(axis, size)).collect::<PyResult<Vec<_>>>()?;
     if first_repeated(dims.iter().filter_map(|dim| dim.name.as_ref())).is_some() {
         dims.iter_mut().for_each(|dim| dim.name = None);
     }
-    // The dtype is the storage's to tell.
-    let tensor = TensorType::new(DType::Bool, dims).map_err(raise_core)?;
-    Ok(ColumnType::from(tensor).canonical_field("").metadata().clone())
+    // Any other dtype is the storage's to tell.
+    let tensor =
+        TensorType::held(if bfloat16 { DType::BFloat16 } else { DType::Bool }, dims, sparse).map_err(raise_core)?;
+    Ok(ColumnType { is_sparse: sparse, ..tensor.into() }.canonical_field("").metadata().clone())
 }
 
 /// Where each of `wanted`'s positions stands on `axis`, or `None` if they pair as they are. `sides` is for the error.

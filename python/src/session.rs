@@ -63,6 +63,17 @@ impl Session {
         self.runtime.wait(py, async { self.replace(name, other.context.table_provider(name).await?) })
     }
 
+    /// The tables that a statement reads and the session lacks. Running a bad statement is what reports it.
+    fn table_names(&self, query: &str) -> Vec<String> {
+        let mut names = tensql::internal::table_names(&self.context.state(), query).unwrap_or_default();
+        names.retain(|name| !self.context.table_exist(TableReference::bare(name.as_str())).unwrap_or(true));
+        names
+    }
+
+    fn forget(&self, name: &str) -> PyResult<()> {
+        self.context.deregister_table(name).map(drop).map_err(raise)
+    }
+
     fn sql(&self, py: Python, query: &str, parameters: Option<&[u8]>) -> PyResult<(Frame, Effect)> {
         let parameters = parameters.map(wire::parameters).transpose().map_err(raise_core)?;
         let (frame, effect) = self.runtime.wait(py, async {

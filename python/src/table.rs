@@ -44,7 +44,11 @@ impl Table {
 
     fn recoded(&self) -> Result<Self> {
         let in_column = |name: &str, error: tensql_core::Error| error.context(format_args!("column '{name}'"));
-        let plan = |field| import(field).and_then(|tagged| export(&tagged.field).map(|out| tagged.then(out)));
+        let plan = |field| {
+            import(field).and_then(|tagged| {
+                export(&tagged.field, tensql_core::types::Compact::RESULTS).map(|out| tagged.then(out))
+            })
+        };
         let rewrites =
             self.schema.fields().iter().map(|field| plan(field).map_err(|error| in_column(field.name(), error)));
         let rewrites = rewrites.collect::<Result<Vec<Rewrite>>>()?;

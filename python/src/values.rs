@@ -23,6 +23,10 @@ pub fn python_value<'py>(value: Value, wrap: &Bound<'py, PyAny>) -> PyResult<Bou
             let parts = parts.into_iter().map(|part| python_rows(part, wrap)).collect::<PyResult<Vec<_>>>()?;
             Ok(PyList::new(wrap.py(), parts.concat())?.into_any())
         }
+        Value::Sequences(parts, rows) => {
+            let parts = parts.into_iter().map(|part| python_rows(part, wrap)).collect::<PyResult<Vec<_>>>()?;
+            Ok(PyList::new(wrap.py(), parts.concat().chunks(rows))?.into_any())
+        }
     }
 }
 

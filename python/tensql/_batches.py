@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import functools
+import json
 import os
 import random
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
 from tensql._arguments import whole_number
+from tensql._batch_options import Options
 from tensql._devices import Placement
+from tensql._extras import when_imported
 from tensql._formats import Format, array_maker
-from tensql._native import Error, Frame
+from tensql._native import Error, Frame, Loader, Pass
+from tensql._progress import Progress
 
 if TYPE_CHECKING:
     from torch.utils.data import IterableDataset
@@ -22,38 +27,8 @@ else:
     _Dataset = object
 
 Batch = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Options:
-    """What the engine is told. The fills are numbers as text: one for all columns, or some by column."""
-
-    size: int
-    fill: str | None
-    fills: dict[str, str]
-    side: str
-    masks: bool
-    bucket_by: str | None
-    drop_last: bool
-    shard: tuple[int, int]
-
-    @staticmethod
-    def checked(
-        size: Any, pad_value: Any, side: Any, masks: Any, bucket_by: Any, drop_last: Any, shard: Any
-    ) -> Options:
-        by_column = pad_value if isinstance(pad_value, Mapping) else {}
-        if not isinstance(bucket_by, str | None):
-            raise Error(f"bucket_by must be a column's name, not {bucket_by!r}")
-        return Options(
-            size=whole_number("size", size, 1),
-            fill=None if pad_value is None or pad_value is by_column else _number_text(pad_value),
-            fills={name: _number_text(value) for name, value in by_column.items()},
-            side=str(side),
-            masks=bool(masks),
-            bucket_by=bucket_by,
-            drop_last=bool(drop_last),
-            shard=(0, 1) if shard is None else _shard(shard),
-        )
+# With whether the user chose it.
+Seed = tuple[int, bool]
 
 
 class Rows(Protocol):
@@ -63,11 +38,48 @@ class Rows(Protocol):
     def _frame(self) -> Frame: ...
 
 
+class _Iterator:
+    """A pass, which stops working when it is dropped, though its position is still wanted."""
+
+    def __init__(self, batches: Pass, placement: Placement | None) -> None:
+        self.batches, self._placement = batches, placement
+
+    def __iter__(self) -> _Iterator:
+        return self
+
+    def __next__(self) -> Batch:
+        batch: Batch = next(self.batches)
+        return batch if self._placement is None else dict(self._placement.apply(batch))
+
+    def __del__(self) -> None:
+        self.batches.close()
+
+
+def _drawn_seed() -> int:
+    return random.SystemRandom().getrandbits(64)
+
+
+@dataclass
+class _Here:
+    """What one process knows of its own passes."""
+
+    passes: int = 0
+    # That of the next pass, if the user chose none.
+    seed: int = field(default_factory=_drawn_seed)
+    last: Pass | None = None
+    # The pass that `next` draws from.
+    looking: _Iterator | None = None
+    # A state that a worker has loaded for itself.
+    saved: str | None = None
+    counted: tuple[tuple[int, Seed | None], int] | None = None
+
+
 class Batches(_Dataset):  # type: ignore[misc, valid-type]
     """A frame's rows as padded batches, which `Frame.batches` gives.
 
-    Each `for` makes a new pass, unless `next` has begun one. It is also a torch `IterableDataset`: the
-    workers of `DataLoader(batches, batch_size=None, num_workers=n)` share its rows out among themselves.
+    Each `for` is a whole pass, or the rest of one after `load_state_dict`; `next` has a pass of its own.
+    It is also a torch `IterableDataset`: `DataLoader(batches, batch_size=None, num_workers=n)` gives the
+    same batches in the same order.
     """
 
     def __init__(
@@ -76,81 +88,137 @@ class Batches(_Dataset):  # type: ignore[misc, valid-type]
         options: Options,
         format: Format,
         *,
-        shuffle: bool,
         seed: int | None,
         pin_memory: bool,
         device: Any,
     ) -> None:
         array_maker(format)
         self._frame, self._options, self._format = frame, options, format
-        self._shuffle = bool(shuffle)
         self._seed = None if seed is None else whole_number("seed", seed, 0, 2**64 - 1)
         self._placement = Placement.checked(format, pin_memory, device)
         # One that a worker makes has been told its shard already.
         self._splits_among_workers = _worker() is None
-        self._passes = 0
-        self._begun: dict[int, Iterator[Batch]] = {}
-        frame._frame.loader(options)
-        if sys.modules.get("torch") is not None:
-            sys.modules["torch"].utils.data.IterableDataset.register(Batches)
+        self._progress = Progress()
+        self._by_process: dict[int, _Here] = {}
+        self._loader = frame._frame.loader(options)
+        _register_with_torch()
+
+    @functools.cached_property
+    def _loader(self) -> Loader:
+        """Only batches that were unpickled lack this."""
+        return self._frame._frame.loader(self._options)
+
+    @property
+    def _here(self) -> _Here:
+        return self._by_process.get(os.getpid()) or self._by_process.setdefault(os.getpid(), _Here())
 
     def __repr__(self) -> str:
-        return f"<tensql.Batches of {self._options.size} rows from {self._frame!r}>"
+        columns = ", ".join(f"{name}: {kind}" for name, kind in self._frame._frame.columns())
+        return f"<tensql.Batches of {self._options.size} rows: {columns}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_begun": {}}
+        return {name: value for name, value in vars(self).items() if name not in ("_loader", "_by_process")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _by_process={})
+        _register_with_torch()
+
+    def __len__(self) -> int:
+        """The number of this rank's batches in a whole pass."""
+        here, of_pass = self._here, (self.epoch, self._pass_seed())
+        if here.counted is None or here.counted[0] != of_pass:
+            here.counted = of_pass, self._loader.count(*of_pass)
+        return here.counted[1]
 
     def __iter__(self) -> Iterator[Batch]:
-        return self._begun.pop(os.getpid(), None) or self._start()
+        return self._start(self._take_saved())
 
     def __next__(self) -> Batch:
-        if os.getpid() not in self._begun:
-            self._begun[os.getpid()] = self._start()
+        here = self._here
+        here.looking = here.looking or self._start(here.saved or self._progress.saved)
+        here.last = here.looking.batches
         try:
-            return next(self._begun[os.getpid()])
+            return next(here.looking)
         except StopIteration:
-            self._begun.pop(os.getpid(), None)
+            here.looking = None
+            self._take_saved()
             raise
 
-    def _start(self) -> Iterator[Batch]:
-        worker = _worker()
-        if worker is not None and self._placement is not None:
-            self._placement.check_in_worker()
-        worker = worker if self._splits_among_workers else None
-        self._passes += 1
-        batches = self._frame._frame.loader(self._options).start(
-            array_maker(self._format),
-            self._pass_seed(worker) if self._shuffle else None,
-            (0, 1) if worker is None else (worker.id, worker.num_workers),
-        )
-        return batches if self._placement is None else map(self._placement.apply, batches)
+    @property
+    def epoch(self) -> int:
+        """What `set_epoch` was last given, or else the epoch of a state that was loaded, or 0."""
+        return self._progress.epoch
 
-    def _pass_seed(self, worker: Any) -> tuple[int, bool]:
-        """A seed that all the workers of this pass have, and whether the user chose it."""
+    def set_epoch(self, epoch: int) -> None:
+        """Sets the order of later passes and the value of `epoch()` in the query, also in running workers."""
+        if self._progress.set_epoch(whole_number("epoch", epoch, 0, 2**63 - 1)):
+            self._here.last = self._here.looking = None
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the last batch that was handed out, ready for JSON."""
+        here = self._here
+        if self._progress.is_in_workers and _worker() is None:
+            raise Error(
+                "these batches were read in a DataLoader's workers, which run ahead of the training loop; "
+                "save the state of torchdata's StatefulDataLoader, or use no workers"
+            )
+        begun = None if here.last is None else here.last.position()
+        position = begun or here.saved or self._progress.saved
+        return dict(json.loads(position or self._loader.position(self.epoch, self._pass_seed())))
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Makes the next pass go on from a position that `state_dict` gave, on any number of ranks."""
+        try:
+            position = json.dumps(dict(state))
+        except (TypeError, ValueError) as error:
+            raise Error(f"this is no state of tensql's batches: {error}") from None
+        epoch, here = Loader.epoch_of(position), self._here
+        here.last = here.looking = None
+        if self._worker() is None:
+            self._progress.save(position, epoch)
+        else:
+            here.saved = position
+
+    def _worker(self) -> Any:
+        return _worker() if self._splits_among_workers else None
+
+    def _take_saved(self) -> str | None:
+        here, worker = self._here, self._worker()
+        if worker is None:
+            return self._progress.take()
+        own, here.saved = here.saved, None
+        shared = self._progress.take_in_worker(worker.id, worker.num_workers)
+        return own or shared
+
+    def _start(self, saved: str | None) -> _Iterator:
+        if _worker() is not None and self._placement is not None:
+            self._placement.check_in_worker()
+        here, worker, seed = self._here, self._worker(), self._pass_seed()
+        here.passes, here.seed = here.passes + 1, _drawn_seed()
+        share = (0, 1) if worker is None else (worker.id, worker.num_workers)
+        here.last = self._loader.start(array_maker(self._format), self.epoch, seed, share, saved)
+        return _Iterator(here.last, self._placement)
+
+    def _pass_seed(self) -> Seed | None:
+        """The seed that all the workers of the next pass have."""
+        worker = self._worker()
+        if not self._options.shuffle:
+            return None
         if self._seed is not None:
             return self._seed, True
         if worker is None:
-            return random.SystemRandom().getrandbits(64), False
+            return self._here.seed, False
         # torch draws one seed for each set of workers and adds their numbers. Persistent ones keep it.
-        return (worker.seed - worker.id + self._passes) % 2**64, False
+        return (worker.seed - worker.id + self._here.passes) % 2**64, False
+
+
+@functools.cache
+def _register_with_torch() -> None:
+    name = "torch.utils.data.dataset"
+    when_imported(name, lambda: sys.modules[name].IterableDataset.register(Batches))
 
 
 def _worker() -> Any:
     """torch's description of this process, if it is a `DataLoader`'s worker."""
     data = sys.modules.get("torch.utils.data")
     return None if data is None else data.get_worker_info()
-
-
-def _shard(shard: Any) -> tuple[int, int]:
-    if not isinstance(shard, tuple | list) or len(shard) != 2:
-        raise Error(f"shard must be (rank, world_size), not {shard!r}")
-    world_size = whole_number("the shard's world_size", shard[1], 1)
-    return whole_number("the shard's rank", shard[0], 0, world_size - 1), world_size
-
-
-def _number_text(value: Any) -> str:
-    """A number as text, which keeps every 64-bit integer and float exact."""
-    number = value.item() if getattr(value, "ndim", None) == 0 else value
-    if not isinstance(number, int | float):
-        raise Error(f"pad_value must be a number, not {value!r}")
-    return repr(number).lower()

@@ -21,8 +21,14 @@ def array_maker(format: str) -> ArrayMaker:
 def _numpy_maker() -> ArrayMaker:
     import numpy as np
 
-    # An empty index leaves an array as it is, and turns one of rank 0 into a scalar.
-    return lambda block, dtype, shape: np.ndarray(shape, dtype, block)[()]
+    def make(block: Any, dtype: str, shape: tuple[int, ...]) -> Any:
+        if dtype == "bfloat16":
+            # It is the upper half of a float32.
+            return np.left_shift(np.ndarray(shape, np.uint16, block), 16, dtype=np.uint32).view(np.float32)
+        # An empty index leaves an array as it is, and turns one of rank 0 into a scalar.
+        return np.ndarray(shape, dtype, block)[()]
+
+    return make
 
 
 @functools.cache
@@ -31,7 +37,12 @@ def _torch_maker() -> ArrayMaker:
 
     torch = extra("torch")
 
-    return lambda block, dtype, shape: torch.from_numpy(np.ndarray(shape, dtype, block))
+    def make(block: Any, dtype: str, shape: tuple[int, ...]) -> Any:
+        if dtype == "bfloat16":
+            return torch.from_numpy(np.ndarray(shape, np.int16, block)).view(torch.bfloat16)
+        return torch.from_numpy(np.ndarray(shape, dtype, block))
+
+    return make
 
 
 def plain_values(block: Any, dtype: str, shape: tuple[int, ...]) -> Any:

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 from tensql import _native, _notebook, _results, _text, _to_xarray
 from tensql._arguments import whole_number
-from tensql._batches import Batches, Options
+from tensql._batch_options import Options
+from tensql._batches import Batches
 from tensql._extras import extra
 from tensql._formats import ArrayMaker, Format, array_maker, plain_values
 from tensql._index import row_numbers
@@ -201,11 +202,17 @@ class Frame:
         pad_value: float | Mapping[str, float] | None = None,
         side: Literal["right", "left"] = "right",
         masks: bool = False,
-        shuffle: bool = False,
+        shuffle: bool | Literal["blocks"] = False,
+        window: int | str | None = None,
         seed: int | None = None,
         bucket_by: str | None = None,
+        max_tokens: int | None = None,
+        sequence: int | None = None,
+        sequence_by: str | None = None,
+        pack: tuple[str, int] | None = None,
         drop_last: bool = False,
         shard: tuple[int, int] | None = None,
+        even: bool = True,
         pin_memory: bool = False,
         device: str | int | torch.device | None = None,
     ) -> Batches:
@@ -219,18 +226,39 @@ class Frame:
             pad_value: One value or a dict by column; by default `col_cfg`'s, else 0.
             side: The end that is padded.
             masks: Adds `<name>_mask` beside each tensor of per-row sizes, true where it has data.
-            shuffle: Mixes the rows, in bounded memory.
-            seed: Fixes the order of a shuffle. Without one, each pass has a new order.
+            shuffle: `True` is a uniformly random order. `"blocks"` reads blocks in a random order and mixes
+                them in a window, for stores that can be neither read at random nor copied.
+            window: The bytes that `"blocks"` mixes at once, such as `"1GB"`; by default 128 MB.
+            seed: With the epoch, fixes the order of a shuffle. Without one, each pass has a new order.
             bucket_by: Puts rows of like size together, by a column of tensors or of numbers.
+            max_tokens: The most that a batch's rows times its longest size in `bucket_by` may be.
+            sequence: Makes a sample of this many neighbouring rows, starting at every row.
+            sequence_by: Keeps the sequences whose steps in this column are all its smallest step.
+            pack: `(dimension, length)`. Joins rows along the dimension and cuts them into samples of this
+                length. `<name>_segments` numbers the rows in each from 1, and is 0 for padding.
             drop_last: Leaves out a last batch of fewer rows.
             shard: `(rank, world_size)`. The ranks cover each row once.
+            even: Gives every rank the same number of batches, by making the last ones smaller.
             pin_memory: Gives torch's tensors in page-locked memory.
             device: Moves torch's tensors there.
         """
-        options = Options.checked(size, pad_value, side, masks, bucket_by, drop_last, shard)
-        return Batches(
-            self, options, format, shuffle=shuffle, seed=seed, pin_memory=pin_memory, device=device
+        options = Options.checked(
+            size=size,
+            pad_value=pad_value,
+            side=side,
+            masks=masks,
+            bucket_by=bucket_by,
+            drop_last=drop_last,
+            shard=shard,
+            even=even,
+            shuffle=shuffle,
+            window=window,
+            max_tokens=max_tokens,
+            sequence=sequence,
+            sequence_by=sequence_by,
+            pack=pack,
         )
+        return Batches(self, options, format, seed=seed, pin_memory=pin_memory, device=device)
 
 
 def _hydrated(value: dict[str, Any], hydrate: Hydrate | None) -> Any:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _FIXED, _VARIABLE = "arrow.fixed_shape_tensor", "arrow.variable_shape_tensor"
+_SPARSE = "tensql.sparse_tensor"
 _NAME_KEY = b"ARROW:extension:name"
 
 
@@ -80,7 +81,7 @@ def _holds_tensors(field: pa.Field) -> bool:
     # pyarrow leaves the name of a type that it does not know in the metadata.
     name = getattr(field.type, "extension_name", None) or (field.metadata or {}).get(_NAME_KEY, b"").decode()
     children = map(field.type.field, range(field.type.num_fields))
-    return name in (_FIXED, _VARIABLE) or any(map(_holds_tensors, children))
+    return name in (_FIXED, _VARIABLE, _SPARSE) or any(map(_holds_tensors, children))
 
 
 def _looks_like_storage(dtype: Any) -> bool:

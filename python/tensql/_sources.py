@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from tensql import _columns, _from_xarray, _native, _nested
+from tensql import _columns, _from_xarray, _native, _nested, _sparse
 from tensql._axes import as_text, check_rows, is_xarray
 from tensql._extras import is_instance
 from tensql._native import Error
@@ -143,6 +143,8 @@ def _as_asked(name: str, arrays: list[Any], reading: Reading) -> tuple[list[Any]
 def _column(name: str, values: Any, reading: Reading, depth: int) -> _columns.Column:
     import pyarrow as pa
 
+    if _columns.is_sparse(values) and values.ndim > 1:
+        return _sparse.of_rows(name, values)
     if _columns.is_array(values) and not (values.ndim == 1 and _columns.as_numpy(values).dtype == object):
         (array,), _ = _as_asked(name, [values], reading)
         return _columns.of_rows(name, array)
@@ -171,6 +173,8 @@ def _of_list(
     import pyarrow as pa
 
     given = [row for row in values if row is not None]
+    if given and all(_columns.is_sparse(row) and row.ndim > 0 for row in given):
+        return _sparse.of_list(name, values)
     if given and all(_columns.is_array(row) or _columns.is_small_float(row) for row in given):
         values, stated = _as_asked(name, values, reading)
         if given[0].ndim > 0:

@@ -1,7 +1,10 @@
 //! Padded batches as `ndarray` views.
 
-use arrow::array::ArrayRef;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, FixedSizeListArray};
 use arrow::compute::concat;
+use arrow::datatypes::Field;
 use datafusion::common::{exec_datafusion_err, exec_err};
 use datafusion::error::Result;
 use datafusion::prelude::DataFrame;
@@ -14,20 +17,32 @@ use tensql_core::suggestion;
 use super::Element;
 use crate::error::{planning, running};
 use crate::functions::owned;
-use crate::loader::{BatchOptions, Dense, Loader, Objects, Seed, Share, Value};
+use crate::loader::{BatchOptions, Dense, Loader, Objects, Position, Seed, Share, Value};
 use crate::session::resolve;
 
 /// One pass over a frame, in batches whose tensors are padded to one shape. The next few are made on all threads.
 pub async fn batches(frame: DataFrame, options: &BatchOptions) -> Result<BoxStream<'static, Result<Batch>>> {
-    let (frame, seed) = (resolve(frame)?, options.seed.map(|value| Seed { value, is_chosen: true }));
-    check_distinct(frame.schema().fields()).map_err(planning)?;
-    let pass = Loader::new(frame, options.clone())?.start(seed, Share::ALL).await?;
+    let (loader, seed) = loader(frame, options)?;
+    let pass = loader.start(options.epoch, seed, Share::ALL, options.resume.as_ref()).await?;
     let next = try_unfold(pass, |mut pass| async move {
-        let batch = pass.wait().await.and_then(|value| value.map(Batch::new).transpose());
+        let batch =
+            pass.wait().await.and_then(|value| value.map(|value| Batch::new(value, pass.position())).transpose());
         pass.check_files()?;
         Ok(batch?.map(|batch| (batch, pass)))
     });
     Ok(next.boxed())
+}
+
+/// How many [`batches`] a whole pass gives.
+pub async fn count_batches(frame: DataFrame, options: &BatchOptions) -> Result<usize> {
+    let (loader, seed) = loader(frame, options)?;
+    loader.len(options.epoch, seed).await
+}
+
+fn loader(frame: DataFrame, options: &BatchOptions) -> Result<(Loader, Option<Seed>)> {
+    let (frame, seed) = (resolve(frame)?, options.seed.map(|value| Seed { value, is_chosen: true }));
+    check_distinct(frame.schema().fields()).map_err(planning)?;
+    Ok((Loader::new(frame, options.clone(), seed.is_some())?, seed))
 }
 
 #[derive(Debug)]
@@ -38,12 +53,26 @@ enum Column {
 
 /// Some rows, by column. The fields of a struct are columns of their own, as in `s.a`.
 #[derive(Debug)]
-pub struct Batch(Vec<(String, Column)>);
+pub struct Batch(Vec<(String, Column)>, Position);
+
+/// Rows that hold no tensor, as one array.
+fn plain(name: &str, parts: &[Objects]) -> Result<ArrayRef> {
+    let plain = parts.iter().map(|part| if let Objects::Plain(array) = part { Some(array.as_ref()) } else { None });
+    let Some(parts) = plain.collect::<Option<Vec<_>>>() else {
+        return exec_err!("column '{name}' is a map or has nested items, which a batch cannot hold; unnest it");
+    };
+    owned(&concat(&parts)?).map_err(running)
+}
 
 impl Batch {
-    fn new(value: Value) -> Result<Self> {
-        let mut batch = Self(Vec::new());
+    fn new(value: Value, position: &Position) -> Result<Self> {
+        let mut batch = Self(Vec::new(), position.clone());
         batch.add(None, value).map(|()| batch)
+    }
+
+    /// Where its pass has come with it, for [`BatchOptions::resume`].
+    pub fn position(&self) -> &Position {
+        &self.1
     }
 
     fn add(&mut self, path: Option<String>, value: Value) -> Result<()> {
@@ -53,16 +82,12 @@ impl Batch {
                 let below = |field: String| path.as_ref().map_or(field.clone(), |path| format!("{path}.{field}"));
                 return entries.into_iter().try_for_each(|(field, value)| self.add(Some(below(field)), value));
             }
-            Value::Array(dense) => Column::Array(dense),
-            Value::List(parts) => {
-                let plain =
-                    parts.iter().map(|part| if let Objects::Plain(array) = part { Some(array.as_ref()) } else { None });
-                let Some(parts) = plain.collect::<Option<Vec<_>>>() else {
-                    return exec_err!(
-                        "column '{name}' is a map or has nested items, which a batch cannot hold; unnest it"
-                    );
-                };
-                Column::Plain(owned(&concat(&parts)?).map_err(running)?)
+            Value::Array(dense) => Column::Array(dense.plain()),
+            Value::List(parts) => Column::Plain(plain(&name, &parts)?),
+            Value::Sequences(parts, rows) => {
+                let values = plain(&name, &parts)?;
+                let item = Field::new_list_field(values.data_type().clone(), true);
+                Column::Plain(Arc::new(FixedSizeListArray::try_new(item.into(), rows as i32, values, None)?))
             }
         };
         if self.names().any(|known| known == name) {

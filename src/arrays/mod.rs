@@ -5,7 +5,7 @@ mod element;
 mod tensor_array;
 mod udf;
 
-pub use batches::{Batch, batches};
+pub use batches::{Batch, batches, count_batches};
 pub use element::Element;
 pub use tensor_array::TensorArray;
 pub use udf::{map_rows, map_rows_with_indices};

@@ -6,6 +6,7 @@ use datafusion::common::{exec_datafusion_err, exec_err};
 use datafusion::error::Result;
 use ndarray::{Array, ArrayViewD, Dimension, IxDyn, ShapeBuilder};
 use tensql_core::column::{Extents, Stored, Tensors};
+use tensql_core::eval::Chain;
 use tensql_core::kernels::View;
 use tensql_core::types::{ColumnType, Dim, TensorType, describe, element_count};
 
@@ -40,7 +41,8 @@ impl TensorArray {
         let column = column.ok_or_else(|| {
             exec_datafusion_err!("'{}', of {}, is not a column of tensors", field.name(), describe(field))
         })?;
-        Ok(Self { tensors: Tensors::read(array, &column).map_err(running)?, column })
+        let chain = Chain::input(0, column).plain().encoded(false);
+        Ok(Self { tensors: chain.run(std::slice::from_ref(array)).map_err(running)?, column: chain.column() })
     }
 
     /// Takes over an array whose first axis is the rows. `names` are those of its other axes, or none.

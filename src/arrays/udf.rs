@@ -87,7 +87,10 @@ impl ScalarUDFImpl for RowFunction {
 
     fn return_field_from_args(&self, args: ReturnFieldArgs) -> Result<FieldRef> {
         let (tensor, index) = (&args.arg_fields[0], args.arg_fields.get(1));
-        if ColumnType::inferred(tensor).map_err(planning)?.is_none_or(|column| column.tensor.dtype() != self.input) {
+        if ColumnType::inferred(tensor)
+            .map_err(planning)?
+            .is_none_or(|column| column.tensor.dtype().plain() != self.input)
+        {
             return plan_err!("{} takes a tensor of {}, not {}", self.name, self.input, describe(tensor));
         }
         if let Some(index) = index.filter(|index| !index.data_type().is_integer()) {

@@ -35,7 +35,9 @@ pub async fn attach(context: SessionContext, url: &str, reach: Reach) -> Result<
     let scheduler = Scheduler::parse(url)?;
     scheduler.connect().await?;
     let planner = Arc::new(ClusterPlanner { scheduler, reach });
-    Ok(context.into_state_builder().with_query_planner(planner).build().into())
+    let mut state = context.into_state_builder().with_query_planner(planner).build();
+    state.config_mut().set_extension(Arc::new(crate::plan::HasCluster));
+    Ok(state.into())
 }
 
 #[derive(Debug)]

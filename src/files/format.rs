@@ -37,6 +37,12 @@ pub enum Standing {
 }
 
 impl Format {
+    /// Any other format is given dense `float32`.
+    pub fn compact(self) -> tensql_core::types::Compact {
+        let is_arrow = matches!(self, Self::Parquet | Self::ArrowFile | Self::ArrowStream);
+        tensql_core::types::Compact { bfloat16: is_arrow || self == Self::Safetensors, sparse: is_arrow }
+    }
+
     /// Each is also an extension.
     pub const NAMES: [(&str, Self); 20] = [
         ("datasets", Self::Datasets),

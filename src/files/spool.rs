@@ -14,7 +14,12 @@ pub struct Spool(StreamWriter<BufWriter<std::fs::File>>);
 
 impl Spool {
     pub fn new(schema: &Schema) -> Result<Self> {
-        Ok(Self(StreamWriter::try_new_buffered(tempfile::tempfile()?, schema)?))
+        Self::in_file(tempfile::tempfile()?, schema)
+    }
+
+    /// The file has no name, and is empty.
+    pub fn in_file(file: std::fs::File, schema: &Schema) -> Result<Self> {
+        Ok(Self(StreamWriter::try_new_buffered(file, schema)?))
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
@@ -23,19 +28,19 @@ impl Spool {
 
     /// The batches again, read in place.
     pub fn finish(self) -> Result<Vec<RecordBatch>> {
-        let file = File::map_temporary(self.0.into_inner()?.into_inner().map_err(IntoInnerError::into_error)?)?;
-        let reader = open(&Place::Local("".into()), file, &Manner::default())?;
+        Self::read(self.close()?)
+    }
+
+    pub fn close(self) -> Result<std::fs::File> {
+        Ok(self.0.into_inner()?.into_inner().map_err(IntoInnerError::into_error)?)
+    }
+
+    /// Those of a file that has been finished.
+    pub fn read(file: std::fs::File) -> Result<Vec<RecordBatch>> {
+        let reader = open(&Place::Local("".into()), File::map_temporary(file)?, &Manner::default())?;
         let (columns, mut batches) = (Wanted::all(&reader.schema()), Vec::new());
         for (unit, about) in reader.units().iter().enumerate() {
-            let request = Request {
-                unit,
-                rows: 0..about.rows,
-                keep: None,
-                columns: columns.clone(),
-                batch_rows: about.rows,
-                grain: 1,
-                bands: Default::default(),
-            };
+            let request = Request::whole(unit, about.rows, columns.clone());
             batches.push(if about.rows == 0 {
                 RecordBatch::new_empty(reader.schema())
             } else {

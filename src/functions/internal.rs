@@ -7,15 +7,15 @@ use arrow::datatypes::{DataType, Field, FieldRef};
 use tensql_core::column::{Lists, Rewrite, list_of, row_count};
 use tensql_core::eval::{Split, convert, export, import};
 use tensql_core::ops::Bound;
-use tensql_core::types::{ColumnType, Coords, Dim, children, describe};
+use tensql_core::types::{ColumnType, Compact, Coords, Dim, children, describe};
 use tensql_core::{Result, bail, fault};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Internal {
     /// Canonical tensors to tagged ones.
     Import,
-    /// Tagged tensors to canonical ones.
-    Export,
+    /// Tagged tensors to canonical ones, for a reader that takes these forms.
+    Export(Compact),
     /// Each tensor to the type at the same place in this one.
     Convert(DataType),
     /// Floats with one zero and one NaN.
@@ -34,7 +34,7 @@ impl Internal {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Import => "tensql_import",
-            Self::Export => "tensql_export",
+            Self::Export(_) => "tensql_export",
             Self::Convert(_) => "tensql_convert",
             Self::Comparable => "tensql_comparable",
             Self::Copied => "tensql_copy",
@@ -58,7 +58,7 @@ impl Internal {
         };
         match self {
             Self::Import => Ok(import(&fields[0]).map_err(|error| error.context(self.context(fields)))?.into()),
-            Self::Export => Ok(export(&fields[0])?.into()),
+            Self::Export(taken) => Ok(export(&fields[0], *taken)?.into()),
             Self::Convert(target) => Ok(convert_all(&fields[0], target)?.into()),
             Self::Comparable => Ok(super::comparable::plan(&fields[0])?.into()),
             Self::Copied => Ok(Rewrite::new(fields[0].as_ref().clone(), super::owned).into()),

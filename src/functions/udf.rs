@@ -18,6 +18,7 @@ use super::call::{Call, signature};
 use super::internal::Internal;
 use crate::cores::with_idle_cores;
 use crate::error::running;
+use crate::store::with_origin;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Function {
@@ -45,8 +46,11 @@ impl Internal {
 
     pub(crate) fn udf(self) -> ScalarUDF {
         // An export must not be folded into a constant, which would lose the metadata of the tensors in its lists.
-        let signature =
-            Signature::user_defined(if self == Self::Export { Volatility::Volatile } else { Volatility::Immutable });
+        let signature = Signature::user_defined(if matches!(self, Self::Export(_)) {
+            Volatility::Volatile
+        } else {
+            Volatility::Immutable
+        });
         TensorUdf { function: Function::Internal(self), call: Call::new(Some(Vec::new())), signature }.into()
     }
 
@@ -56,7 +60,7 @@ impl Internal {
 
     /// The operand, if `expr` changes only the form in which its tensors are held.
     pub(crate) fn recoded(expr: &Expr) -> Option<&Expr> {
-        Self::of(expr).filter(|(called, _)| matches!(called, Self::Import | Self::Export))?.1.first()
+        Self::of(expr).filter(|(called, _)| matches!(called, Self::Import | Self::Export(_)))?.1.first()
     }
 
     /// The internal function that `expr` calls, if it calls one, and its arguments.
@@ -155,13 +159,14 @@ impl ScalarUDFImpl for TensorUdf {
         let bound = bound.ok_or_else(|| {
             plan_datafusion_err!("{} needs a context on which tensql::register was called", self.name())
         })?;
-        let is_export = self.function == Function::Internal(Internal::Export);
+        let is_export = matches!(self.function, Function::Internal(Internal::Export(_)));
         let inputs = call.args.iter().map(|arg| match arg {
             ColumnarValue::Array(array) => Ok(array.clone()),
             ColumnarValue::Scalar(value) => value.to_array_of_size(if is_export { call.number_rows } else { 1 }),
         });
         let inputs = inputs.collect::<Result<Vec<_>>>()?;
         let result = with_idle_cores(|| bound.run(&inputs)).map_err(|error| {
+            let error = if self.has(Property::Decodes) { with_origin(error, &inputs) } else { error };
             running(match &self.function {
                 Function::Op(op) | Function::Fused(Fused { op, .. }, _) => error.in_call(op.name),
                 Function::Internal(internal) => error.context(internal.context(&call.arg_fields)),

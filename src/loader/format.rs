@@ -1,5 +1,6 @@
 //! Turns rows into what a batch holds: padded arrays, dicts and lists.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef, AsArray};
@@ -27,8 +28,33 @@ pub enum Format {
 /// A column that is ready to have batches cut from it.
 pub enum Loaded {
     Tensors(Tensors),
+    /// Only the rows that a batch takes are made dense.
+    Sparse(ArrayRef),
     Fields(Vec<Loaded>),
     Plain(ArrayRef),
+}
+
+const OTHER: &str = "a column was loaded by another format";
+
+impl Loaded {
+    pub fn tensors(array: &ArrayRef, column: &ColumnType) -> Result<Self> {
+        if column.is_sparse { Ok(Self::Sparse(array.clone())) } else { Tensors::read(array, column).map(Self::Tensors) }
+    }
+
+    pub fn field(&self, index: usize) -> &Self {
+        if let Self::Fields(fields) = self { &fields[index] } else { unreachable!("{OTHER}") }
+    }
+
+    /// Tensors that have these rows, and where.
+    pub fn rows(&self, rows: Range<usize>, column: &ColumnType) -> Result<(Cow<'_, Tensors>, Range<usize>)> {
+        match self {
+            Self::Tensors(tensors) => Ok((Cow::Borrowed(tensors), rows)),
+            Self::Sparse(array) => {
+                Ok((Cow::Owned(Tensors::read(&array.slice(rows.start, rows.len()), column)?), 0..rows.len()))
+            }
+            _ => unreachable!("{OTHER}"),
+        }
+    }
 }
 
 /// A column of a batch, or all of them.
@@ -39,6 +65,23 @@ pub enum Value {
     Dict(Vec<(String, Value)>),
     /// Any other rows, one run after another.
     List(Vec<Objects>),
+    /// The same, with this many rows for each sample.
+    Sequences(Vec<Objects>, usize),
+}
+
+impl Value {
+    /// With each run of this many rows as one sample.
+    pub(super) fn in_sequences(self, rows: usize) -> Self {
+        match self {
+            Self::Array(Dense { tensors, shape }) => {
+                Self::Array(Dense { tensors, shape: [&[shape[0] / rows, rows], &shape[1..]].concat() })
+            }
+            Self::Dict(entries) => {
+                Self::Dict(entries.into_iter().map(|(name, value)| (name, value.in_sequences(rows))).collect())
+            }
+            Self::List(parts) | Self::Sequences(parts, _) => Self::Sequences(parts, rows),
+        }
+    }
 }
 
 impl Format {
@@ -93,7 +136,7 @@ impl Format {
     /// Reads a column once, for all the batches that have rows of it.
     pub fn load(&self, array: &ArrayRef) -> Result<Loaded> {
         Ok(match self {
-            Self::Array(stack) => Loaded::Tensors(Tensors::read(array, &stack.column)?),
+            Self::Array(stack) => Loaded::tensors(array, &stack.column)?,
             Self::Mask(mask) => Loaded::Tensors(mask.1.run(std::slice::from_ref(array))?),
             Self::List(_) => Loaded::Plain(array.clone()),
             Self::Dict(entries) => {
@@ -109,12 +152,9 @@ impl Format {
 
     /// The value of some rows of columns that this format loaded, one part after another.
     pub fn apply(&self, parts: &[(&Loaded, Range<usize>)]) -> Result<Value> {
-        const OTHER: &str = "a column was loaded by another format";
         let stacked = |stack: &Stack| {
-            stack.batch(parts.iter().map(|(loaded, rows)| match loaded {
-                Loaded::Tensors(tensors) => (tensors, rows.clone()),
-                _ => unreachable!("{OTHER}"),
-            }))
+            let parts = parts.iter().map(|(loaded, rows)| loaded.rows(rows.clone(), &stack.column));
+            stack.batch(parts.collect::<Result<Vec<_>>>()?.iter().map(|(tensors, rows)| (&**tensors, rows.clone())))
         };
         Ok(match self {
             Self::Array(stack) => Value::Array(stacked(stack)?),
@@ -128,10 +168,7 @@ impl Format {
             }
             Self::Dict(entries) => {
                 let entry = |(index, (name, _, format)): (usize, &(String, usize, Self))| {
-                    let parts = parts.iter().map(|(loaded, rows)| match loaded {
-                        Loaded::Fields(fields) => (&fields[index], rows.clone()),
-                        _ => unreachable!("{OTHER}"),
-                    });
+                    let parts = parts.iter().map(|(loaded, rows)| (loaded.field(index), rows.clone()));
                     Ok((
                         name.clone(),
                         format

@@ -1,15 +1,19 @@
 //! A frame's rows by number.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
+use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
+use datafusion::physical_plan::collect;
 use datafusion::physical_plan::projection::ProjectionExec;
-use datafusion::physical_plan::{ExecutionPlan, collect};
 use datafusion::prelude::DataFrame;
-use tensql_core::column::batch_of;
 
+use super::query::Projections;
+use crate::functions::Epoch;
 use crate::plan::Settings;
 use crate::plan::physical::passes_rows_on;
 use crate::session::with_tagged_results;
@@ -20,8 +24,7 @@ use crate::store::{RandomAccess, ScanExec};
 pub struct RowReader {
     schema: SchemaRef,
     rows: RandomAccess,
-    /// Innermost last.
-    projections: Vec<ProjectionExec>,
+    projections: Projections,
 }
 
 impl RowReader {
@@ -35,16 +38,20 @@ impl RowReader {
             node = node.children()[0];
         }
         // A random() must not give a row another value each time that it is read.
+        let is_random = |expr: &Arc<dyn PhysicalExpr>| {
+            Ok(expr.downcast_ref().is_some_and(|call: &ScalarFunctionExpr| Epoch::is_random(call.fun())))
+        };
         let volatile = projections
             .iter()
             .flat_map(ProjectionExec::expr)
-            .any(|column| datafusion::physical_expr_common::physical_expr::is_volatile(&column.expr));
+            .any(|column| column.expr.exists(is_random).unwrap_or(true));
         if let Some(scan) = node.downcast_ref::<ScanExec>().filter(|_| !volatile) {
-            return Ok(Self { schema, rows: RandomAccess::new(scan), projections });
+            projections.reverse();
+            return Ok(Self { schema, rows: RandomAccess::new(scan), projections: Projections(projections) });
         }
         let batches = collect(state.create_physical_plan(&logical).await?, state.task_ctx()).await?;
         let scan = ScanExec::of_batches(schema.clone(), batches, None, None, state.config_options())?;
-        Ok(Self { schema, rows: RandomAccess::new(&scan), projections: Vec::new() })
+        Ok(Self { schema, rows: RandomAccess::new(&scan), projections: Projections::default() })
     }
 
     /// The number of rows.
@@ -56,15 +63,10 @@ impl RowReader {
     pub fn read(&self, ranges: impl Iterator<Item = Range<usize>>) -> Result<Vec<RecordBatch>> {
         let mut batches = Vec::new();
         for rows in ranges.filter(|rows| !rows.is_empty()) {
-            for batch in self.rows.read(rows, self.projections.is_empty())? {
-                batches.push(self.projections.iter().try_rfold(batch, project)?);
+            for batch in self.rows.read(rows, self.projections.0.is_empty())? {
+                batches.push(self.projections.apply(batch)?);
             }
         }
         Ok(if batches.is_empty() { vec![RecordBatch::new_empty(self.schema.clone())] } else { batches })
     }
-}
-
-fn project(batch: RecordBatch, projection: &ProjectionExec) -> Result<RecordBatch> {
-    let columns = projection.expr().iter().map(|column| column.expr.evaluate(&batch)?.into_array(batch.num_rows()));
-    Ok(batch_of(projection.schema(), columns.collect::<Result<_>>()?, batch.num_rows())?)
 }

@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef};
+use arrow::buffer::Buffer;
 use arrow::datatypes::Field;
 use tensql_core::column::{Extents, Stored, Tensors};
 use tensql_core::eval::{Chain, Collate, Piece, Side};
-use tensql_core::types::{ColumnType, Constant};
+use tensql_core::types::{ColumnType, Constant, DType};
 use tensql_core::{Result, bail};
 
 /// A row-major array, in memory that nothing else refers to.
@@ -16,6 +17,17 @@ pub struct Dense {
     pub tensors: Tensors,
     /// The array's sizes.
     pub shape: Vec<usize>,
+}
+
+impl Dense {
+    /// With `float32` for `bfloat16`.
+    pub fn plain(self) -> Self {
+        if self.tensors.dtype() != DType::BFloat16 {
+            return self;
+        }
+        let floats = self.tensors.cells::<u16>().iter().map(|&bits| u32::from(bits) << 16).collect();
+        Self { tensors: Tensors::vector(DType::Float32, Buffer::from_vec::<u32>(floats)), ..self }
+    }
 }
 
 /// Stacks tensors or numbers.
@@ -68,7 +80,7 @@ pub fn unpadded(field: &Field, parts: &[ArrayRef]) -> Result<Option<Dense>> {
     let Some(column) = ColumnType::stacked(field)?.filter(|_| alike) else { return Ok(None) };
     let mut shapes = Vec::new();
     for part in parts {
-        match Stored::read(part, &column)?.extents {
+        match Stored::outline(part, &column)?.extents {
             Extents::Uniform(shape) => shapes.push(shape),
             Extents::Ragged { .. } => return Ok(None),
         }

@@ -4,4 +4,4 @@ pub(crate) mod logical;
 pub(crate) mod physical;
 mod settings;
 
-pub(crate) use settings::Settings;
+pub(crate) use settings::{HasCluster, MakesTable, Settings};

@@ -13,6 +13,20 @@ extensions_options! {
     }
 }
 
+extensions_options! {
+    /// Present while a query's results are gathered for a table, which keeps `bfloat16` as it is.
+    pub(crate) struct MakesTable {
+        pub is_set: bool, default = true
+    }
+}
+
+impl ConfigExtension for MakesTable {
+    const PREFIX: &'static str = "tensql_table";
+}
+
+/// An extension of the configuration of a session that has a cluster.
+pub(crate) struct HasCluster;
+
 impl ConfigExtension for Settings {
     const PREFIX: &'static str = "tensql";
 }

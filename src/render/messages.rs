@@ -70,7 +70,7 @@ fn explain_tags(mut message: String) -> String {
     let mut tensors = Vec::new();
     while let Some(start) = message.find(TAG_PREFIX) {
         let Ok((column, rest)) = ColumnType::parse_tag(&message[start..]) else { break };
-        let (tag, notation) = (message[start..message.len() - rest.len()].to_owned(), column.tensor.to_string());
+        let (tag, notation) = (message[start..message.len() - rest.len()].to_owned(), column.to_string());
         message = message.replace(&column.tagged().to_string(), &notation).replace(&tag, &notation);
         tensors.push(notation);
     }

@@ -6,15 +6,18 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Field};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::error::Result;
-use tensql_core::column::{Lists, Stored};
+use tensql_core::column::{Lists, Sparse, Stored, plain_values};
 use tensql_core::kernels::View;
-use tensql_core::types::{ColumnType, children};
+use tensql_core::types::{ColumnType, TensorType, children};
 
 use crate::error::running;
 
 /// The elements of a tensor, and the items of a plain list or map, that a preview shows.
 const TENSOR_PREVIEW: usize = 8;
 const LIST_PREVIEW: usize = 200;
+
+/// The bytes of a binary value that it shows.
+const BINARY_PREVIEW: usize = 16;
 
 /// How a value is written.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -87,6 +90,10 @@ fn key(name: &str, detail: Detail) -> String {
 
 fn scalar(array: &ArrayRef, detail: Detail) -> tensql_core::Result<Writer> {
     ArrayFormatter::try_new(array, &FormatOptions::default())?;
+    if let Some(files) = tensql_core::eval::encoded_images(array).filter(|_| detail == Detail::Preview) {
+        let texts: Vec<_> = files.map(|bytes| binary_preview(bytes.unwrap_or_default())).collect();
+        return Ok(Box::new(move |text, row, _| text.push_str(&texts[row])));
+    }
     let is_widened = detail == Detail::Python && array.data_type().is_floating();
     let array = &if is_widened { arrow::compute::cast(array, &DataType::Float64)? } else { array.clone() };
     let quote = if detail == Detail::Python { "" } else { "\"" };
@@ -102,6 +109,11 @@ fn scalar(array: &ArrayRef, detail: Detail) -> tensql_core::Result<Writer> {
             _ => text.push_str(&key(&value, detail)),
         }
     }))
+}
+
+fn binary_preview(bytes: &[u8]) -> String {
+    let start: String = bytes.iter().take(BINARY_PREVIEW).map(|byte| format!("{byte:02x}")).collect();
+    if bytes.len() > BINARY_PREVIEW { format!("{start}… ({} bytes)", bytes.len()) } else { start }
 }
 
 fn map_entry(entries: &Field, array: &ArrayRef, detail: Detail) -> tensql_core::Result<Writer> {
@@ -133,22 +145,57 @@ fn items(lists: Lists, [open, close]: [char; 2], item: Writer) -> Writer {
 }
 
 fn tensor(column: ColumnType, array: &ArrayRef, detail: Detail) -> tensql_core::Result<Writer> {
+    if column.is_sparse && detail == Detail::Preview {
+        return sparse(column, array);
+    }
     let stored = Stored::read(array, &column)?;
-    let element = writer(&Field::new("", stored.values.data_type().clone(), true), &stored.values, detail)?;
+    let element = scalars(&stored.values, detail)?;
     Ok(Box::new(move |text, row, budget| {
         let mut view = View::dense(stored.extents.start(row), stored.extents.shape(row));
         view.permute(0, &column.order);
         let mut left = usize::MAX;
         if detail == Detail::Preview {
-            let sized = column
-                .tensor
-                .edit(|dims| dims.iter_mut().zip(view.shape()).for_each(|(dim, &size)| dim.size = Some(size)));
-            _ = write!(text, "{} ", sized.as_ref().unwrap_or(&column.tensor));
+            _ = write!(text, "{} ", with_sizes(&column, view.shape()));
             left = TENSOR_PREVIEW;
             // A tensor in a list counts for as much as its preview shows.
             *budget = budget.saturating_sub(LIST_PREVIEW / 4);
         }
         elements(text, &view, &element, &mut left);
+    }))
+}
+
+fn scalars(elements: &ArrayRef, detail: Detail) -> tensql_core::Result<Writer> {
+    let values = plain_values(elements);
+    writer(&Field::new("", values.data_type().clone(), true), &values, detail)
+}
+
+fn with_sizes(column: &ColumnType, shape: &[usize]) -> ColumnType {
+    let mut dims = column.tensor.dims().to_vec();
+    dims.iter_mut().zip(shape).for_each(|(dim, &size)| dim.size = Some(size));
+    let tensor = TensorType::held(column.tensor.dtype(), dims, true);
+    tensor.map_or_else(|_| column.clone(), |tensor| ColumnType { tensor, ..column.clone() })
+}
+
+/// The first elements that each row keeps, after their positions.
+fn sparse(column: ColumnType, array: &ArrayRef) -> tensql_core::Result<Writer> {
+    let x = Sparse::read(array, &column)?;
+    let element = scalars(&x.kept_values()?, Detail::Preview)?;
+    Ok(Box::new(move |text, row, budget| {
+        let (view, span) = (View::dense(0, x.shape(row).iter().copied()), x.span(row));
+        _ = write!(text, "{} {{", with_sizes(&column, view.shape()));
+        for (place, &index) in span.clone().zip(x.indices_of(row)).take(TENSOR_PREVIEW) {
+            let along =
+                view.strides().iter().zip(view.shape()).map(|(&stride, size)| index as usize / stride as usize % size);
+            let at = Vec::from_iter(along.map(|position| position.to_string())).join(", ");
+            text.push_str(if place > span.start { ", " } else { "" });
+            _ = if view.shape().len() == 1 { write!(text, "{at}: ") } else { write!(text, "({at}): ") };
+            element(text, place, budget);
+        }
+        if span.len() > TENSOR_PREVIEW {
+            _ = write!(text, ", … {} more", span.len() - TENSOR_PREVIEW);
+        }
+        text.push('}');
+        *budget = budget.saturating_sub(LIST_PREVIEW / 4);
     }))
 }
 

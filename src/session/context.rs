@@ -17,15 +17,15 @@ use super::machine::Memory;
 use super::memory_limit;
 use super::tables::make_replaceable;
 use crate::error::planning;
-use crate::functions::Internal;
 use crate::functions::opaque::OpaqueVariable;
 use crate::functions::udaf::aggregate_udf;
 use crate::functions::udf::scalar_udf;
+use crate::functions::{Epoch, Internal};
 use crate::plan::Settings;
 use crate::plan::logical::{Finish, Prepare, SharingPlanner};
 use crate::plan::physical::{
     AdoptMemoryTables, BuildOnFewerBytes, CopyInsertedRows, KeepOrder, MultiplyPairs, ShareGroups, SizeBatches,
-    SortLargeJoins, SortLargeRows, UnnestNumbers, WidenBatches,
+    SortLargeJoins, SortLargeRows, UnnestNumbers, WidenBatches, unless_straight,
 };
 use crate::repairs::{self, Overflow};
 use crate::sql::{FindTable, Relations, TensorSyntax};
@@ -63,6 +63,7 @@ fn register_with(context: &SessionContext, overflow: Overflow) -> Result<()> {
             builder.scalar_functions().get_or_insert_default().push(Arc::new(scalar_udf(op)));
         }
     }
+    builder.scalar_functions().get_or_insert_default().push(Arc::new(Epoch(0).into()));
     builder.file_formats().get_or_insert_default().extend(format_names());
     builder.expr_planners().get_or_insert_default().insert(0, Arc::new(TensorSyntax));
     builder.relation_planners().get_or_insert_default().push(Arc::new(Relations));
@@ -71,6 +72,7 @@ fn register_with(context: &SessionContext, overflow: Overflow) -> Result<()> {
     builder.physical_optimizers().get_or_insert_default().rules.insert(0, Arc::new(AdoptMemoryTables));
     repairs::install(&mut builder, overflow);
     let physical = &mut builder.physical_optimizers().get_or_insert_default().rules;
+    *physical = physical.drain(..).map(unless_straight).collect();
     physical.insert(0, Arc::new(MultiplyPairs));
     if let Some(place) = physical.iter().position(|rule| rule.name() == JoinSelection::new().name()) {
         physical.insert(place + 1, Arc::new(BuildOnFewerBytes));

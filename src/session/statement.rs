@@ -1,7 +1,7 @@
 //! Plans and starts SQL statements.
 
 use datafusion::error::Result;
-use datafusion::execution::{SendableRecordBatchStream, SessionState};
+use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::execute_stream;
 use datafusion::prelude::{DataFrame, SessionContext};
@@ -10,6 +10,7 @@ use datafusion::sql::sqlparser::ast;
 
 use super::tables::define;
 use crate::plan::logical::keep_tagged;
+use crate::plan::physical::Flow;
 use crate::repairs::captured_names::{self, Survey};
 use crate::repairs::syntax::visit;
 use crate::repairs::{after_planning, refused_negations, using_joins};
@@ -123,7 +124,13 @@ pub async fn execute_resolved(state: &SessionState, plan: &LogicalPlan) -> Resul
                 .await?
         }
     };
-    execute_stream(physical, state.task_ctx())
+    if Flow::from_scan(&physical).is_none() || !Flow::is_throughout(&physical) {
+        return execute_stream(physical, state.task_ctx());
+    }
+    // These operators look up no function, so the hundreds that there are need not be copied.
+    let (id, config, runtime) = (state.session_id().to_owned(), state.config().clone(), state.runtime_env().clone());
+    let (scalars, lambdas, aggregates, windows) = Default::default();
+    execute_stream(physical, TaskContext::new(None, id, config, scalars, lambdas, aggregates, windows, runtime).into())
 }
 
 /// A frame whose batches hold tagged tensors, for a reader that copies them itself.

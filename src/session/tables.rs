@@ -15,6 +15,7 @@ use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{DdlStatement, LogicalPlan};
 use datafusion::prelude::{DataFrame, SessionContext};
 
+use crate::plan::MakesTable;
 use crate::plan::physical::owned_batch;
 use crate::render::secrets::without_secrets;
 
@@ -71,7 +72,7 @@ pub fn replace_table(context: &SessionContext, name: TableReference, table: Arc<
 /// `CREATE OR REPLACE` would drop the old table first, and so lose it to an error. A table is therefore made aside.
 pub(crate) async fn define(
     context: &SessionContext,
-    state: SessionState,
+    mut state: SessionState,
     mut statement: DdlStatement,
 ) -> Result<DataFrame> {
     let (name, replaces) = match &mut statement {
@@ -91,6 +92,7 @@ pub(crate) async fn define(
     if context.table_exist(name.clone())? && !replaces {
         return context.execute_logical_plan(LogicalPlan::Ddl(statement)).await;
     }
+    state.config_mut().options_mut().extensions.insert(MakesTable::default());
     let (name, defaults) = (name.clone(), &state.config_options().catalog);
     let place = name.clone().resolve(&defaults.default_catalog, &defaults.default_schema);
     let (catalogs, catalog) = (MemoryCatalogProviderList::new(), MemoryCatalogProvider::new());

@@ -5,6 +5,7 @@ mod insert;
 mod parameters;
 mod relations;
 mod syntax_tree;
+mod table_names;
 mod unbatch;
 
 pub(crate) use expressions::TensorSyntax;
@@ -12,4 +13,5 @@ pub(crate) use insert::{check_unlisted_columns, plan_insert};
 pub use parameters::{Parameter, Parameters};
 pub(crate) use relations::Relations;
 pub(crate) use syntax_tree::prepare_syntax;
+pub use table_names::table_names;
 pub(crate) use unbatch::FindTable;

@@ -68,6 +68,13 @@ impl TableFunctionImpl for FindTable {
     }
 }
 
+/// The relation that a call of `unbatch` splits.
+pub(super) fn unbatched(call: &TableFactor) -> Option<TableFactor> {
+    let TableFactor::Table { name, args: Some(args), .. } = call else { return None };
+    let [FunctionArg::Unnamed(FunctionArgExpr::Expr(table)), _] = &args.args[..] else { return None };
+    relation(table).filter(|_| name.to_string().eq_ignore_ascii_case("unbatch"))
+}
+
 /// An argument, which was parsed as an expression, as the relation that it names.
 fn relation(argument: &ast::Expr) -> Option<TableFactor> {
     let (name, args) = match argument {

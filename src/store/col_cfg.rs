@@ -15,8 +15,8 @@ use crate::store::load_yaml;
 /// The largest `col_cfg`, in bytes.
 const MAX_BYTES: usize = 64 << 20;
 
-pub(super) const OUR_KEYS: [&str; 8] =
-    ["dyn_dim", "non_tensor", "per_latent", "dims", "labels", "coords", "dtype", "pad_value"];
+pub(super) const OUR_KEYS: [&str; 9] =
+    ["dyn_dim", "non_tensor", "per_latent", "dims", "labels", "coords", "dtype", "pad_value", "sparse"];
 
 /// interpretune's keys that say nothing about reading.
 const OTHER_KEYS: [&str; 11] = [
@@ -52,6 +52,7 @@ pub(super) struct Settings {
     pub coords: Option<GivenCoords>,
     pub dtype: Option<DType>,
     pub pad_value: Option<Constant>,
+    pub sparse: Option<bool>,
     /// The store need not have this column.
     pub optional: bool,
 }
@@ -68,6 +69,7 @@ impl Settings {
             coords: self.coords.or(outer.coords),
             dtype: self.dtype.or(outer.dtype),
             pad_value: self.pad_value.or(outer.pad_value),
+            sparse: self.sparse.or(outer.sparse),
             optional: self.optional,
         }
     }
@@ -193,6 +195,7 @@ fn set(settings: &mut Settings, key: &str, value: &Value) -> Result<()> {
         "dyn_dim" => settings.dyn_dim = Some(value.as_i64().ok_or_else(|| fault!("expected an integer, got {value}"))?),
         "non_tensor" => settings.non_tensor = Some(flag(value)?),
         "per_latent" => settings.per_latent = Some(flag(value)?),
+        "sparse" => settings.sparse = Some(flag(value)?),
         "required" => settings.optional |= !flag(value)?,
         "intermediate_only" => settings.optional |= flag(value)?,
         "dtype" => settings.dtype = Some(word(value)?.parse()?),

@@ -8,7 +8,7 @@ use tensql_core::column::{Rewrite, cast_exactly, nested_type};
 use tensql_core::eval::{Chain, LIST_DIMS_KEY, swap_list_axes};
 use tensql_core::kernels::Rounding;
 use tensql_core::ops::{LatentPair, dyn_dim_axis};
-use tensql_core::types::{ColumnType, Constant, DType, Dim, TensorType, children, describe, list_child};
+use tensql_core::types::{ColumnType, Constant, DType, Dim, SPARSE_PARTS, TensorType, children, describe, list_child};
 use tensql_core::{Error, Result, bail, fault, suggestion};
 
 use super::col_cfg::{ColCfg, GivenCoords, Settings};
@@ -107,6 +107,9 @@ impl Planner<'_> {
             if !plain {
                 return self.checked_pair(field, path, pair).map(Some);
             }
+        }
+        if let Some(column) = undeclared_sparse(field, settings)? {
+            return tensor(field, column, settings).map(Some);
         }
         let (levels, leaf) = list_levels(field);
         let fits = plain && levels > 0 && settings.dims.as_ref().is_none_or(|dims| dims.len() == levels);
@@ -213,7 +216,27 @@ fn formatted(column: ColumnType, settings: &Settings) -> Result<Chain> {
         Chain::scalar(fill, dtype).map_err(|error| error.context("pad_value"))?;
         chain.fill = Some(fill.clone());
     }
-    Ok(chain)
+    let is_sparse = settings.sparse.unwrap_or(chain.is_sparse);
+    TensorType::held(dtype, chain.tensor.dims().to_vec(), is_sparse)?;
+    Ok(chain.encoded(is_sparse))
+}
+
+/// The type of a sparse tensor's struct that another writer has made, without our metadata.
+fn undeclared_sparse(field: &Field, settings: &Settings) -> Result<Option<ColumnType>> {
+    let parts = SPARSE_PARTS.map(|name| children(field.data_type()).iter().find(|part| part.name() == name));
+    let (Some(true), [Some(shape), Some(_), Some(values)], None) =
+        (settings.sparse, parts, ColumnType::declared(field)?)
+    else {
+        return Ok(None);
+    };
+    let rank = match (shape.data_type(), &settings.dims) {
+        (&DataType::FixedSizeList(_, rank @ 1..=1024), _) => rank as usize,
+        (_, Some(dims)) if !dims.is_empty() => dims.len(),
+        _ => bail!("col_cfg must give its dims, to tell how many dimensions the sparse tensor has"),
+    };
+    let dtype = list_child(values.data_type()).and_then(|item| DType::from_arrow(item.data_type()));
+    let dtype = dtype.ok_or_else(|| fault!("a sparse tensor has numbers as its 'values', not {}", describe(values)))?;
+    Ok(Some(ColumnType { is_sparse: true, ..TensorType::new(dtype, vec![Dim::default(); rank])?.into() }))
 }
 
 fn tensor(field: &Field, column: ColumnType, settings: &Settings) -> Result<Rewrite> {
@@ -250,7 +273,7 @@ fn declared_as_lists(field: &FieldRef, settings: &Settings) -> Result<Rewrite> {
 fn plain_lists(field: &FieldRef, levels: usize, settings: &Settings) -> Result<Rewrite> {
     let swap = settings.dyn_dim.and_then(|k| dyn_dim_axis(levels, k));
     let stored = list_levels(field).1.data_type();
-    let dtype = settings.dtype.filter(|_| DType::from_arrow(stored).is_some());
+    let dtype = settings.dtype.filter(|_| DType::from_arrow(stored).is_some()).map(DType::plain);
     let retyped = (swap.is_some() || dtype.is_some())
         .then(|| nested_type(&dtype.map_or_else(|| stored.clone(), DType::to_arrow), levels));
     let mut metadata = HashMap::new();

@@ -95,13 +95,23 @@ impl OptimizerRule for CopyAtomically {
     }
 }
 
+/// The extension that a statement names or, if that is of a compressed file, the one before it.
+fn extension_of(copy: &CopyTo) -> String {
+    match copy.file_type.get_ext() {
+        own if Packing::named(&own).is_none() => own,
+        _ => Packing::split(&copy.output_url).0.rsplit_once('.').unwrap_or_default().1.to_ascii_lowercase(),
+    }
+}
+
+pub(crate) fn written_format(copy: &CopyTo) -> Option<Format> {
+    Format::named(&extension_of(copy)).ok()
+}
+
 fn output(copy: &CopyTo, keeps_keys: bool, recoded: Recoded) -> tensql_core::Result<Output> {
     let (path, schema) =
         (copy.output_url.strip_prefix("file://").unwrap_or(&copy.output_url), copy.input.schema().inner().clone());
-    let (unpacked, packing) = Packing::split(path);
-    let mut extension = copy.file_type.get_ext();
-    if Packing::named(&extension).is_some() {
-        extension = unpacked.rsplit_once('.').unwrap_or_default().1.to_ascii_lowercase();
+    let (mut extension, packing) = (extension_of(copy), Packing::split(path).1);
+    if extension != copy.file_type.get_ext() {
         Format::named(&extension)?;
     }
     let has_tensors = ColumnType::occurs_among(schema.fields());

@@ -13,6 +13,7 @@ mod neighbours;
 mod opening;
 mod operations;
 mod options;
+mod origins;
 mod output;
 #[cfg(feature = "cluster")]
 mod portable;
@@ -35,8 +36,9 @@ pub use probe::read_bytes;
 pub use table::TensorTable;
 pub use yaml::load_yaml;
 
-pub(crate) use copy::{CopyAtomically, format_names};
+pub(crate) use copy::{CopyAtomically, format_names, written_format};
 pub(crate) use need::Need;
+pub(crate) use origins::with_origin;
 #[cfg(feature = "cluster")]
 pub(crate) use portable::{PortableScanExec, ScanRecipe};
 pub(crate) use provenance::notes_of;

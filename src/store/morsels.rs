@@ -151,6 +151,11 @@ impl Piece {
         self.shard.reader.units()[self.unit].by_rows
     }
 
+    /// Whether one of its rows can be read from a local disk without decoding any other.
+    pub fn is_plain(&self) -> bool {
+        self.is_read_by_rows() && self.shard.is_near && self.pace.grain == 1 && self.pace.row_work <= self.row_bytes
+    }
+
     /// What asks for some of its rows, counted from its own first.
     fn request(&self, columns: &[usize], rows: Range<usize>) -> Request {
         let columns = columns.iter().map(|&column| self.shard.wanted[column].clone()).collect();

@@ -17,27 +17,35 @@ use crate::error::running;
 
 pub(crate) struct RandomAccess {
     scan: ScanExec,
-    pieces: Vec<Piece>,
+    /// Each with the number of rows before it.
+    pieces: Vec<(usize, Piece)>,
     /// The last unit that had to be decoded whole, and its first row in the table.
     decoded: Mutex<Option<(usize, RecordBatch)>>,
 }
 
 impl RandomAccess {
     pub fn new(scan: &ScanExec) -> Self {
-        Self { pieces: scan.morsels.iter().flatten().cloned().collect(), scan: scan.clone(), decoded: Mutex::default() }
+        let numbered =
+            |next: &mut usize, piece: &Piece| Some((std::mem::replace(next, *next + piece.len()), piece.clone()));
+        Self {
+            pieces: scan.morsels.iter().flatten().scan(0, numbered).collect(),
+            scan: scan.clone(),
+            decoded: Mutex::default(),
+        }
     }
 
     pub fn len(&self) -> usize {
-        self.pieces.last().map_or(0, |piece| piece.table_row + piece.len())
+        self.pieces.last().map_or(0, |(before, piece)| before + piece.len())
     }
 
     /// The rows of a range, in batches. With `uneven`, a column of plain lists that is not rectangular in some row
     /// is given as lists of tensors, so that the batches may differ in type.
     pub fn read(&self, rows: Range<usize>, uneven: bool) -> Result<Vec<RecordBatch>> {
-        let first = self.pieces.partition_point(|piece| piece.table_row + piece.len() <= rows.start);
-        let read = |piece: &Piece| {
-            let start = rows.start.saturating_sub(piece.table_row);
-            let stored = self.stored(piece, start..piece.len().min(rows.end - piece.table_row));
+        let first = self.pieces.partition_point(|(before, piece)| before + piece.len() <= rows.start);
+        let read = |(before, piece): &(usize, Piece)| {
+            let start = rows.start.saturating_sub(*before);
+            super::origins::note(&self.scan, piece);
+            let stored = self.stored(piece, start..piece.len().min(rows.end - before));
             let stored = stored.map_err(|error| running(error.context(&piece.shard.name)))?;
             let (mut fields, mut columns) = (Vec::new(), Vec::new());
             for (index, field) in self.scan.schema().fields().iter().enumerate() {
@@ -57,7 +65,7 @@ impl RandomAccess {
             }
             Ok(batch_of(Arc::new(Schema::new(fields)), columns, stored.num_rows())?)
         };
-        self.pieces[first..].iter().take_while(|piece| piece.table_row < rows.end).map(read).collect()
+        self.pieces[first..].iter().take_while(|(before, _)| *before < rows.end).map(read).collect()
     }
 
     /// Some of a piece's rows as the file has them, counted from its own first.

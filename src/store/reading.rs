@@ -44,6 +44,7 @@ impl ScanExec {
             let (batch, first) = (batch.map_err(|error| in_file(error, &piece))?, done);
             done += batch.num_rows();
             self.count(batch.num_rows());
+            super::origins::note(&self, &piece);
             self.format(&piece, &batch, &|row| kept.as_ref().map_or(first + row, |kept| kept[first + row]))
         })))
     }
@@ -110,7 +111,7 @@ fn in_file(error: tensql_core::Error, piece: &Piece) -> datafusion::error::DataF
     running(error.context(&piece.shard.name))
 }
 
-fn describe_row(piece: &Piece, row: usize) -> String {
+pub(super) fn describe_row(piece: &Piece, row: usize) -> String {
     let (in_file, in_table) = (piece.file_row + row, piece.table_row + row);
     if in_file == in_table {
         format!(", row {in_file}")

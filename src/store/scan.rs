@@ -137,6 +137,36 @@ impl ScanExec {
         self.morsels.iter().map(Vec::len).sum()
     }
 
+    /// All the rows that it reads. Each morsel is a partition.
+    pub fn unfiltered(&self) -> Self {
+        Self { filter: None, progress: None, ..self.by_morsel() }
+    }
+
+    /// Some of its columns, of a scan that is [unfiltered](Self::unfiltered).
+    pub fn with_columns(&self, columns: &[usize]) -> Result<Self> {
+        let own = |column: usize| self.sources[column].map(|source| self.stored[source]);
+        let stored: Arc<[_]> =
+            self.stored.iter().copied().filter(|&one| columns.iter().any(|&column| own(column) == Some(one))).collect();
+        let sources = columns.iter().map(|&column| stored.binary_search(&own(column)?).ok()).collect();
+        let equivalences = EquivalenceProperties::new(Arc::new(self.schema().project(columns)?));
+        Ok(Self {
+            stored,
+            sources,
+            properties: Arc::new(self.properties.as_ref().clone().with_eq_properties(equivalences)),
+            ..self.clone()
+        })
+    }
+
+    /// Whether its rows are in memory, or lie as they are in local files and have at least this size.
+    pub fn suits_random_reads(&self, row_bytes: usize) -> bool {
+        let suits = |piece: &Piece| piece.is_plain() && piece.row_bytes >= row_bytes;
+        self.unfiltered().is_in_memory() || self.morsels.iter().flatten().all(suits)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.morsels.iter().flatten().map(Piece::bytes).fold(0, usize::saturating_add)
+    }
+
     pub fn rows(&self) -> usize {
         self.morsels.iter().flatten().map(Piece::len).sum()
     }
@@ -156,9 +186,12 @@ impl ScanExec {
     }
 
     /// The same rows, in morsels and batches of `factor` times the size, and of up to `rows` rows.
-    pub fn widened(&self, factor: usize, rows: usize) -> Self {
+    pub fn widened(&self, factor: usize, rows: usize, threads: usize) -> Self {
         let (batch_bytes, partitions) = (factor * BATCH_BYTES, self.properties.partitioning.partition_count());
-        let morsels = morsels::pack(self.morsels.iter().flatten().cloned(), batch_bytes);
+        // The last few stay small, so that all threads end at about the same time.
+        let (first, last) = self.morsels.split_at(self.morsels.len().saturating_sub(factor * threads).max(1));
+        let mut morsels = morsels::pack(first.iter().flatten().cloned(), batch_bytes);
+        morsels.extend_from_slice(last);
         let scan = Self { morsels: morsels.into(), batch_bytes, batch_rows: rows, ..self.clone() };
         if partitions > scan.morsels.len() { scan.by_morsel() } else { scan }
     }

@@ -144,9 +144,9 @@ impl Shard {
         let formatted = columns::plan(&Wanted::schema(std::slice::from_ref(whole)), &self.col_cfg)?.remove(0);
         // Without a cast, formatting only names and reorders the axes, so the type tells where each is stored.
         let types = ColumnType::declared(&whole.field)?.zip(ColumnType::declared(&formatted.field)?);
-        let Some((as_stored, formatted)) =
-            types.filter(|(stored, formatted)| stored.tensor.dtype() == formatted.tensor.dtype())
-        else {
+        let Some((as_stored, formatted)) = types.filter(|(stored, formatted)| {
+            stored.tensor.dtype() == formatted.tensor.dtype() && !stored.is_sparse && !formatted.is_sparse
+        }) else {
             return Ok(None);
         };
         // col_cfg may have put labels or coordinates in another order.

@@ -97,7 +97,12 @@ impl Step {
         };
         let read = nodes.iter().filter_map(|node| if let Node::Input(index) = node { Some(*index) } else { None });
         let columns = read.map(|index| format!("'{}'", inputs[index].name())).collect();
-        Ok(Self { stages, ending, export: export(&Arc::new(result.with_nullable(true)))?, columns })
+        Ok(Self {
+            stages,
+            ending,
+            export: export(&Arc::new(result.with_nullable(true)), tensql_core::types::Compact::RESULTS)?,
+            columns,
+        })
     }
 
     fn field(&self) -> &FieldRef {

@@ -137,7 +137,7 @@ impl Stages {
     pub fn piece_rows(&self, inputs: &[ArrayRef]) -> usize {
         let read = inputs.iter().filter(|input| input.len() > 1).map(|input| referenced_bytes(input) / input.len());
         let stages = self.0.iter().filter(|stage| matches!(stage.source, Source::Input(..) | Source::Call(..)));
-        let each = stages.filter_map(|stage| Some(ColumnType::declared(&stage.arg.field).ok()??.tensor.known_bytes()));
+        let each = stages.filter_map(|stage| ColumnType::declared(&stage.arg.field).ok()??.known_bytes());
         rows_in_batch(each.fold(read.sum(), usize::max), MOST_SMALL_ROWS)
     }
 

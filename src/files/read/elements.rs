@@ -13,11 +13,18 @@ use tensql_core::{Result, fault};
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Kind {
     Number(DType),
+    /// Read as `float32`, which a grid's scales and fills need.
     BFloat16,
     /// This many characters of four bytes each, padded with zeros.
     Unicode(usize),
     /// This many bytes of UTF-8, padded with zeros.
     Ascii(usize),
+}
+
+impl Kind {
+    pub fn in_grid(dtype: DType) -> Self {
+        if dtype == DType::BFloat16 { Self::BFloat16 } else { Self::Number(dtype) }
+    }
 }
 
 #[derive(Debug, Clone, Copy)]

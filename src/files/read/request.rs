@@ -56,6 +56,11 @@ pub struct Request {
 }
 
 impl Request {
+    /// All of a unit, which has this many rows, as one batch.
+    pub fn whole(unit: usize, rows: usize, columns: Vec<Wanted>) -> Self {
+        Self { unit, rows: 0..rows, keep: None, columns, batch_rows: rows, grain: 1, bands: Arc::default() }
+    }
+
     /// Exactly the rows and columns that are asked for, which may be in any order. Each batch is read when it is taken.
     pub fn read(mut self, reader: &Arc<dyn Reader>) -> Result<Batches> {
         let file = reader.schema();

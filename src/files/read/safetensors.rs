@@ -95,7 +95,7 @@ fn kind(dtype: &str) -> Result<Kind> {
     let number = |family, bits| format!("{family}{bits}").parse().ok().map(Kind::Number);
     let kind = match dtype.split_at_checked(1) {
         _ if dtype == "BOOL" => Some(Kind::Number(DType::Bool)),
-        _ if dtype == "BF16" => Some(Kind::BFloat16),
+        _ if dtype == "BF16" => Some(Kind::Number(DType::BFloat16)),
         Some(("I", bits)) => number("int", bits),
         Some(("U", bits)) => number("uint", bits),
         Some(("F", bits)) => number("float", bits),

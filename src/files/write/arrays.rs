@@ -166,6 +166,8 @@ fn write_safetensors(columns: &[Column], spools: Vec<Out>, rows: usize, mut out:
         end += shape.iter().product::<usize>() * dtype.width();
         let name = if dtype == DType::Bool {
             "bool".to_owned()
+        } else if dtype == DType::BFloat16 {
+            "bf16".to_owned()
         } else {
             format!("{}{}", &dtype.name()[..1], 8 * dtype.width())
         };

@@ -9,14 +9,17 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Cast, Expr, ExprSchemable, LogicalPlan, SubqueryAlias, TryCast, WriteOp};
 use datafusion::optimizer::AnalyzerRule;
 use tensql_core::eval::export;
-use tensql_core::types::{ColumnType, describe};
+use tensql_core::types::{ColumnType, Compact, describe};
 
 use super::insert::for_table;
 use super::struct_fields::narrow_structs;
 use super::unify::converted;
 use super::{concerns_tensors, map_columns, refusal, rewrite_expressions};
 use crate::error::planning;
+use crate::files::Format;
 use crate::functions::internal::Internal;
+use crate::plan::MakesTable;
+use crate::store::written_format;
 
 /// An alias around a whole plan that asks for its results as they are inside it.
 const KEEP_TAGGED: &str = "tensql tagged results";
@@ -35,7 +38,7 @@ impl AnalyzerRule for Finish {
         "finish_tensors"
     }
 
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+    fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
         if !concerns_tensors(&plan)? {
             return Ok(plan);
         }
@@ -50,9 +53,12 @@ impl AnalyzerRule for Finish {
                 Ok(LogicalPlan::Dml(dml))
             }
             plan @ (LogicalPlan::Copy(_) | LogicalPlan::Analyze(_)) => {
-                Ok(plan.map_children(|input| export_columns(input).map(Transformed::yes))?.data)
+                let format = if let LogicalPlan::Copy(copy) = &plan { written_format(copy) } else { None };
+                let taken = format.map_or(Compact::NONE, Format::compact);
+                Ok(plan.map_children(|input| export_columns(input, taken).map(Transformed::yes))?.data)
             }
-            plan => export_columns(plan),
+            plan if config.extensions.get::<MakesTable>().is_some() => export_columns(plan, Compact::ALL),
+            plan => export_columns(plan, Compact::RESULTS),
         }
     }
 }
@@ -78,9 +84,9 @@ fn check_cast(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
     Ok(expr)
 }
 
-fn export_columns(plan: LogicalPlan) -> Result<LogicalPlan> {
+fn export_columns(plan: LogicalPlan, taken: Compact) -> Result<LogicalPlan> {
     map_columns(plan, |_, field, column| {
-        let tagged = ColumnType::occurs_in(field) && export(field).map_err(planning)?.changes();
-        Ok(tagged.then(|| Internal::Export.call(vec![column])))
+        let tagged = ColumnType::occurs_in(field) && export(field, taken).map_err(planning)?.changes();
+        Ok(tagged.then(|| Internal::Export(taken).call(vec![column])))
     })
 }

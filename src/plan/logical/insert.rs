@@ -71,7 +71,11 @@ pub(super) fn for_table(plan: LogicalPlan, table: &Schema) -> Result<LogicalPlan
         }
         let tagged = import(stored).map_err(planning)?.field;
         let value = converted(&column, field, tagged.data_type())?.unwrap_or(column);
-        Ok(Some(Internal::Export.call(vec![value]).cast_to(stored.data_type(), &schema)?))
+        Ok(Some(
+            Internal::Export(tensql_core::types::Compact::ALL)
+                .call(vec![value])
+                .cast_to(stored.data_type(), &schema)?,
+        ))
     })
 }
 

@@ -67,7 +67,7 @@ fn prepare(mut node: LogicalPlan, fusing: Option<Fusing>) -> Result<LogicalPlan>
     // An earlier analysis exported these columns, but they may no longer be results.
     if let LogicalPlan::Projection(projection) = &mut node {
         for expr in projection.expr.iter_mut().map(unaliased) {
-            if let Some((Internal::Export, [tagged])) = Internal::of(expr) {
+            if let Some((Internal::Export(_), [tagged])) = Internal::of(expr) {
                 *expr = tagged.clone();
             }
         }

@@ -88,13 +88,13 @@ fn check_arguments(function: &str, args: &mut [Expr], schema: &DFSchema) -> Resu
     let count = args.len();
     for arg in args {
         let field = arg.to_field(schema)?.1;
-        if !ColumnType::occurs_in(&field) || matches!(Internal::of(arg), Some((Internal::Export, _))) {
+        if !ColumnType::occurs_in(&field) || matches!(Internal::of(arg), Some((Internal::Export(_), _))) {
             continue;
         }
         let carries_items = ITEM_CARRIERS.contains(&function) && !(function == "array_length" && count > 1)
             || function == "cardinality" && matches!(field.data_type(), DataType::Map(..));
         if !BUILT_IN.contains(function) {
-            *arg = Internal::Export.call(vec![arg.clone()]);
+            *arg = Internal::Export(tensql_core::types::Compact::NONE).call(vec![arg.clone()]);
         } else if ColumnType::is_tagged(field.data_type()) || !carries_items {
             return Err(refusal(function, function, &field));
         }

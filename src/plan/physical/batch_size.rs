@@ -133,7 +133,7 @@ fn has_any_size(field: &Field) -> bool {
 }
 
 /// The bytes of the tensors in one row of a plan's result, as far as they can be known.
-pub(super) fn row_bytes(plan: &Plan) -> Result<usize> {
+pub(crate) fn row_bytes(plan: &Plan) -> Result<usize> {
     Ok(schema_bytes(plan, largest_scanned_row(plan)?))
 }
 
@@ -160,7 +160,7 @@ fn largest_scanned_row(plan: &Plan) -> Result<usize> {
 pub(crate) fn field_bytes(field: &Field, variable: usize) -> usize {
     match (ColumnType::declared(field).ok().flatten().or_else(|| keyed_type(field)), children(field.data_type())) {
         (Some(column), _) => {
-            let known = column.tensor.known_bytes();
+            let Some(known) = column.known_bytes() else { return variable };
             if column.tensor.fixed_shape().is_some() { known } else { known.max(variable) }
         }
         (_, fields) if matches!(field.data_type(), arrow::datatypes::DataType::Struct(_)) => {

@@ -1,4 +1,4 @@
-//! Reads DataFusion's in-memory tables with our scan if they have tensors, for its order and its batch sizes.
+//! Reads DataFusion's in-memory tables with our scan, for its order and for the batch sizes of tensors.
 
 use std::sync::Arc;
 
@@ -32,7 +32,8 @@ impl PhysicalOptimizerRule for AdoptMemoryTables {
             let Some(source) = source.filter(|source| source.sort_information().is_empty()) else {
                 return Ok(Transformed::no(node));
             };
-            if !ColumnType::occurs_among(source.original_schema().fields()) {
+            let is_one_batch = source.partitions().iter().flatten().nth(1).is_none();
+            if is_one_batch && !ColumnType::occurs_among(source.original_schema().fields()) {
                 return Ok(Transformed::no(node));
             }
             let scan = ScanExec::of_batches(

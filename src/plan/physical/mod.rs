@@ -10,10 +10,11 @@ mod ordered_merge;
 mod own_rows;
 mod pairs;
 mod shared_groups;
+mod straight;
 mod unnest;
 mod wide_batches;
 
-pub(crate) use batch_size::{SizeBatches, UNKNOWN_ROW_BYTES, field_bytes};
+pub(crate) use batch_size::{SizeBatches, UNKNOWN_ROW_BYTES, field_bytes, row_bytes};
 pub(crate) use flow::{Flow, passes_rows_on};
 pub(crate) use join_sides::{BuildOnFewerBytes, SortLargeJoins, UNKNOWN_ROWS};
 pub(crate) use keep_order::{KeepOrder, in_one_order};
@@ -22,6 +23,7 @@ pub(crate) use memory_tables::AdoptMemoryTables;
 pub(crate) use own_rows::{CopyInsertedRows, owned_batch};
 pub(crate) use pairs::MultiplyPairs;
 pub(crate) use shared_groups::ShareGroups;
+pub(crate) use straight::unless_straight;
 pub(crate) use unnest::UnnestNumbers;
 pub(crate) use wide_batches::WidenBatches;
 

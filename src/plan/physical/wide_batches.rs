@@ -65,8 +65,8 @@ impl PhysicalOptimizerRule for WidenBatches {
 /// The bytes of a column's row if its sizes that vary are 1, and the number of those. `None` if its type does not tell.
 fn measure(field: &FieldRef) -> Option<(usize, usize)> {
     match ColumnType::declared(field).ok()? {
-        Some(ColumnType { tensor, .. }) => {
-            Some((tensor.known_bytes(), tensor.dims().iter().filter(|dim| dim.size.is_none()).count()))
+        Some(column) => {
+            Some((column.known_bytes()?, column.tensor.dims().iter().filter(|dim| dim.size.is_none()).count()))
         }
         None if field.data_type() == &arrow::datatypes::DataType::Boolean => Some((1, 0)),
         None => Some((field.data_type().primitive_width()?, 0)),
@@ -101,5 +101,5 @@ fn widened(top: &Plan, threads: usize, is_aggregated: bool) -> Result<Option<Pla
     let factor = room.min(scan.morsel_count() / (MORSELS_FOR_EACH * threads)).clamp(1, GROWTH);
     let rows = (BATCH_BYTES / made).clamp(1, if free == 0 { MOST_SMALL_ROWS } else { MOST_VARIABLE_ROWS });
     let rebuilt = |input, step: Plan| replace_children_if_necessary(step, vec![input]);
-    steps.into_iter().rev().try_fold(Arc::new(scan.widened(factor, rows)) as Plan, rebuilt).map(Some)
+    steps.into_iter().rev().try_fold(Arc::new(scan.widened(factor, rows, threads)) as Plan, rebuilt).map(Some)
 }

@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field, FieldRef};
 use tensql_core::column::{Rewrite, cast_exactly};
 use tensql_core::eval::{Chain, export, swap_list_axes};
 use tensql_core::ops::{LatentPair, dyn_dim_axis};
-use tensql_core::types::{ColumnType, Dim, children, describe, list_child};
+use tensql_core::types::{ColumnType, Compact, Dim, children, describe, list_child};
 use tensql_core::{Result, bail, fault};
 
 use crate::files::write::{as_lists, as_pairs};
@@ -25,7 +25,7 @@ pub(super) fn plan(field: &FieldRef, stored: &FieldRef, path: &[&str], cfg: &Col
         if settings.dyn_dim.is_some() || settings.per_latent.is_some() {
             bail!("no file has a value that tells how it is stored");
         }
-        return export(field);
+        return export(field, Compact::ALL);
     }
     let inner = |field: &FieldRef, stored: &FieldRef, name: &str| {
         plan(field, stored, &[path, &[name]].concat(), cfg).map_err(|error| error.in_field(name))
@@ -123,12 +123,19 @@ fn tensors(column: ColumnType, stored: &FieldRef, settings: &Settings) -> Result
             }
         }
     })?;
-    let (dtype, new) = (chain.tensor.dtype(), ColumnType { fill: old.fill.clone(), ..tensor.into() });
+    // Arrow casts neither from `bfloat16` nor to it, and never to or from a sparse tensor.
+    let is_brain = |dtype| dtype == tensql_core::types::DType::BFloat16;
+    if is_brain(old.tensor.dtype()) && !is_brain(chain.tensor.dtype()) {
+        bail!("the files hold {}, and col_cfg gives it another dtype; add the rows without that setting", old.tensor);
+    }
+    let chain = if is_brain(old.tensor.dtype()) { chain } else { chain.plain() };
+    let (dtype, new) =
+        (chain.tensor.dtype(), ColumnType { fill: old.fill.clone(), is_sparse: old.is_sparse, ..tensor.into() });
     let sizes: Vec<_> = new.tensor.dims().iter().map(|dim: &Dim| dim.size).collect();
     let (in_own_dtype, widened) = if ColumnType::declared(stored)?.is_some() {
-        let own = ColumnType::from(new.tensor.with_dtype(dtype));
+        let own = ColumnType { is_sparse: new.is_sparse, ..new.tensor.with_dtype(dtype).into() };
         let tagged = chain.typed(own.tensor.clone()).into_rewrite(stored.name(), own);
-        let canonical = export(&tagged.field)?;
+        let canonical = export(&tagged.field, Compact::ALL)?;
         (tagged.then(canonical), new.canonical_field(stored.name()))
     } else {
         let lists = Field::new(stored.name(), tensql_core::column::nested_type(&dtype.to_arrow(), sizes.len()), true);

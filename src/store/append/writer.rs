@@ -188,7 +188,8 @@ impl StoreWriter {
     }
 
     fn start_store(&mut self, schema: &SchemaRef) -> Result<()> {
-        let columns = schema.fields().iter().map(export).collect::<Result<Vec<_>>>()?;
+        let columns =
+            schema.fields().iter().map(|field| export(field, self.format.compact())).collect::<Result<Vec<_>>>()?;
         let mut options = WriteOptions::new(self.format, std::iter::empty())?;
         options.shard_bytes = usize::MAX;
         let extension =

@@ -23,6 +23,18 @@ impl Shapes {
         Ok(Self { rows, rank, sizes })
     }
 
+    /// Those of some tensors.
+    pub fn like(tensors: &super::Tensors) -> Result<Self> {
+        Self::new(tensors.rank(), tensors.rows().clone(), |row, shape| {
+            tensors.with_shape(row, |own| shape.copy_from_slice(own));
+            Ok(())
+        })
+    }
+
+    pub fn rank(&self) -> usize {
+        self.rank
+    }
+
     #[inline]
     pub fn of(&self, row: usize) -> &[usize] {
         &self.sizes[if self.rows.uniform { 0 } else { row * self.rank }..][..self.rank]

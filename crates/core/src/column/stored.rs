@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Int32Type};
 
 use super::extents::checked_count;
 use super::lists::fixed_list;
-use super::{Extents, Lists, cast_exactly, flatten, list_of, with_nulls};
+use super::{Extents, Lists, Sparse, Tensors, cast_exactly, flatten, list_of, plain_values, with_nulls};
 use crate::kernels::Isa;
 use crate::types::{ColumnType, MAX_ELEMENTS, list_child};
 use crate::{Error, Result, bail, fault};
@@ -26,6 +26,9 @@ pub struct Stored {
 impl Stored {
     /// Reads an array in any of the forms that [`ColumnType::inferred`] accepts, and checks it against its type.
     pub fn read(array: &ArrayRef, column: &ColumnType) -> Result<Self> {
+        if column.is_sparse {
+            return Sparse::read(array, column)?.dense()?.into_stored();
+        }
         let sizes: Vec<_> = column.stored_dims().iter().map(|dim| dim.size).collect();
         let is_flat = |item: &DataType| list_child(item).is_none() && sizes.len() != 1;
         let stored = match array.data_type() {
@@ -38,6 +41,11 @@ impl Stored {
         }
         stored.check(column)?;
         Ok(stored)
+    }
+
+    /// As [`Self::read`], for a caller that looks at no element. There may be none.
+    pub fn outline(array: &ArrayRef, column: &ColumnType) -> Result<Self> {
+        if column.is_sparse { Ok(Sparse::read(array, column)?.outline()) } else { Self::read(array, column) }
     }
 
     /// Each row is one list, which the type gives its shape.
@@ -194,6 +202,7 @@ impl Stored {
     pub fn to_array(&self, column: &ColumnType, storage: &DataType) -> Result<ArrayRef> {
         self.check(column)?;
         match storage {
+            _ if column.is_sparse => Sparse::of(Tensors::load(self.clone())?)?.to_array(column, storage),
             DataType::FixedSizeList(item, size) => {
                 let in_place = self.extents.is_uniform() && self.values.len() == self.len * *size as usize;
                 let values = if in_place { self.values.clone() } else { self.values_with_gaps(*size as usize)? };
@@ -208,8 +217,8 @@ impl Stored {
                 let data = self.to_flat_lists(fields[0].data_type())?;
                 Ok(Arc::new(StructArray::try_new(fields.clone(), vec![data, shapes], self.nulls.clone())?))
             }
-            _ if self.values.len() == self.len => with_nulls(&self.values, self.nulls.as_ref()),
-            _ => self.values_with_gaps(1),
+            _ if self.values.len() == self.len => with_nulls(&plain_values(&self.values), self.nulls.as_ref()),
+            _ => Ok(plain_values(&self.values_with_gaps(1)?)),
         }
     }
 }

@@ -4,11 +4,11 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayData, ArrayRef, AsArray, BooleanArray, make_array};
+use arrow::array::{Array, ArrayData, ArrayRef, AsArray, BooleanArray, Float32Array, make_array};
 use arrow::buffer::{BooleanBuffer, Buffer};
 
 use super::{Extents, Move, Rows, Segments, Shapes, Stored, produce};
-use crate::kernels::{Cell, View, with_width};
+use crate::kernels::{Cell, Isa, View, Writes, copy, with_width};
 use crate::types::{ColumnType, DType, MAX_RANK};
 use crate::{Result, fault};
 
@@ -28,13 +28,18 @@ pub struct Tensors {
 impl Tensors {
     /// One value for every row, as a constant of rank 0. `T` has the dtype's width.
     pub fn constant<T: Cell>(dtype: DType, value: T) -> Self {
-        Self::numbers(dtype, Buffer::from_vec(vec![value]))
+        Self::numbers(dtype, Buffer::from_slice_ref(bytemuck::bytes_of(&value)))
     }
 
     /// One row of `int64`.
     pub fn list(values: Vec<i64>) -> Self {
-        let extents = Extents::Uniform(vec![values.len()]);
-        Self::new(DType::Int64, Buffer::from_vec(values), extents, Rows::plain(1))
+        Self::vector(DType::Int64, Buffer::from_vec(values))
+    }
+
+    /// One row of rank 1.
+    pub fn vector(dtype: DType, cells: Buffer) -> Self {
+        let extents = Extents::Uniform(vec![cells.len() / dtype.width()]);
+        Self::new(dtype, cells, extents, Rows::plain(1))
     }
 
     /// A row of rank 0 for each element.
@@ -56,13 +61,20 @@ impl Tensors {
     pub fn load(stored: Stored) -> Result<Self> {
         stored.check_elements()?;
         let values = &stored.values;
-        let dtype = DType::from_arrow(values.data_type())
+        let dtype = DType::of_elements(values.data_type())
             .ok_or_else(|| fault!("a tensor cannot hold {}", values.data_type()))?;
         let cells = match values.as_boolean_opt() {
             Some(bits) => unpacked(bits.values()),
             None => {
                 let data = values.to_data();
-                data.buffers()[0].slice_with_length(data.offset() * dtype.width(), data.len() * dtype.width())
+                let cells =
+                    data.buffers()[0].slice_with_length(data.offset() * dtype.width(), data.len() * dtype.width());
+                // Arrow takes `bfloat16` for bytes, which may lie anywhere.
+                if cells.as_ptr().addr().is_multiple_of(dtype.width()) {
+                    cells
+                } else {
+                    Buffer::from_slice_ref(&*cells)
+                }
             }
         };
         Ok(Self::new(dtype, cells, stored.extents, Rows { len: stored.len, nulls: stored.nulls, uniform: false }))
@@ -82,13 +94,23 @@ impl Tensors {
 
     /// The buffer that views index into. `T` has the dtype's width.
     pub fn cells<T: Cell>(&self) -> &[T] {
-        self.cells.typed_data()
+        if self.cells.is_empty() { &[] } else { bytemuck::cast_slice(&self.cells) }
     }
 
     /// The elements of a view that is dense, as bytes.
     pub fn dense_bytes(&self, view: &View) -> &[u8] {
         let width = self.dtype.width();
         if view.count() == 0 { &[] } else { &self.cells[view.offset as usize * width..][..view.count() * width] }
+    }
+
+    /// Copies a view of its elements to one of `cells`, which are aligned and of the same dtype.
+    pub fn copy_into(&self, from: &View, cells: &mut [u8], to: &View) {
+        with_width!(self.dtype, T => {
+            let cells: &mut [T] = bytemuck::cast_slice_mut(cells);
+            // SAFETY: the two types have one layout, and a copy writes only elements.
+            let cells = unsafe { &mut *(std::ptr::from_mut(cells) as *mut [MaybeUninit<T>]) };
+            copy::<T>(Isa::best(), self.cells(), from, cells, to, Writes::Cached);
+        });
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -333,12 +355,20 @@ fn unpacked(bits: &BooleanBuffer) -> Buffer {
 /// The first element of some bytes, for messages.
 pub fn describe_cell(dtype: DType, cell: &[u8]) -> Result<String> {
     Ok(arrow::util::display::array_value_to_string(
-        &to_values(dtype, Buffer::from_slice_ref(&cell[..dtype.width()]))?,
+        &plain_values(&to_values(dtype, Buffer::from_slice_ref(&cell[..dtype.width()]))?),
         0,
     )?)
 }
 
-fn to_values(dtype: DType, cells: Buffer) -> Result<ArrayRef> {
+/// A tensor's elements as SQL reads them.
+pub fn plain_values(elements: &ArrayRef) -> ArrayRef {
+    let Some(brains) = elements.as_fixed_size_binary_opt() else { return elements.clone() };
+    let pairs = brains.value_data().as_chunks().0.iter().take(brains.len());
+    let floats = pairs.map(|&pair| half::bf16::from_ne_bytes(pair).to_f32()).collect();
+    Arc::new(Float32Array::new(floats, brains.nulls().cloned()))
+}
+
+pub(super) fn to_values(dtype: DType, cells: Buffer) -> Result<ArrayRef> {
     let count = cells.len() / dtype.width();
     if dtype == DType::Bool {
         return Ok(Arc::new(BooleanArray::new(BooleanBuffer::collect_bool(count, |cell| cells[cell] != 0), None)));

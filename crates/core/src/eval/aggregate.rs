@@ -23,6 +23,11 @@ impl Grouping<'_> {
         self.groups.map_or(0, |groups| groups[row])
     }
 
+    /// That of some of the rows.
+    pub(super) fn of_rows(self, rows: Range<usize>) -> Self {
+        Self { groups: self.groups.map(|groups| &groups[rows]), ..self }
+    }
+
     /// Splits rows into runs of one group.
     pub(super) fn runs(&self, mut rows: Range<usize>) -> impl Iterator<Item = (usize, Range<usize>)> {
         std::iter::from_fn(move || {

@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 
 use super::lazy::sum_overflow;
 use super::statistic::Over;
-use super::{Chain, Gather, Inputs, Joint, Lazy, Value};
+use super::{Chain, Gather, Held, Inputs, Joint, Lazy, Value};
 use crate::column::{Move, Tensors, produce};
 use crate::kernels::{self, Function, Isa, Summand, Tile, Total, running_sums};
 use crate::types::{DType, order_by_place};
@@ -126,7 +126,11 @@ fn cumsum(x: Lazy, axis: usize, joint: Option<&Joint>) -> Result<Lazy> {
 }
 
 /// The `k` largest of each run and their positions. `dim` describes the axis for messages.
-pub fn top_k(value: Value, axis: usize, k: usize, dim: &str) -> Result<[Lazy; 2]> {
+pub fn top_k(held: Held, axis: usize, k: usize, dim: &str) -> Result<[Lazy; 2]> {
+    let value = match held {
+        Held::Sparse(x) => return super::sparse::top_k(x, axis, k, dim),
+        Held::Dense(value) => value,
+    };
     let joint = value.joint.clone().filter(|joint| joint.axis != axis);
     let x = if joint.is_some() { value.x } else { value.apart()? };
     let [values, positions] =
@@ -134,7 +138,7 @@ pub fn top_k(value: Value, axis: usize, k: usize, dim: &str) -> Result<[Lazy; 2]
     Ok([values?, positions?])
 }
 
-fn largest(x: Lazy, axis: usize, k: usize, dim: &str) -> Result<[Lazy; 2]> {
+pub(super) fn largest(x: Lazy, axis: usize, k: usize, dim: &str) -> Result<[Lazy; 2]> {
     x.lead().check_shapes(|shape| match shape[axis] {
         size if size < k => bail!("k is {k}, but {dim} has size {size}"),
         _ => Ok(()),

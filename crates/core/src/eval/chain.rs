@@ -8,8 +8,8 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Float64Array, Int64Array, UInt64Array, new_null_array};
 use arrow::datatypes::{DataType, Field};
 
-use super::{Inputs, Lazy, Step, Take, Value};
-use crate::column::{Extents, Move, Rewrite, Stored, Tensors, with_nulls};
+use super::{Held, Inputs, Lazy, Map, Step, Take, Value};
+use crate::column::{Extents, Move, Rewrite, Sparse, Stored, Tensors, joined_pieces, with_nulls};
 use crate::kernels::Rounding;
 use crate::types::{ColumnType, Constant, Cut, DType, Dim, TensorType, order_by_place};
 use crate::{Result, bail, fault};
@@ -35,6 +35,8 @@ pub struct Chain {
     pub tensor: TensorType,
     /// The column's fill, for as long as the steps leave its values as they are.
     pub fill: Option<Constant>,
+    /// Whether the result is stored sparse. How a step holds it on the way is decided as it runs.
+    pub is_sparse: bool,
 }
 
 impl Chain {
@@ -43,14 +45,18 @@ impl Chain {
     }
 
     pub fn field_of_input(index: usize, field: Option<usize>, column: ColumnType) -> Self {
-        let (tensor, fill) = (column.tensor.clone(), column.fill.clone());
-        Self { source: Source::Input { index, field, column }, steps: Vec::new(), tensor, fill }
+        let ColumnType { tensor, fill, is_sparse, .. } = column.clone();
+        Self { fill, is_sparse, ..Self::new(Source::Input { index, field, column }, tensor) }
+    }
+
+    fn new(source: Source, tensor: TensorType) -> Self {
+        Self { source, steps: Vec::new(), tensor, fill: None, is_sparse: false }
     }
 
     /// A constant of rank 0, which `dtype` must hold.
     pub fn scalar(value: &Constant, dtype: DType) -> Result<Self> {
         let array: ArrayRef = match *value {
-            Constant::Null => new_null_array(&dtype.to_arrow(), 1),
+            Constant::Null => new_null_array(&dtype.plain().to_arrow(), 1),
             Constant::Bool(value) => Arc::new(BooleanArray::from(vec![value])),
             Constant::Float(value) => Arc::new(Float64Array::from(vec![value])),
             Constant::Int(value) if i64::try_from(value).is_ok() => Arc::new(Int64Array::from(vec![value as i64])),
@@ -60,7 +66,7 @@ impl Chain {
         let value = Lazy::from(Tensors::load(crate::column::flatten(&array, &[])?)?)
             .cast(dtype, Rounding::Refused)
             .computed()?;
-        Ok(Self { source: Source::Value(value), steps: Vec::new(), tensor: TensorType::scalar(dtype), fill: None })
+        Ok(Self::new(Source::Value(value), TensorType::scalar(dtype)))
     }
 
     /// A constant `int64`.
@@ -72,12 +78,7 @@ impl Chain {
     pub fn converted(index: usize, numbers: Rewrite) -> Result<Self> {
         let column =
             ColumnType::inferred(&numbers.field)?.ok_or_else(|| fault!("expected a value or a list of them"))?;
-        Ok(Self {
-            tensor: column.tensor.clone(),
-            source: Source::Converted(index, numbers, column),
-            steps: Vec::new(),
-            fill: None,
-        })
+        Ok(Self::new(Source::Converted(index, numbers, column.clone()), column.tensor))
     }
 
     /// A constant list of `int64`.
@@ -90,7 +91,7 @@ impl Chain {
         let size = values.len();
         let value = Tensors::load(Stored { extents: Extents::Uniform(vec![size]), values, len: 1, nulls: None })?;
         let tensor = TensorType::new(value.dtype(), vec![Dim::new(None, Some(size))])?;
-        Ok(Self { source: Source::Value(value), steps: Vec::new(), tensor, fill: None })
+        Ok(Self::new(Source::Value(value), tensor))
     }
 
     /// Marks the steps so far as those of one function, which their errors will name.
@@ -101,6 +102,7 @@ impl Chain {
 
     /// Adds a step, whose result has the type `tensor`.
     pub fn then(mut self, step: Step, tensor: TensorType) -> Self {
+        self.is_sparse &= step.keeps_zeros() && tensor.rank() > 0;
         self.steps.push((step, None));
         self.typed(tensor)
     }
@@ -168,6 +170,30 @@ impl Chain {
         self.then(Step::Cast(dtype, rounding), tensor)
     }
 
+    /// The same values, which are stored sparse or dense.
+    pub fn encoded(self, is_sparse: bool) -> Self {
+        Self { is_sparse: is_sparse && self.tensor.rank() > 0, ..self }
+    }
+
+    /// In the dtype that SQL and arithmetic read.
+    pub fn plain(self) -> Self {
+        let dtype = self.tensor.dtype().plain();
+        self.cast(dtype, Rounding::Allowed)
+    }
+
+    /// Its one value, if it reads no input.
+    pub(super) fn literal(&self) -> Option<Tensors> {
+        let is_view = |(step, _): &(Step, _)| matches!(step, Step::Move(_) | Step::Cast(..));
+        (matches!(self.source, Source::Value(_)) && self.steps.iter().all(is_view)).then(|| self.run(&[]).ok())?
+    }
+
+    /// Its last element-wise step and what comes before that, if nothing follows but the check of a fused call.
+    pub(super) fn last_map(&self) -> Option<(Self, &Map)> {
+        let count = self.steps.len() - usize::from(matches!(self.steps.last()?.0, Step::Conform(_)));
+        let ((Step::Map(map), _), before) = self.steps[..count].split_last()? else { return None };
+        Some((Self { steps: before.to_vec(), ..self.clone() }, map))
+    }
+
     /// What a cut leaves of an axis whose size is fixed.
     pub fn cut(self, axis: usize, cut: &Cut) -> Result<Self> {
         let dim =
@@ -218,17 +244,31 @@ impl Chain {
 
     /// The tensors, with all that can wait not yet computed. An input of one row is a constant.
     pub(crate) fn value(&self, inputs: &Inputs) -> Result<Value> {
-        let mut value = match &self.source {
+        self.held(inputs)?.dense()
+    }
+
+    /// The same, but sparse where the steps have left them so.
+    pub(crate) fn held(&self, inputs: &Inputs) -> Result<Held> {
+        let mut held = match &self.source {
             Source::Input { index, field, column } => inputs.read(input(inputs.arrays, *index, *field)?, column)?,
             Source::Converted(index, numbers, column) => inputs.read(numbers.apply(&inputs.arrays[*index])?, column)?,
             Source::Value(value) => Lazy::from(value.clone()).into(),
         };
         for (step, function) in &self.steps {
             let named = |error: crate::Error| function.iter().fold(error, |error, name| error.in_call(name));
-            value = step.run(value, inputs).and_then(|value| value.settled(inputs.most_joined())).map_err(named)?;
-            function.iter().for_each(|function| value.x.mark(function));
+            held = held.after(step, inputs).map_err(named)?;
+            if let Held::Dense(value) = held {
+                let mut value = value.settled(inputs.most_joined()).map_err(named)?;
+                function.iter().for_each(|function| value.x.mark(function));
+                held = Held::Dense(value);
+            }
         }
-        Ok(value)
+        Ok(held)
+    }
+
+    /// The elements that are not 0.
+    pub(crate) fn nonzero(&self, inputs: &[ArrayRef]) -> Result<Sparse> {
+        Inputs::with(inputs, |inputs| self.held(inputs)?.sparse())?.without_zeros()
     }
 
     /// Whether it plainly gives the same for every row.
@@ -250,7 +290,8 @@ impl Chain {
     /// How the input's stored axes are ordered at the end of the chain, if no step does more than reorder them.
     fn untouched_order(&self) -> Option<Vec<usize>> {
         let Source::Input { column, .. } = &self.source else { return None };
-        self.steps.iter().try_fold(column.order.clone(), |order, (step, _)| match step {
+        let order = (!column.is_sparse && !self.is_sparse).then(|| column.order.clone())?;
+        self.steps.iter().try_fold(order, |order, (step, _)| match step {
             Step::Conform(_) => Some(order),
             Step::Move(Move::Permute(axes)) => Some(axes.iter().map(|&axis| order[axis]).collect()),
             _ => None,
@@ -264,7 +305,7 @@ impl Chain {
 
     /// The type under which the result is cheapest to store.
     pub fn column(&self) -> ColumnType {
-        let row_major = ColumnType { fill: self.fill.clone(), ..self.tensor.clone().into() };
+        let row_major = ColumnType { fill: self.fill.clone(), is_sparse: self.is_sparse, ..self.tensor.clone().into() };
         match self.untouched_order() {
             Some(order) => ColumnType { order, ..row_major },
             None => row_major,
@@ -297,6 +338,9 @@ impl Chain {
 
     /// The result as an array of `storage`, which is the tagged or the canonical form of `column`.
     pub fn to_array(&self, inputs: &[ArrayRef], column: &ColumnType, storage: &DataType) -> Result<ArrayRef> {
+        if column.is_sparse {
+            return self.nonzero(inputs)?.to_array(column, storage);
+        }
         self.store(inputs, &column.order)?.to_array(column, storage)
     }
 
@@ -304,7 +348,7 @@ impl Chain {
     pub fn into_rewrite(self, name: &str, column: ColumnType) -> Rewrite {
         let storage = column.tagged();
         Rewrite::new(Field::new(name, storage.clone(), true), move |array| {
-            self.to_array(std::slice::from_ref(array), &column, &storage)
+            joined_pieces(std::slice::from_ref(array), |inputs| self.to_array(inputs, &column, &storage))
         })
     }
 }

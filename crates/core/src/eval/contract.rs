@@ -5,14 +5,14 @@ use std::mem::MaybeUninit;
 use super::along::normalize;
 use super::lazy::Finish;
 use super::statistic::Over;
-use super::{Chain, Fit, Inputs, Lazy, Statistic, Value};
+use super::{Chain, Fit, Lazy, Statistic, Value};
 use crate::Result;
 use crate::column::{Rows, Target, Tensors, produce};
 use crate::kernels::{Factor, Function, Isa, Tile, Total, View, list_positions, merge_axes, multiply};
 use crate::types::DType;
 
 /// Packing a matrix pays once the other has this many rows or columns, and the product this many terms.
-const SHORTEST_SIDE: usize = 4;
+pub(super) const SHORTEST_SIDE: usize = 4;
 const FEWEST_TERMS: usize = 2048;
 
 /// A product with another tensor of the same rank, or the cosine similarity.
@@ -23,13 +23,13 @@ pub struct Contract {
     pub kept: usize,
     pub fit: Fit,
     pub cosine: bool,
+    pub finite: std::sync::Arc<super::sparse::Finite>,
 }
 
 impl Contract {
-    pub(super) fn run(&self, a: Value, inputs: &Inputs) -> Result<Value> {
+    pub(super) fn run(&self, operands: Vec<Value>) -> Result<Value> {
         // Each row's own matrix would be copied for every position.
         let repeats = |operand, axis, rows: &Rows| rows.len == 1 && self.fit.stretches(operand, axis);
-        let operands = inputs.operands(a, [&self.other])?;
         let is_constant = |value: &Value| value.joint.is_none() && value.x.rows().len == 1;
         let only_a_is_constant = is_constant(&operands[0]) && !is_constant(&operands[1]);
         let (mut operands, joint) = Value::together(operands, |axis| axis < self.kept, repeats)?;
@@ -52,7 +52,7 @@ impl Contract {
 }
 
 /// Sums `a * b` over their last `count` axes. They have one rank, and one dtype that sums have.
-fn contract(a: Lazy, b: Lazy, count: usize, fit: &Fit) -> Result<Lazy> {
+pub(super) fn contract(a: Lazy, b: Lazy, count: usize, fit: &Fit) -> Result<Lazy> {
     let (kept, dtype) = (a.rank() - count, a.dtype());
     let shapes = fit.shapes(&[a.lead(), b.lead()])?;
     let has_matrices = |rows: std::ops::Range<usize>| {

@@ -8,11 +8,12 @@ use arrow::buffer::{MutableBuffer, OffsetBuffer};
 use bytemuck::cast_slice;
 
 use super::lazy::{Finish, SHARED_TOTALS, Totals};
+use super::outer_sums::{Factors, OuterSums};
 use super::segmented::Terms;
 use super::slab::Slab;
-use super::{Aggregate, Chain, Grouping, Inputs, Lazy, Statistic, Value};
-use crate::column::{Move, Output, Rows, row_count};
-use crate::kernels::{Floats, Function, Isa, NOWHERE, Reducer, Tile, Total, Weights, Window, Writes};
+use super::{Aggregate, Chain, Grouping, Held, Inputs, Lazy, Statistic, Value, sparse};
+use crate::column::{Move, Output, Rows, in_pieces, row_count};
+use crate::kernels::{Floats, Function, Isa, NOWHERE, Pacer, Reducer, Rounding, Tile, Total, Weights, Window, Writes};
 use crate::threads::run_all;
 use crate::types::{ColumnType, DType, TensorType, order_by_place};
 use crate::{Result, bail};
@@ -33,6 +34,7 @@ pub struct Folding {
     terms: DType,
     /// Whether an extreme of no elements is an error.
     needs_terms: bool,
+    outer: Option<OuterSums>,
     pub output: TensorType,
 }
 
@@ -57,10 +59,25 @@ impl Folding {
             Statistic::Std | Statistic::Var => Total::Variance,
             _ => Total::Sum,
         };
+        let outer = OuterSums::of(&x, pooled).filter(|_| total == Total::Sum);
+        // A product of booleans gives many counts at once.
+        let is_counted = outer.is_some() && x.tensor.dtype() == DType::Bool;
+        let x = if is_counted { x.cast(DType::Int64, Rounding::Allowed) } else { x };
         let (reducer, terms) = total.reducer(x.tensor.dtype());
         let pooled = pooled.iter().map(|&axis| stored[axis]).collect();
         let needs_terms = matches!(total, Total::Min | Total::Max) && !has_gaps;
-        Arc::new(Self { input: x.permute(order), pooled, back, statistic, total, reducer, terms, needs_terms, output })
+        Arc::new(Self {
+            input: x.permute(order),
+            pooled,
+            back,
+            statistic,
+            total,
+            reducer,
+            terms,
+            needs_terms,
+            outer,
+            output,
+        })
     }
 
     /// Whether idle threads share the groups of a large batch of long rows, and read those where they lie.
@@ -168,6 +185,73 @@ impl Groups {
         })
     }
 
+    fn add_sparse(&mut self, mut terms: sparse::Terms, grouping: Grouping) -> Result<()> {
+        let rows = terms.x.rows().clone();
+        for (group, rows) in rows.blocks().flat_map(|block| grouping.runs(block)) {
+            let (shape, count) = terms.split_shape(rows.start);
+            self.expect(&shape);
+            if self.admit(group, count * rows.len() as u64)? {
+                let place = self.place(group);
+                terms.add(rows, &mut self.slab.bytes()[place]);
+            }
+        }
+        Ok(())
+    }
+
+    fn add_products(&mut self, factors: &Factors) -> Result<()> {
+        for rows in factors.rows.chunk_by(|a, b| a.0 == b.0) {
+            let (sums, count) = factors.sum(rows)?;
+            let (sums, group) = (sums.to(self.folding.terms).computed()?.dense()?, rows[0].0);
+            sums.with_shape(0, |shape| self.expect(shape));
+            if self.admit(group, count as u64)? {
+                let (place, form) = (self.place(group), [1, 1, sums.row_view(0).count()]);
+                self.folding.reducer.add(
+                    &Pacer::new(Isa::best()),
+                    sums.bytes(),
+                    form,
+                    0,
+                    &mut self.slab.bytes()[place],
+                    0,
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, inputs: &[ArrayRef], grouping: Grouping) -> Result<()> {
+        let (folding, rows) = (self.folding.clone(), Rows::plain(row_count(inputs)));
+        if let Some(outer) = &folding.outer
+            && let Some(factors) = Inputs::with(inputs, |read| outer.factors(read, rows.len, grouping))?
+        {
+            return self.add_products(&factors);
+        }
+        let held = Inputs::with(inputs, |read| {
+            let value = match folding.input.held(read)? {
+                Held::Sparse(x) if sparse::Terms::take(folding.total) => return x.for_rows(&rows).map(Held::Sparse),
+                held => held.dense()?,
+            };
+            let is_pooled = value.joint.as_ref().is_some_and(|joint| folding.pooled.contains(&joint.axis));
+            let is_apart = || value.has_long_rows() || value.x.is_shared_by_group(rows.len);
+            if is_pooled && (grouping.groups.is_none() || !is_apart()) {
+                return Ok(Held::Dense(value));
+            }
+            value.apart()?.to(folding.terms).for_rows(&rows).map(Held::from)
+        })?;
+        let Value { x, joint } = match held {
+            Held::Sparse(x) => {
+                return self.add_sparse(sparse::Terms::new(x, &folding.pooled, folding.total)?, grouping);
+            }
+            Held::Dense(value) => value,
+        };
+        // In one group, rows that are pooled along their joined axis add up to the same as one row.
+        if let Some(joint) = joint.filter(|_| grouping.groups.is_some()) {
+            return self.add_segments(&joint.terms(x, &folding.pooled, folding.total)?, grouping);
+        }
+        let x = x.to(folding.terms);
+        let mut batch = Batch { groups: self, x: &x, grouping, sizes: vec![0; folding.back.len()] };
+        x.accumulate(&folding.pooled, folding.total, grouping, &mut batch)
+    }
+
     #[inline]
     fn place(&self, index: usize) -> Range<usize> {
         self.groups[index].as_ref().expect("the group has had a row").place.clone()
@@ -207,23 +291,7 @@ impl Totals for Batch<'_> {
 impl Aggregate for Groups {
     fn update(&mut self, inputs: &[ArrayRef], _keys: Option<&ArrayRef>, grouping: Grouping) -> Result<()> {
         self.grow(grouping.total);
-        let folding = self.folding.clone();
-        let Value { x, joint } = Inputs::with(inputs, |read| {
-            let value = folding.input.value(read)?;
-            let is_pooled = value.joint.as_ref().is_some_and(|joint| folding.pooled.contains(&joint.axis));
-            let is_apart = || value.has_long_rows() || value.x.is_shared_by_group(row_count(inputs));
-            if is_pooled && (grouping.groups.is_none() || !is_apart()) {
-                return Ok(value);
-            }
-            value.apart()?.to(folding.terms).for_rows(&Rows::plain(row_count(inputs))).map(Value::from)
-        })?;
-        // In one group, rows that are pooled along their joined axis add up to the same as one row.
-        if let Some(joint) = joint.filter(|_| grouping.groups.is_some()) {
-            return self.add_segments(&joint.terms(x, &folding.pooled, folding.total)?, grouping);
-        }
-        let x = x.to(folding.terms);
-        let mut batch = Batch { groups: self, x: &x, grouping, sizes: vec![0; folding.back.len()] };
-        x.accumulate(&folding.pooled, folding.total, grouping, &mut batch)
+        in_pieces(inputs, &mut |inputs, rows| self.add(inputs, grouping.of_rows(rows)))
     }
 
     // A state is the count and the shape, as `u64`, and then the totals.

@@ -16,7 +16,7 @@ use crate::{Result, bail};
 pub struct Take {
     /// For each row, a list of `int64` or a mask.
     pub(super) indices: Chain,
-    picks: Arc<Picks>,
+    pub(super) picks: Arc<Picks>,
 }
 
 impl Take {
@@ -57,9 +57,14 @@ impl Take {
         }
     }
 
-    pub(super) fn run(&self, x: Lazy, inputs: &Inputs) -> Result<Lazy> {
+    /// For each row, the `int64` indices that it takes.
+    pub(super) fn list(&self, source: &Tensors, inputs: &Inputs) -> Result<Tensors> {
         let given = inputs.tensors(&self.indices)?;
-        let list = if given.dtype() == DType::Bool { self.positions(x.lead(), given)? } else { given };
+        if given.dtype() == DType::Bool { self.positions(source, given) } else { Ok(given) }
+    }
+
+    pub(super) fn run(&self, x: Lazy, inputs: &Inputs) -> Result<Lazy> {
+        let list = self.list(x.lead(), inputs)?;
         let others = (0..x.rank()).filter(|&axis| axis != self.picks.axis);
         x.pick(&self.picks, others.fold(list, |list, axis| list.moved(Move::Insert(axis))))
     }

@@ -40,7 +40,7 @@ impl LargestSizes {
 impl Aggregate for LargestSizes {
     fn update(&mut self, inputs: &[ArrayRef], _keys: Option<&ArrayRef>, grouping: Grouping) -> Result<()> {
         self.grow(grouping.total);
-        let (stored, order) = (Stored::read(&inputs[0], &self.column)?, self.column.order.clone());
+        let (stored, order) = (Stored::outline(&inputs[0], &self.column)?, self.column.order.clone());
         for row in (0..stored.len).filter(|&row| stored.is_valid(row)) {
             self.add(grouping.group(row), |axis| stored.extents.size(row, order[axis]) as i64);
         }

@@ -1,6 +1,6 @@
 //! Element-wise functions of up to three operands.
 
-use super::{Chain, Fit, Inputs, Lazy, Value};
+use super::{Chain, Fit, Lazy, Value};
 use crate::Result;
 use crate::kernels::Function;
 use crate::types::DType;
@@ -37,16 +37,16 @@ pub struct Map {
 }
 
 impl Map {
-    pub(super) fn run(&self, first: Value, inputs: &Inputs) -> Result<Value> {
+    pub(super) fn run(&self, operands: Vec<Value>) -> Result<Value> {
         let stretches = |operand, axis, _: &_| self.fit.stretches(operand, axis);
-        let (operands, joint) = Value::together(inputs.operands(first, &self.others)?, |_| true, stretches)?;
+        let (operands, joint) = Value::together(operands, |_| true, stretches)?;
         let operands = if self.others.is_empty() { operands } else { self.fit.stretch(operands)? };
         Ok(Value { x: self.formula.of(operands)?.to(self.dtype), joint })
     }
 }
 
 impl Formula {
-    fn of(&self, mut operands: Vec<Lazy>) -> Result<Lazy> {
+    pub(super) fn of(&self, mut operands: Vec<Lazy>) -> Result<Lazy> {
         match self {
             Self::Apply(function) => Ok(Lazy::apply(*function, operands)),
             Self::Fold(functions) => {

@@ -7,7 +7,8 @@ use arrow::datatypes::{Field, FieldRef};
 use super::Chain;
 use crate::Result;
 use crate::column::Rewrite;
-use crate::types::ColumnType;
+use crate::kernels::Rounding;
+use crate::types::{ColumnType, Compact, TensorType};
 
 /// A field's metadata without what declares a type.
 fn other_metadata(field: &Field) -> HashMap<String, String> {
@@ -26,18 +27,23 @@ pub fn import(field: &FieldRef) -> Result<Rewrite> {
     })
 }
 
-/// Gives every tensor in a column its canonical, row-major form.
-pub fn export(field: &FieldRef) -> Result<Rewrite> {
+/// Gives every tensor in a column its canonical, row-major form, as dense `float32` where it has one that is not `taken`.
+pub fn export(field: &FieldRef, taken: Compact) -> Result<Rewrite> {
     Rewrite::plan(field, &mut |field, _| {
         let Some(column) = ColumnType::from_tag(field.data_type())? else { return Ok(None) };
-        let mut canonical = column.canonical_field(field.name());
+        let result = column.within(taken);
+        TensorType::held(result.tensor.dtype(), result.tensor.dims().to_vec(), result.is_sparse)?;
+        let mut canonical = result.canonical_field(field.name());
         canonical.metadata_mut().extend(other_metadata(field));
-        let (row_major, storage) = (column.row_major(), canonical.data_type().clone());
-        let chain = Chain::input(0, column);
+        let storage = canonical.data_type().clone();
+        let chain = Chain::input(0, column).cast(result.tensor.dtype(), Rounding::Allowed);
         Ok(Some(Rewrite::new(canonical, move |array| {
-            let stored = chain.store(std::slice::from_ref(array), &row_major.order)?;
+            if result.is_sparse {
+                return chain.to_array(std::slice::from_ref(array), &result, &storage);
+            }
+            let stored = chain.store(std::slice::from_ref(array), &result.order)?;
             stored.check_elements()?;
-            stored.to_array(&row_major, &storage)
+            stored.to_array(&result, &storage)
         })))
     })
 }

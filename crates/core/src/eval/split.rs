@@ -7,7 +7,7 @@ use arrow::buffer::NullBuffer;
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, FieldRef};
 
-use crate::column::{Lists, Rows, Stored, Tensors, list_of, produce, with_nulls};
+use crate::column::{Lists, Rows, Sparse, Stored, Tensors, list_of, produce, with_nulls};
 use crate::types::{ColumnType, Dim, children};
 use crate::{Result, bail};
 
@@ -44,7 +44,8 @@ pub struct Split {
 impl Split {
     /// The split of tensors along an axis.
     pub fn of_tensor(name: &str, column: ColumnType, axis: usize) -> Self {
-        let part = ColumnType { fill: column.fill.clone(), ..column.tensor.without(&[axis]).into() };
+        let is_sparse = column.is_sparse && column.tensor.rank() > 1;
+        let part = ColumnType { fill: column.fill.clone(), is_sparse, ..column.tensor.without(&[axis]).into() };
         Self {
             field: Arc::new(Field::new(name, part.tagged(), true)),
             kind: Kind::Tensor { column, axis, part, positions: None },
@@ -117,7 +118,7 @@ impl Split {
         let mut valid = (0..array.len()).filter(|&row| array.is_valid(row));
         match &self.kind {
             Kind::Tensor { column, axis, .. } => {
-                let stored = Stored::read(array, column)?;
+                let stored = Stored::outline(array, column)?;
                 valid.try_for_each(|row| found(row, stored.extents.size(row, column.order[*axis])))
             }
             Kind::Items => {
@@ -165,6 +166,11 @@ impl Split {
                 };
                 let picks = &picks.iter().map(stored).collect::<Vec<_>>();
                 let rows = Rows { len: picks.len(), nulls, uniform: false };
+                if column.is_sparse {
+                    return Sparse::read(array, column)?
+                        .parts(*axis, picks, rows)?
+                        .to_array(part, self.field.data_type());
+                }
                 pick_tensors(&Tensors::read(array, column)?, *axis, picks, &rows)?
                     .into_stored()?
                     .to_array(part, self.field.data_type())

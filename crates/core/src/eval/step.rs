@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::series::{counted, members};
 use super::{
-    Along, Bincount, Chain, Concat, Contract, CrossEntropy, Gather, Inputs, Lazy, Map, Pad, Reduce, Seek, Series, Take,
-    Value, Weighted,
+    Along, Bincount, Chain, Concat, Contract, CrossEntropy, Gather, Inputs, Lazy, Map, Pad, Reduce, Resize, Scatter,
+    Seek, Series, Take, Value, Weighted,
 };
 use crate::column::{Move, OPEN_END, Rows, Tensors, checked_count};
 use crate::kernels::Rounding;
@@ -66,6 +66,8 @@ pub enum Step {
     Seek(Box<Seek>),
     Weighted(Box<Weighted>),
     Bincount(Box<Bincount>),
+    Scatter(Box<Scatter>),
+    Resize(Resize),
     /// Gives the integers below a size.
     Count,
     /// Gives whether each element is among some others.
@@ -75,6 +77,23 @@ pub enum Step {
 }
 
 impl Step {
+    /// Whether it only moves, drops or converts elements, so that a sparse tensor's zeros stay zeros.
+    pub(super) fn keeps_zeros(&self) -> bool {
+        use Step::*;
+        matches!(
+            self,
+            Move(_)
+                | Select { .. }
+                | Slice { .. }
+                | Take(_)
+                | Split { .. }
+                | Merge { .. }
+                | Expect { .. }
+                | Conform(_)
+                | Cast(..)
+        )
+    }
+
     pub(super) fn run(&self, value: Value, inputs: &Inputs) -> Result<Value> {
         // The axis along which rows stay joined, if the step's operands are constants and it leaves that axis alone.
         let constant = |chain: &Chain| chain.is_constant(inputs);
@@ -153,7 +172,7 @@ impl Step {
             Self::Gather(gather) => gather.run(value.apart()?, inputs).map(Value::from),
             Self::Concat(concat) => concat.run(value, inputs),
             Self::Pad(pad) => pad.run(value, inputs),
-            Self::Map(map) => map.run(value, inputs),
+            Self::Map(map) => map.run(inputs.operands(value, &map.others)?),
             Self::Reduce(reduce) => reduce.run(value, inputs),
             Self::Along(function, axis, dtype) => {
                 let is_cut = along(*axis).is_some() && value.has_long_rows();
@@ -178,7 +197,9 @@ impl Step {
                 let tensor = Lazy::from(inputs.tensors(tensor)?);
                 Ok(if rows.has_nulls() { tensor.for_rows(&rows)? } else { tensor }.into())
             }
-            Self::Contract(contract) => contract.run(value, inputs),
+            Self::Contract(contract) => contract.run(inputs.operands(value, [&contract.other])?),
+            Self::Scatter(scatter) => Ok(Lazy::from(scatter.run(value.apart()?, inputs)?.dense()?).into()),
+            Self::Resize(resize) => resize.run(value.apart()?).map(Value::from),
             Self::CrossEntropy(entropy) => entropy.run(value.apart()?, inputs).map(Value::from),
         }
     }
@@ -231,7 +252,7 @@ fn select(tensors: Lazy, axis: usize, index: Tensors, dim: &str) -> Result<Lazy>
 }
 
 /// The bound of a slice for each row, in which a null is an open end.
-fn with_open_ends(bound: &Chain, inputs: &Inputs) -> Result<Tensors> {
+pub(super) fn with_open_ends(bound: &Chain, inputs: &Inputs) -> Result<Tensors> {
     let bounds = inputs.tensors(bound)?;
     let end = |row| if bounds.rows().is_valid(row) { bounds.int(row).max(OPEN_END + 1) } else { OPEN_END };
     Tensors::list((0..bounds.rows().len).map(end).collect()).into_rows(Rows::plain(bounds.rows().len))

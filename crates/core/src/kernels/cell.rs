@@ -1,20 +1,20 @@
 //! The Rust types of elements, and dispatch from a dtype to them.
 
-use arrow::datatypes::ArrowNativeType;
+use std::fmt::Debug;
+
 use bytemuck::Pod;
-use half::f16;
 
 /// An element in memory. Booleans are `u8`, 0 or 1.
-pub trait Cell: Pod + ArrowNativeType {}
+pub trait Cell: Pod + Debug + Default + PartialOrd + Send + Sync {}
 
-impl<T: Pod + ArrowNativeType> Cell for T {}
+impl<T: Pod + Debug + Default + PartialOrd + Send + Sync> Cell for T {}
 
 /// Evaluates `$body` with `$T` as the Rust type of a dtype.
 macro_rules! with_cell {
     ($dtype:expr, $T:ident => $body:expr) => {
         $crate::kernels::with_cell!(@ $dtype, $T, $body,
             Bool u8, UInt8 u8, UInt16 u16, UInt32 u32, UInt64 u64, Int8 i8, Int16 i16, Int32 i32, Int64 i64,
-            Float16 half::f16, Float32 f32, Float64 f64)
+            BFloat16 half::bf16, Float16 half::f16, Float32 f32, Float64 f64)
     };
     (@ $dtype:expr, $T:ident, $body:expr, $($variant:ident $cell:ty),*) => {
         match $dtype {
@@ -47,13 +47,13 @@ macro_rules! with_width {
 
 pub(crate) use {with_cell, with_width};
 
-/// The nearest `f16`. `f16::from_f64` rounds twice, by way of `f32`; rounding the first step to odd cures that.
+/// An `f32` from which a narrower float rounds as it would from the value itself: of two neighbours, the odd one.
 #[inline(always)]
-pub(super) fn f64_to_half(value: f64) -> f16 {
+pub(super) fn rounded_to_odd(value: f64) -> f32 {
     let nearest = value as f32;
     let mut bits = nearest.to_bits();
     if nearest.is_finite() && f64::from(nearest) != value && bits & 1 == 0 {
         bits = if f64::from(nearest).abs() > value.abs() { bits - 1 } else { bits + 1 };
     }
-    f16::from_f32_const(f32::from_bits(bits))
+    f32::from_bits(bits)
 }

@@ -1,10 +1,10 @@
-//! Converts between dtypes, a tile at a time, by way of four wide types. That takes 12 loops in and 48 out, where
-//! converting each pair directly would take 144.
+//! Converts between dtypes, a tile at a time, by way of four wide types. That takes 13 loops in and 52 out, where
+//! converting each pair directly would take 169.
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use half::f16;
+use half::{bf16, f16};
 
-use super::cell::f64_to_half;
+use super::cell::rounded_to_odd;
 use super::map::unary;
 use super::{Cell, Pacer, halves, with_cell};
 use crate::types::DType;
@@ -169,11 +169,17 @@ macro_rules! widen {
     };
 }
 
+/// A `bfloat16` is the upper half of a `float32`.
+#[inline(always)]
+pub(super) fn widen_brain(value: bf16) -> f32 {
+    f32::from_bits(u32::from(value.to_bits()) << 16)
+}
+
 // `f32` holds every integer of up to 16 bits, and vectorises where 64-bit integers do not.
 widen! {
     u8 => f32 | f32::from, u16 => f32 | f32::from, i8 => f32 | f32::from, i16 => f32 | f32::from,
     u32 => f64 | f64::from, i32 => f64 | f64::from, u64 => u64 | u64::from, i64 => i64 | i64::from,
-    f32 => f32 | f32::from, f64 => f64 | f64::from,
+    f32 => f32 | f32::from, f64 => f64 | f64::from, bf16 => f32 | widen_brain,
 }
 
 macro_rules! wide {
@@ -265,7 +271,7 @@ impl Narrow for f16 {
 
     #[inline(always)]
     fn of_f64(value: f64) -> (Self, bool) {
-        let half = f64_to_half(value);
+        let half = f16::from_f32_const(rounded_to_odd(value));
         (half, half.is_finite() == value.is_finite())
     }
 
@@ -273,5 +279,31 @@ impl Narrow for f16 {
     fn of_f32(value: f32) -> (Self, bool) {
         let half = f16::from_f32_const(value);
         (half, half.is_finite() == value.is_finite())
+    }
+}
+
+impl Narrow for bf16 {
+    #[inline(always)]
+    fn of_i64(value: i64) -> (Self, bool) {
+        Self::of_f64(value as f64)
+    }
+
+    #[inline(always)]
+    fn of_u64(value: u64) -> (Self, bool) {
+        Self::of_f64(value as f64)
+    }
+
+    #[inline(always)]
+    fn of_f64(value: f64) -> (Self, bool) {
+        let narrow = Self::of_f32(rounded_to_odd(value)).0;
+        (narrow, narrow.is_finite() == value.is_finite())
+    }
+
+    #[inline(always)]
+    fn of_f32(value: f32) -> (Self, bool) {
+        // The carry rounds to the nearest, and from a tie to the even one.
+        let bits = value.to_bits();
+        let rounded = if value.is_nan() { bits | 1 << 22 } else { bits + 0x7fff + (bits >> 16 & 1) };
+        (Self::from_bits((rounded >> 16) as u16), f32::from_bits(rounded).is_finite() == value.is_finite())
     }
 }

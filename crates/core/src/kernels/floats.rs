@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use half::f16;
+use half::{bf16, f16};
 
 use super::float_loops::{LINES, Loop};
 use super::fold::SHORTEST_RUN;
@@ -116,6 +116,7 @@ impl Floats<'_> {
         }
         match self.dtype {
             DType::Float16 => of_dtype!(f16, f32, Singles, QuickSum, QuickSum),
+            DType::BFloat16 => of_dtype!(bf16, f32, Singles, WideSum, QuickSum),
             DType::Float32 => of_dtype!(f32, f32, Singles, WideSum, QuickSum),
             _ => of_dtype!(f64, f64, Doubles, CompensatedSum, CompensatedSum),
         }

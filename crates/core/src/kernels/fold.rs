@@ -322,6 +322,15 @@ impl<F: Fold<P>, const P: usize> Reducer for Loops<F, P> {
         }
     }
 
+    fn scatter(&self, terms: &[u8], numbers: &[isize], totals: &mut [u8]) {
+        if !numbers.is_empty() {
+            let totals = Planes::<F::Word, P>::new(cast_slice_mut(totals));
+            for (&term, &at) in cast_slice(terms).iter().zip(numbers) {
+                totals.set(at as usize, F::add(totals.get(at as usize), term, 0));
+            }
+        }
+    }
+
     fn merge(&self, totals: &mut [u8], others: &[u8]) {
         self.merge_each(Isa::best(), totals, &[0], others, others.len() / self.width());
     }

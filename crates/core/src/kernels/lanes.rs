@@ -3,7 +3,7 @@
 use std::ops::{Add, Div, Mul, Sub};
 
 use bytemuck::{Pod, cast};
-use half::f16;
+use half::{bf16, f16};
 use pulp::Simd;
 
 use super::Cell;
@@ -235,9 +235,11 @@ macro_rules! loads {
 loads! {
     Singles from f32: |simd, cells| cells.cast::<S::f32s>().read_unaligned();
     Singles from f16: |simd, cells| simd.widen_halves(cells.cast::<S::Half>().read_unaligned());
+    Singles from bf16: |simd, cells| simd.widen_brains(cells.cast::<S::Half>().read_unaligned());
     Singles from u8: |simd, cells| simd.widen_bytes(cells);
     Doubles from f64: |simd, cells| cells.cast::<S::f64s>().read_unaligned();
     Doubles from f32: |simd, cells| simd.widen_singles(cells.cast::<S::Half>().read_unaligned());
+    Doubles from bf16: |simd, cells| simd.widen_singles(simd.widen_few_brains(cells));
     Doubles from u8: |simd, cells| by_lane(|at| f64::from(cells.add(at).read()));
 }
 

@@ -27,6 +27,7 @@ const VALUE_CELLS: usize = VALUE_BYTES / size_of::<f32>();
 enum Code {
     Load,
     LoadHalves,
+    LoadBrains,
     LoadBytes,
     Keep,
     Round,
@@ -80,7 +81,7 @@ pub struct Machine {
 impl Machine {
     /// `result` is the working dtype, or `float16` for `float32`.
     pub fn new(result: DType) -> Self {
-        assert!(result.is_float());
+        assert!(result.is_float() && result != DType::BFloat16);
         let (code, operands, places, scratch) = Default::default();
         Self { working: result.of_mean(), result, code, operands, places, scratch }
     }
@@ -96,7 +97,7 @@ impl Machine {
 
     /// Whether a machine that works in one dtype can [load](Self::load) another.
     pub fn loads(working: DType, dtype: DType) -> bool {
-        matches!((working, dtype), (_, DType::Bool | DType::UInt8) | (DType::Float32, DType::Float16))
+        matches!((working, dtype), (_, DType::Bool | DType::UInt8) | (DType::Float32, DType::Float16 | DType::BFloat16))
             || dtype == working
     }
 
@@ -111,6 +112,7 @@ impl Machine {
         assert!(Self::loads(self.working, dtype));
         let code = match dtype.width() {
             1 => Code::LoadBytes,
+            2 if dtype == DType::BFloat16 => Code::LoadBrains,
             2 => Code::LoadHalves,
             _ => Code::Load,
         };
@@ -321,7 +323,10 @@ impl Run<'_> {
                         each!(k => L::of_halves(simd, nth::<<L::Simd as Vectors>::Half>(a, k).read_unaligned()))
                     }
                     Code::Round if L::IS_SINGLE => each!(k => L::of_halves(simd, x[k].halves())),
-                    Code::LoadHalves | Code::Round => x,
+                    Code::LoadBrains if L::IS_SINGLE => each!(k => {
+                        L::new(simd, cast(simd.widen_brains(nth::<<L::Simd as Vectors>::Half>(a, k).read_unaligned())))
+                    }),
+                    Code::LoadHalves | Code::LoadBrains | Code::Round => x,
                     Code::LoadBytes => each!(k => <L as Loads<u8>>::load(simd, a.add(k * L::COUNT))),
                     Code::Keep => {
                         _ = each!(k => nth::<L::Vector>(a, k).write_unaligned(x[k].vector()));

@@ -250,7 +250,7 @@ impl Function {
     pub fn kernel(self, operands: DType) -> Option<Kernel> {
         Some(match operands {
             _ if self == Self::Where => with_width!(operands, T => choose::<T>),
-            DType::Float16 => return None,
+            DType::Float16 | DType::BFloat16 => return None,
             DType::Float32 => floats!(self, f32),
             DType::Float64 => floats!(self, f64),
             DType::Bool | DType::UInt8 => integers!(self, u8, u16),

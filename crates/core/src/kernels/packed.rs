@@ -3,7 +3,7 @@
 //! Slices of elements are aligned to them.
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use half::f16;
+use half::{bf16, f16};
 
 use super::special::Float;
 use super::{Cell, Isa, with_cell, with_width};
@@ -79,6 +79,13 @@ macro_rules! numbers {
 }
 
 numbers!(u8, u16, u32, u64, i8, i16, i32, i64, f32, f64);
+
+impl Number for bf16 {
+    #[inline(always)]
+    fn float(self) -> f64 {
+        self.to_f64_const()
+    }
+}
 
 impl Number for f16 {
     #[inline(always)]

@@ -64,6 +64,9 @@ pub trait Reducer: Sync {
     /// segment's first position, and the end of the last.
     fn start_with_segments(&self, pacer: &Pacer, terms: &[u8], starts: &[u32], sizes: [usize; 2], totals: &mut [u8]);
 
+    /// Adds each term to the total with its number. No position is kept.
+    fn scatter(&self, terms: &[u8], numbers: &[isize], totals: &mut [u8]);
+
     /// Adds as many others.
     fn merge(&self, totals: &mut [u8], others: &[u8]);
 

@@ -1,7 +1,7 @@
 //! The vector instructions that `pulp` lacks, for each instruction set.
 
 use bytemuck::{Pod, cast, cast_slice, cast_slice_mut};
-use half::f16;
+use half::{bf16, f16};
 use pulp::{Scalar128b, Simd};
 
 /// Builds a vector from its lanes.
@@ -30,6 +30,19 @@ pub(super) trait Vectors: Simd {
     #[cfg_attr(not(unoptimised), inline(always))]
     fn widen_halves(self, halves: Self::Half) -> Self::f32s {
         by_lane(|at| lane::<f16, _>(&[halves], at).to_f32_const())
+    }
+
+    #[cfg_attr(not(unoptimised), inline(always))]
+    fn widen_brains(self, brains: Self::Half) -> Self::f32s {
+        by_lane(|at| super::convert::widen_brain(lane::<bf16, _>(&[brains], at)))
+    }
+
+    /// # Safety
+    /// An element for each lane of half a vector is readable.
+    #[cfg_attr(not(unoptimised), inline(always))]
+    unsafe fn widen_few_brains(self, brains: *const bf16) -> Self::Half {
+        // SAFETY: as the caller promises.
+        by_lane(|at| super::convert::widen_brain(unsafe { brains.add(at).read() }))
     }
 
     /// Rounds to the nearest `float16`, or to an infinity.
@@ -137,6 +150,7 @@ mod x86 {
 
         intrinsics! {
             fn widen_halves(halves: __m256i) -> Self::f32s { cast(_mm512_cvtph_ps(halves)) }
+            fn widen_brains(brains: __m256i) -> Self::f32s { cast(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(brains))) }
             fn narrow_singles(singles: Self::f32s) -> __m256i {
                 _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(singles))
             }
@@ -177,6 +191,7 @@ mod x86 {
 
         intrinsics! {
             fn widen_halves(halves: __m128i) -> Self::f32s { cast(_mm256_cvtph_ps(halves)) }
+            fn widen_brains(brains: __m128i) -> Self::f32s { cast(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(brains))) }
             fn narrow_singles(singles: Self::f32s) -> __m128i {
                 _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(singles))
             }
@@ -223,6 +238,7 @@ mod arm {
         type Half = uint16x4_t;
 
         intrinsics! {
+            fn widen_brains(brains: uint16x4_t) -> Self::f32s { cast(vshll_n_u16::<16>(brains)) }
             fn widen_halves(halves: uint16x4_t) -> Self::f32s {
                 let wide: float32x4_t;
                 asm!("fcvtl {0:v}.4s, {1:v}.4h", lateout(vreg) wide, in(vreg) halves, options(pure, nomem, nostack));

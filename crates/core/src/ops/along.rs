@@ -79,7 +79,7 @@ fn top_k(args: &Args) -> Result<Bound> {
         .map(|(name, column)| Field::new(*name, column.tagged(), true))
         .collect();
     let bound = Bound::new(DataType::Struct(fields.clone()), move |inputs| {
-        let parts = Inputs::with(inputs, |inputs| eval::top_k(x.value(inputs)?, axis, k, &dim))?;
+        let parts = Inputs::with(inputs, |inputs| eval::top_k(x.held(inputs)?, axis, k, &dim))?;
         let parts = parts.into_iter().zip(&columns).zip(&fields);
         let parts =
             parts.map(|((part, column), field)| part.finished()?.into_stored()?.to_array(column, field.data_type()));

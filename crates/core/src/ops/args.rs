@@ -4,7 +4,7 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::{Field, FieldRef};
 
 use super::{Op, ParamKind};
-use crate::column::{Rewrite, Stored};
+use crate::column::{Rewrite, Stored, plain_values};
 use crate::eval::{Chain, Side, Step};
 use crate::kernels::Rounding;
 use crate::types::{ColumnType, Constant, DType, MAX_RANK};
@@ -180,5 +180,5 @@ pub fn vector_values(field: &Field, array: &ArrayRef, kind: ParamKind) -> Result
     let Some(column) = ColumnType::declared(field)?.filter(|column| is_bare(column) && array.is_valid(0)) else {
         return Ok(None);
     };
-    Ok(Some(Constant::List(Constant::from_array(&Stored::read(array, &column)?.values)?)))
+    Ok(Some(Constant::List(Constant::from_array(&plain_values(&Stored::read(array, &column)?.values))?)))
 }

@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, new_null_array};
 use arrow::datatypes::{DataType, Field};
 
 use crate::Result;
-use crate::column::Rewrite;
+use crate::column::{Rewrite, joined_pieces};
 use crate::eval::{Aggregate, Chain, Join, Joining};
 use crate::types::{Cut, Region, TensorType};
 
@@ -61,12 +61,13 @@ impl Bound {
 
     /// Computes a batch. An input of one row is a constant, and the result has one row if all that it reads do.
     pub fn run(&self, inputs: &[ArrayRef]) -> Result<ArrayRef> {
-        (self.run)(inputs)
+        joined_pieces(inputs, &*self.run)
     }
 }
 
 impl From<Chain> for Bound {
     fn from(chain: Chain) -> Self {
+        let chain = if chain.tensor.rank() == 0 { chain.plain() } else { chain };
         let column = chain.column();
         let storage = column.tagged();
         let chain = Arc::new(chain);

@@ -175,8 +175,10 @@ pub(super) fn mapped(formula: Formula, operands: Vec<Chain>, dtype: DType) -> Re
     let mut broadcast = Broadcast::new(&operands)?;
     let (mut others, fit) = broadcast.align(operands)?;
     let first = others.remove(0);
-    let step = Step::Map(Box::new(Map { formula, others, fit, dtype }));
-    Ok(first.compute(step, TensorType::new(dtype, broadcast.dims)?))
+    let map = Map { formula, others, fit, dtype };
+    let is_sparse = map.suits_sparse(&first);
+    let tensor = TensorType::held(dtype, broadcast.dims, is_sparse)?;
+    Ok(first.compute(Step::Map(Box::new(map)), tensor).encoded(is_sparse))
 }
 
 /// The same as a whole call.

@@ -69,6 +69,6 @@ fn contract(args: &Args, cosine: bool) -> Result<Bound> {
     let kept = broadcast.dims.len() - summed.len();
     let output = TensorType::new(dtype, broadcast.dims[..kept].to_vec())?;
     let other = operands.remove(1);
-    let step = Step::Contract(Box::new(Contract { other, kept, fit, cosine }));
+    let step = Step::Contract(Box::new(Contract { other, kept, fit, cosine, finite: Default::default() }));
     Ok(operands.remove(0).compute(step, output).into())
 }

@@ -43,6 +43,8 @@ pub enum Property {
     ReadsVectors,
     /// It tells of one dimension, and so [needs](super::Bound::needed) no element.
     Describes,
+    /// Its first argument holds files, of which the error of a bad one has the row.
+    Decodes,
 }
 
 #[derive(Debug)]

@@ -43,7 +43,7 @@ ops! {
     example "tensor_dtype([0.5])" => "float64";
 
     /// The whole type in its notation, with `?` for a size that may differ by row.
-    tensor_type(x: Data) = Scalar(|args| of_type(args, |x| Ok(text(&format!("{x:#}"))))),
+    tensor_type(x: Data) = Scalar(|args| of_type(args, |_| Ok(text(&format!("{:#}", args.column(0)?))))),
     methods [tensor_type()],
     example "tensor_type(tensor([[1, 2]], ['y', 'x']))" => "int64[y=1, x=2]";
 
@@ -133,7 +133,7 @@ fn spatial_dims(args: &Args) -> Result<Bound> {
 fn shape(args: &Args) -> Result<Bound> {
     let (column, output) = (args.column(0)?, nested_type(&DataType::Int64, 1));
     Ok(Bound::new(output.clone(), move |inputs| {
-        let Stored { len, nulls, extents, .. } = Stored::read(&inputs[0], &column)?;
+        let Stored { len, nulls, extents, .. } = Stored::outline(&inputs[0], &column)?;
         let sizes = (0..len).flat_map(|row| column.order.iter().map(move |&axis| (row, axis)));
         let sizes: Vec<_> = sizes.map(|(row, axis)| extents.size(row, axis) as i64).collect();
         list_of(&output, (0..=len).map(|row| row * column.order.len()), Arc::new(Int64Array::from(sizes)), nulls)
@@ -142,7 +142,7 @@ fn shape(args: &Args) -> Result<Bound> {
 
 /// The product of the sizes of some axes.
 pub(super) fn sizes_of(array: &ArrayRef, column: &ColumnType, axes: &[usize]) -> Result<ArrayRef> {
-    let stored = Stored::read(array, column)?;
+    let stored = Stored::outline(array, column)?;
     let size = |row| axes.iter().map(|&axis| stored.extents.size(row, column.order[axis]) as i64).product::<i64>();
     Ok(Arc::new((0..stored.len).map(|row| stored.is_valid(row).then(|| size(row))).collect::<Int64Array>()))
 }
@@ -160,7 +160,7 @@ fn len(args: &Args) -> Result<Bound> {
 
 /// Lists of `depth` levels, which `lists` makes from the row-major elements.
 fn as_lists(args: &Args, depth: usize, lists: fn(&Stored) -> Result<ArrayRef>) -> Result<Bound> {
-    let x = args.tensor(0)?;
+    let x = args.tensor(0)?.plain();
     let row_major = x.column().row_major().order;
     Ok(Bound::new(nested_type(&x.tensor.dtype().to_arrow(), depth), move |inputs| {
         let stored = x.store(inputs, &row_major)?;

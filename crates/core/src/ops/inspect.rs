@@ -21,6 +21,12 @@ ops! {
     methods [cells()],
     example "tensor_cells(tensor_label(tensor([[3, 4]], ['t', 'wind']), 'wind', ['u', 'v']))" => "[{t: 0, wind: u, value: 3}, {t: 0, wind: v, value: 4}]";
 
+    /// As `tensor_cells`, for the elements that are not 0. Those of a sparse tensor cost nothing else.
+    tensor_nonzero(x: Data) = Scalar(nonzero),
+    is [Records],
+    methods [nonzero()],
+    example "tensor_nonzero(tensor([[0, 5], [7, 0]], ['pos', 'latent']))" => "[{pos: 0, latent: 1, value: 5}, {pos: 1, latent: 0, value: 7}]";
+
     /// The shape, the mean and the sample deviation of the elements, and the dtype.
     tensor_summary(x: Data) = Scalar(summary),
     is [Records],
@@ -34,46 +40,88 @@ ops! {
     example "tensor_describe(tensor_label([[3, 9], [5, 4]], 1, ['u', 'v']))" => "int64[2, {u, v}]\nu: min 3, max 5\nv: min 4, max 9";
 }
 
-fn cells(args: &Args) -> Result<Bound> {
-    let x = args.tensor(0)?;
-    let mut fields = Vec::new();
-    for (axis, dim) in x.tensor.dims().iter().enumerate() {
-        let name = dim.name.clone().unwrap_or_else(|| format!("dim_{axis}"));
-        fields.push(Field::new(&name, if dim.labels.is_some() { DataType::Utf8 } else { DataType::Int64 }, true));
-        fields.extend(dim.coords.iter().map(|own| Field::new(format!("{name}_coord"), own.scale().to_arrow(), true)));
+/// The structs of `tensor_cells`.
+struct Cells {
+    fields: Fields,
+    /// For each axis, its labels and its coordinates.
+    keys: Vec<(Option<StringArray>, Option<ArrayRef>)>,
+}
+
+impl Cells {
+    fn of(tensor: &TensorType) -> Result<Self> {
+        let mut fields = Vec::new();
+        for (axis, dim) in tensor.dims().iter().enumerate() {
+            let name = dim.name.clone().unwrap_or_else(|| format!("dim_{axis}"));
+            fields.push(Field::new(&name, if dim.labels.is_some() { DataType::Utf8 } else { DataType::Int64 }, true));
+            fields
+                .extend(dim.coords.iter().map(|own| Field::new(format!("{name}_coord"), own.scale().to_arrow(), true)));
+        }
+        let fields: Fields = fields.into_iter().chain([Field::new("value", tensor.dtype().to_arrow(), true)]).collect();
+        if let Some(name) = first_repeated(fields.iter().map(|field| field.name())) {
+            bail!("two fields would be called '{name}' for {tensor}; use tensor_rename first");
+        }
+        let keys = |dim: &Dim| {
+            (dim.labels.as_deref().map(StringArray::from_iter_values), dim.coords.as_ref().map(Coords::to_array))
+        };
+        Ok(Self { fields, keys: tensor.dims().iter().map(keys).collect() })
     }
-    let fields: Fields = fields.into_iter().chain([Field::new("value", x.tensor.dtype().to_arrow(), true)]).collect();
-    if let Some(name) = first_repeated(fields.iter().map(|field| field.name())) {
-        bail!("two fields would be called '{name}' for {}; use tensor_rename first", x.tensor);
+
+    fn lists(&self) -> DataType {
+        DataType::new_list(DataType::Struct(self.fields.clone()), true)
     }
-    let keys = |dim: &Dim| {
-        (dim.labels.as_deref().map(StringArray::from_iter_values), dim.coords.as_ref().map(Coords::to_array))
-    };
-    let keys: Vec<_> = x.tensor.dims().iter().map(keys).collect();
-    let output = DataType::new_list(DataType::Struct(fields.clone()), true);
-    Ok(Bound::new(output.clone(), move |inputs| {
-        let stored = x.run(inputs)?.into_stored()?;
-        let extents = &stored.extents;
+
+    /// `indices` gives each value's position on an axis.
+    fn array(&self, values: ArrayRef, indices: impl Fn(usize) -> Int64Array) -> Result<ArrayRef> {
         let mut columns = Vec::<ArrayRef>::new();
-        for (axis, (labels, coords)) in keys.iter().enumerate() {
-            let row = |row| {
-                let count = extents.start(row + 1) - extents.start(row);
-                let (run, size) = if stored.is_valid(row) {
-                    (extents.shape(row).skip(axis + 1).product(), extents.size(row, axis))
-                } else {
-                    (1, 1)
-                };
-                (0..count).map(move |cell| (cell / run % size) as i64)
-            };
-            let indices = Int64Array::from_iter_values((0..stored.len).flat_map(row));
+        for (axis, (labels, coords)) in self.keys.iter().enumerate() {
+            let indices = indices(axis);
             let coords = coords.as_ref().map(|coords| take(coords, &indices, None)).transpose()?;
             columns.push(if let Some(labels) = labels { take(labels, &indices, None)? } else { Arc::new(indices) });
             columns.extend(coords);
         }
-        columns.push(stored.values.clone());
-        let cells = Arc::new(StructArray::try_new(fields.clone(), columns, None)?);
-        list_of(&output, (0..=stored.len).map(|row| extents.start(row)), cells, stored.nulls.clone())
+        columns.push(values);
+        Ok(Arc::new(StructArray::try_new(self.fields.clone(), columns, None)?))
+    }
+}
+
+fn cells(args: &Args) -> Result<Bound> {
+    let x = args.tensor(0)?.plain();
+    let cells = Cells::of(&x.tensor)?;
+    Ok(Bound::new(cells.lists(), move |inputs| {
+        let stored = x.run(inputs)?.into_stored()?;
+        let extents = &stored.extents;
+        let along = |axis: usize, row| {
+            let count = extents.start(row + 1) - extents.start(row);
+            let (run, size) = if stored.is_valid(row) {
+                (extents.shape(row).skip(axis + 1).product(), extents.size(row, axis))
+            } else {
+                (1, 1)
+            };
+            (0..count).map(move |cell| (cell / run % size) as i64)
+        };
+        let indices = |axis| Int64Array::from_iter_values((0..stored.len).flat_map(|row| along(axis, row)));
+        let starts = (0..=stored.len).map(|row| extents.start(row));
+        list_of(&cells.lists(), starts, cells.array(stored.values.clone(), indices)?, stored.nulls.clone())
     }))
+}
+
+fn nonzero(args: &Args) -> Result<Bound> {
+    let x = args.tensor(0)?.plain();
+    let cells = Cells::of(&x.tensor)?;
+    let bound = Bound::new(cells.lists(), move |inputs| {
+        let x = x.nonzero(inputs)?;
+        let indices = |axis| {
+            let (mut indices, mut own) = (Vec::new(), Vec::new());
+            for row in x.rows().blocks().flatten() {
+                x.locate(row, |other| isize::from(other == axis), &mut own);
+                indices.extend(own.iter().map(|&index| index as i64));
+            }
+            indices.into()
+        };
+        let starts = x.starts.iter().map(|&start| start as usize);
+        list_of(&cells.lists(), starts, cells.array(x.kept_values()?, indices)?, x.rows().nulls.clone())
+    });
+    Ok(bound.taking_calls())
 }
 
 /// The mean and the sample deviation. Deviations are taken from the mean, so that a large one costs no digits.

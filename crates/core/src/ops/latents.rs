@@ -152,7 +152,7 @@ fn check_keys(keys: &ArrayRef, offsets: &[usize]) -> Result<()> {
 }
 
 /// Turns every pair in a column into a map, whose values are tensors where they can be.
-fn map_latents(field: &FieldRef) -> Result<Rewrite> {
+pub(super) fn map_latents(field: &FieldRef) -> Result<Rewrite> {
     Rewrite::plan(field, &mut |field, _| {
         let Some(pair) = LatentPair::of(field)? else { return Ok(None) };
         let value = match ColumnType::inferred(&pair.value_field())? {

@@ -68,7 +68,7 @@ impl Checker {
 
     /// One result for each row that is not null. Rows with the shapes of the one before share its result.
     fn each_row<T>(&self, array: &ArrayRef, result: impl Fn(&[Shape]) -> T) -> Result<Vec<Option<Arc<T>>>> {
-        let read = |(path, column): &(Vec<usize>, ColumnType)| Stored::read(&field_along(array, path)?, column);
+        let read = |(path, column): &(Vec<usize>, ColumnType)| Stored::outline(&field_along(array, path)?, column);
         let stored = self.tensors.iter().map(read).collect::<Result<Vec<_>>>()?;
         let mut last: Option<(Vec<_>, Arc<T>)> = None;
         let row = |row| {

@@ -20,6 +20,7 @@ mod coords;
 mod facts;
 mod folds;
 mod fused;
+mod images;
 mod index;
 mod inspect;
 mod join;
@@ -28,10 +29,12 @@ mod layout;
 mod logic;
 mod operands;
 mod pad;
+mod random;
 mod rearrange;
 mod reduce;
 mod series;
 mod shape;
+mod sparse;
 mod special;
 mod structs;
 mod tallies;
@@ -45,6 +48,7 @@ pub use declare::{Op, ParamKind, Property};
 pub use fused::Fused;
 pub use latents::LatentPair;
 pub use layout::mismatch_of_type;
+pub use random::{mixed, mixed_bytes};
 pub use shape::dyn_dim_axis;
 
 /// Every operation, under the heading that the function reference gives it.
@@ -59,6 +63,8 @@ pub static SECTIONS: &[(&str, &[&[Op]])] = &[
     ("Series", &[series::OPS]),
     ("Aggregates", &[folds::OPS, aggregates::OPS]),
     ("Distributions", &[tallies::OPS]),
+    ("Sparse tensors", &[sparse::OPS]),
+    ("Images and augmentation", &[images::OPS, random::OPS]),
     ("Stores", &[latents::OPS, structs::OPS]),
     ("Layout checks", &[layout::OPS]),
 ];

@@ -19,14 +19,14 @@ fn kind(dtype: DType) -> u8 {
 
 /// The dtype that kernels use for results of `dtype`.
 pub(super) fn working(dtype: DType) -> DType {
-    if dtype == DType::Float16 { DType::Float32 } else { dtype }
+    if dtype == DType::Float16 { DType::Float32 } else { dtype.plain() }
 }
 
 impl Operand {
     pub fn new(args: &Args, index: usize) -> Result<Self> {
         // `NULL` has no dtype, and a boolean widens none.
         let is_untyped = args.field(index).data_type().is_null();
-        let chain = if is_untyped { Chain::scalar(&Constant::Null, DType::Bool)? } else { args.tensor(index)? };
+        let chain = if is_untyped { Chain::scalar(&Constant::Null, DType::Bool)? } else { args.tensor(index)?.plain() };
         Ok(Self { known: args.known(index).filter(|_| chain.tensor.rank() == 0).cloned(), chain })
     }
 
@@ -79,9 +79,11 @@ pub(super) fn comparable(operands: [Operand; 2]) -> Result<Vec<Chain>> {
     let both_exact_in = |dtype| operands.iter().all(|operand| is_exact_in(operand, dtype));
     let beside_floats = operands.iter().any(|operand| !operand.is_number() && operand.dtype().is_float());
     if beside_floats && operands.iter().any(Operand::is_number) {
-        let rounded =
-            |operand: Operand| operand.chain.cast(met, Rounding::Overflowing).cast(working(met), Rounding::Allowed);
-        return Ok(operands.map(rounded).into());
+        let rounded = |operand: Operand| {
+            let own = operand.dtype();
+            Ok(operand.to(own)?.cast(met, Rounding::Overflowing).cast(working(met), Rounding::Allowed))
+        };
+        return operands.into_iter().map(rounded).collect();
     }
     let dtype = match met {
         _ if met.is_float() && both_exact_in(DType::Float32) => DType::Float32,

@@ -118,7 +118,7 @@ fn flip(args: &Args) -> Result<Bound> {
 
 fn diff(args: &Args) -> Result<Bound> {
     let (x, axis) = along(args)?;
-    let (dtype, dim) = (x.tensor.dtype(), &x.tensor.dims()[axis]);
+    let (dtype, dim) = (x.tensor.dtype().plain(), &x.tensor.dims()[axis]);
     let later = dim
         .size
         .map_or(Ok(dim.clone()), |size| dim.cut(&Cut::Even { start: 1, size: size.saturating_sub(1), step: 1 }))?;
@@ -147,7 +147,7 @@ fn summary(args: &Args, index: usize) -> Result<Summary> {
     if args.is_null(index) { Ok(Summary::Mean) } else { args.constant(index).as_text()?.parse() }
 }
 
-fn length(value: &Constant) -> Result<usize> {
+pub(super) fn length(value: &Constant) -> Result<usize> {
     usize::try_from(value.as_int()?)
         .ok()
         .filter(|&length| length > 0)

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 
 use super::broadcast::stretch_to;
+use super::series::length;
 use super::{Args, Bound, BoundAggregate};
 use crate::eval::{Bincount, Chain, Covariance, Histogram, Leaders, Part, Step, Tally, Tallying};
 use crate::kernels::Rounding;
 use crate::types::{Constant, DType, Dim, TensorType};
-use crate::{Result, bail, fault};
+use crate::{Result, bail};
 
 const BIN: &str = "bin";
 
@@ -89,13 +90,8 @@ fn bound<T: Tally>(tallying: Arc<Tallying>, start: impl Fn(&[usize]) -> T + Send
     }
 }
 
-fn positive(args: &Args, index: usize, name: &str) -> Result<usize> {
-    let count = args.constant(index).as_int().map_err(|error| error.context(format_args!("'{name}'")))?;
-    usize::try_from(count).ok().filter(|&count| count > 0).ok_or_else(|| fault!("'{name}' is at least 1, not {count}"))
-}
-
 fn top_k(args: &Args) -> Result<BoundAggregate> {
-    let (samples, k) = (Samples::new(args, 3, None)?, positive(args, 1, "k")?);
+    let (samples, k) = (Samples::new(args, 3, None)?, length(args.constant(1)).map_err(|error| error.context("'k'"))?);
     let (dtype, top) = (samples.tensor.dtype(), Dim::new(Some("top"), Some(k)));
     let parts = [("values", [dtype, dtype.comparable()]), ("ids", [DType::Int64; 2]), ("indices", [DType::Int64; 2])];
     let parts = parts.into_iter().map(|(name, dtypes)| samples.part(name, &top, dtypes)).collect::<Result<_>>()?;
@@ -142,7 +138,7 @@ fn covariance(args: &Args) -> Result<BoundAggregate> {
 }
 
 fn bincount(args: &Args) -> Result<Bound> {
-    let (mut x, size) = (args.tensor(0)?, positive(args, 1, "size")?);
+    let (mut x, size) = (args.tensor(0)?, length(args.constant(1))?);
     if x.tensor.dtype().is_float() {
         bail!("it counts integers, not {}; tensor_histogram_agg counts floats", x.tensor);
     }

@@ -16,16 +16,35 @@ const NAME_KEY: &str = "ARROW:extension:name";
 const METADATA_KEY: &str = "ARROW:extension:metadata";
 const FIXED: &str = "arrow.fixed_shape_tensor";
 const VARIABLE: &str = "arrow.variable_shape_tensor";
+const SPARSE: &str = "tensql.sparse_tensor";
 const OUR_KEY: &str = "tensql";
-/// Version 2 adds coordinates. A type without them is written as version 1.
-const FORMAT_VERSION: u64 = 2;
+/// Version 2 adds coordinates, and 3 `bfloat16` and sparse tensors. A type is written in the first that has it.
+const FORMAT_VERSION: u64 = 3;
+
+/// Our own part of a field's metadata.
+fn ours_in(field: &Field, json: &Value) -> Result<Option<Value>> {
+    match (json.get(OUR_KEY), field.metadata().get(OUR_KEY)) {
+        (Some(ours), _) => Ok(Some(ours.clone())),
+        (None, text) => text.map(|text| parse_json(text)).transpose(),
+    }
+}
+
+/// Pairs of bytes are numbers only where our metadata says so.
+fn dtype_in(field: &Field, item: &DataType) -> Option<DType> {
+    DType::of_elements(item).filter(|&dtype| {
+        dtype != DType::BFloat16 || {
+            let json = parse_json(field.extension_type_metadata().unwrap_or_default()).unwrap_or_default();
+            matches!(ours_in(field, &json), Ok(Some(ours)) if ours["dtype"] == dtype.name())
+        }
+    })
+}
 
 /// Arrow allows any element. A fixed shape of text or decimals is left as the plain list that it is stored as.
 pub(super) fn is_tensor(field: &Field) -> bool {
-    let is_foreign = |item: &DataType| !item.is_nested() && DType::from_arrow(item).is_none();
+    let is_foreign = |item: &DataType| !item.is_nested() && dtype_in(field, item).is_none();
     match field.extension_type_name() {
         Some(FIXED) => !list_child(field.data_type()).is_some_and(|item| is_foreign(item.data_type())),
-        other => other == Some(VARIABLE),
+        other => matches!(other, Some(VARIABLE | SPARSE)),
     }
 }
 
@@ -38,13 +57,19 @@ pub(super) fn read(field: &Field) -> Result<Option<ColumnType>> {
         "" => json!({}),
         text => parse_json(text)?,
     };
-    let (dtype, sizes) = if field.extension_type_name() == Some(FIXED) {
-        fixed_sizes(field.data_type(), &json)?
+    let is_sparse = field.extension_type_name() == Some(SPARSE);
+    let (elements, sizes) = if field.extension_type_name() == Some(FIXED) {
+        (field.data_type(), fixed_sizes(field.data_type(), &json)?)
     } else {
-        variable_sizes(field.data_type(), &json)?
+        variable_sizes(field.data_type(), &json, if is_sparse { "values" } else { "data" })?
     };
+    let dtype = list_child(elements).and_then(|item| dtype_in(field, item.data_type()));
+    let dtype = dtype.ok_or_else(|| fault!("a tensor holds a list of numbers or booleans, not {elements}"))?;
     let rank = sizes.len();
-    let mut stored = TensorType::new(dtype, sizes.into_iter().map(|size| Dim::new(None, size)).collect())?;
+    if is_sparse && rank == 0 {
+        bail!("a sparse tensor needs a dimension");
+    }
+    let mut stored = TensorType::held(dtype, sizes.into_iter().map(|size| Dim::new(None, size)).collect(), is_sparse)?;
     let name = |name: &Value| name.as_str().map(|name| if name.is_empty() { Constant::Null } else { name.into() });
     // Arrow lets a name repeat, and it could then mean either dimension.
     if let Some(names) = list(&json, "dim_names", Some(rank), name)?
@@ -53,22 +78,18 @@ pub(super) fn read(field: &Field) -> Result<Option<ColumnType>> {
         stored = stored.named(&names)?;
     }
 
-    let ours = match (json.get(OUR_KEY), field.metadata().get(OUR_KEY)) {
-        (Some(ours), _) => Some(ours.clone()),
-        (None, text) => text.map(|text| parse_json(text)).transpose()?,
-    };
     let mut fill = None;
-    if let Some(ours) = ours {
+    if let Some(ours) = ours_in(field, &json)? {
         (stored, fill) = read_ours(stored, &ours)?;
     }
 
     // The specification says "permutation"; arrow-rs writes "permutations".
     let key = if json.get("permutation").is_some() { "permutation" } else { "permutations" };
     let order = list(&json, key, Some(rank), size)?.unwrap_or_else(|| (0..rank).collect());
-    if !(0..rank).all(|axis| order.contains(&axis)) {
+    if !(0..rank).all(|axis| order.contains(&axis)) || is_sparse && !order.is_sorted() {
         bail!("the tensor's permutation {order:?} is not an order of its {rank} dimensions");
     }
-    Ok(Some(ColumnType { tensor: stored.keeping(&order), order, fill }))
+    Ok(Some(ColumnType { tensor: stored.keeping(&order), order, fill, is_sparse }))
 }
 
 fn parse_json(text: &str) -> Result<Value> {
@@ -94,13 +115,7 @@ fn list<T>(json: &Value, key: &str, len: Option<usize>, entry: impl Fn(&Value) -
         .ok_or_else(|| fault!("'{key}' in the tensor's metadata is not a list with a valid entry for each dimension"))
 }
 
-fn element_type(list: &DataType) -> Result<DType> {
-    list_child(list)
-        .and_then(|item| DType::from_arrow(item.data_type()))
-        .ok_or_else(|| fault!("a tensor holds a list of numbers or booleans, not {list}"))
-}
-
-fn fixed_sizes(storage: &DataType, json: &Value) -> Result<(DType, Vec<Option<usize>>)> {
+fn fixed_sizes(storage: &DataType, json: &Value) -> Result<Vec<Option<usize>>> {
     let shape = list(json, "shape", None, size)?.ok_or_else(|| fault!("the tensor's metadata has no shape"))?;
     // A variable-length list here is what a Parquet writer that knows no fixed-size lists leaves; rows are checked.
     if let DataType::FixedSizeList(_, stored) = storage
@@ -108,20 +123,25 @@ fn fixed_sizes(storage: &DataType, json: &Value) -> Result<(DType, Vec<Option<us
     {
         bail!("the shape {shape:?} disagrees with the {stored} values stored in each row");
     }
-    Ok((element_type(storage)?, shape.into_iter().map(Some).collect()))
+    Ok(shape.into_iter().map(Some).collect())
 }
 
-fn variable_sizes(storage: &DataType, json: &Value) -> Result<(DType, Vec<Option<usize>>)> {
+/// The list under the name `elements`, and the sizes.
+fn variable_sizes<'a>(
+    storage: &'a DataType,
+    json: &Value,
+    elements: &str,
+) -> Result<(&'a DataType, Vec<Option<usize>>)> {
     let part = |name| match storage {
         DataType::Struct(fields) => fields.find(name).map(|(_, field)| field.data_type()),
         _ => None,
     };
-    let (Some(data), Some(DataType::FixedSizeList(_, rank @ 0..=1024))) = (part("data"), part("shape")) else {
-        bail!("a variable-shape tensor is a struct of 'data' and a fixed-size 'shape', not {storage}");
+    let (Some(data), Some(DataType::FixedSizeList(_, rank @ 0..=1024))) = (part(elements), part("shape")) else {
+        bail!("a variable-shape tensor is a struct of '{elements}' and a fixed-size 'shape', not {storage}");
     };
     let rank = *rank as usize;
     let sizes = list(json, "uniform_shape", Some(rank), optional_size)?;
-    Ok((element_type(data)?, sizes.unwrap_or_else(|| vec![None; rank])))
+    Ok((data, sizes.unwrap_or_else(|| vec![None; rank])))
 }
 
 fn read_ours(mut stored: TensorType, ours: &Value) -> Result<(TensorType, Option<Constant>)> {
@@ -187,7 +207,8 @@ impl ColumnType {
         if !fixed && dims.iter().any(|dim| dim.size.is_some()) {
             json.insert("uniform_shape".into(), sizes());
         }
-        let mut metadata = HashMap::from([(NAME_KEY.to_owned(), if fixed { FIXED } else { VARIABLE }.to_owned())]);
+        let unfixed = if self.is_sparse { SPARSE } else { VARIABLE };
+        let mut metadata = HashMap::from([(NAME_KEY.to_owned(), if fixed { FIXED } else { unfixed }.to_owned())]);
         if let Some(ours) = self.our_metadata() {
             metadata.insert(OUR_KEY.to_owned(), ours.to_string());
             json.insert(OUR_KEY.into(), ours);
@@ -200,7 +221,12 @@ impl ColumnType {
         let dims = self.tensor.dims();
         let labelled = dims.iter().any(|dim| dim.labels.is_some());
         let located = dims.iter().any(|dim| dim.coords.is_some());
-        let mut ours = json!({ "version": if located { FORMAT_VERSION } else { 1 } });
+        let is_brain = self.tensor.dtype() == DType::BFloat16;
+        let version = if is_brain || self.is_sparse { 3 } else { 1 + u64::from(located) };
+        let mut ours = json!({ "version": version });
+        if is_brain {
+            ours["dtype"] = self.tensor.dtype().name().into();
+        }
         if located {
             ours["coords"] = dims.iter().map(|dim| json!(dim.coords.as_ref().map(|own| format!("{own:#}")))).collect();
         }
@@ -211,6 +237,6 @@ impl ColumnType {
             // As text, because JSON has no NaN or infinity.
             ours["pad_value"] = fill.to_string().into();
         }
-        (labelled || located || self.fill.is_some()).then_some(ours)
+        (labelled || version > 1 || self.fill.is_some()).then_some(ours)
     }
 }

@@ -15,11 +15,37 @@ pub struct ColumnType {
     pub order: Vec<usize>,
     /// What padding uses when it is given no value.
     pub fill: Option<Constant>,
+    /// Whether only the elements that are not 0 are stored. Such a column is row-major, and not of rank 0.
+    pub is_sparse: bool,
+}
+
+/// The fields of a sparse tensor's struct.
+pub const SPARSE_PARTS: [&str; 3] = ["shape", "indices", "values"];
+
+/// The forms that Arrow has no type for, and which of them a reader or a format takes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub struct Compact {
+    pub bfloat16: bool,
+    pub sparse: bool,
+}
+
+impl Compact {
+    pub const ALL: Self = Self { bfloat16: true, sparse: true };
+    pub const NONE: Self = Self { bfloat16: false, sparse: false };
+    /// What a query's results have.
+    pub const RESULTS: Self = Self { bfloat16: false, sparse: true };
+}
+
+impl std::fmt::Display for ColumnType {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(if self.is_sparse { "sparse " } else { "" })?;
+        self.tensor.fmt(f)
+    }
 }
 
 impl From<TensorType> for ColumnType {
     fn from(tensor: TensorType) -> Self {
-        Self { order: (0..tensor.rank()).collect(), tensor, fill: None }
+        Self { order: (0..tensor.rank()).collect(), tensor, fill: None, is_sparse: false }
     }
 }
 
@@ -81,7 +107,18 @@ impl ColumnType {
     }
 
     pub fn row_major(&self) -> Self {
-        Self { fill: self.fill.clone(), ..self.tensor.clone().into() }
+        Self { order: (0..self.tensor.rank()).collect(), ..self.clone() }
+    }
+
+    /// Row-major, and in only the forms that are taken.
+    pub fn within(&self, taken: Compact) -> Self {
+        let dtype = if taken.bfloat16 { self.tensor.dtype() } else { self.tensor.dtype().plain() };
+        Self { tensor: self.tensor.with_dtype(dtype), is_sparse: self.is_sparse && taken.sparse, ..self.row_major() }
+    }
+
+    /// The bytes of one row, if its type tells them when each size that varies is 1.
+    pub fn known_bytes(&self) -> Option<usize> {
+        (!self.is_sparse).then(|| self.tensor.known_bytes())
     }
 
     /// The dimensions in the order in which they are stored.
@@ -96,27 +133,31 @@ impl ColumnType {
     /// A fixed shape with no elements is stored like a variable one: a fixed-size list of size 0 loses its
     /// length in Parquet and in several of Arrow's kernels.
     pub fn fixed_size(&self) -> Option<usize> {
-        Some(self.tensor.fixed_shape()?.iter().product()).filter(|&count| count > 0)
+        Some(self.tensor.fixed_shape()?.iter().product()).filter(|&count| count > 0 && !self.is_sparse)
     }
 
     /// The type that holds the values of both columns.
     pub fn common(&self, other: &Self) -> Result<Self> {
         let tensor = self.tensor.common(&other.tensor)?;
-        Ok(Self { tensor, order: self.order.clone(), fill: self.fill.clone().or_else(|| other.fill.clone()) })
+        let (fill, is_sparse) = (self.fill.clone().or_else(|| other.fill.clone()), self.is_sparse && other.is_sparse);
+        Ok(Self { tensor, order: self.order.clone(), fill, is_sparse })
     }
 
-    /// The storage of both canonical types, around an `item` field and with `list` for the variable one's data.
+    /// The storage around an `item` field, with `list` for the lists whose length varies.
     pub(super) fn storage(&self, item: Field, list: fn(FieldRef) -> DataType) -> DataType {
         let rank = self.tensor.rank();
+        let shape = || DataType::new_fixed_size_list(DataType::Int32, rank as i32, true);
+        let part = |(name, kind)| Field::new(name, kind, true);
         match self.fixed_size() {
-            _ if rank == 0 => item.data_type().clone(),
+            _ if rank == 0 => self.tensor.dtype().plain().to_arrow(),
             Some(size) => DataType::FixedSizeList(Arc::new(item), size as i32),
-            None => {
-                let shape = DataType::new_fixed_size_list(DataType::Int32, rank as i32, true);
+            None if self.is_sparse => {
+                let indices = list(Arc::new(Field::new_list_field(DataType::Int64, true)));
                 DataType::Struct(
-                    vec![Field::new("data", list(Arc::new(item)), true), Field::new("shape", shape, true)].into(),
+                    SPARSE_PARTS.into_iter().zip([shape(), indices, list(item.into())]).map(part).collect(),
                 )
             }
+            None => DataType::Struct([("data", list(item.into())), ("shape", shape())].into_iter().map(part).collect()),
         }
     }
 }

@@ -10,7 +10,7 @@ pub const UNREADABLE_KEY: &str = "tensql:unreadable";
 /// The type of any field in a few words, with tensors in their own notation: `{id: int64, x: float32[pos=?]}`.
 pub fn describe(field: &Field) -> String {
     if let Ok(Some(column)) = ColumnType::declared(field) {
-        return column.tensor.to_string();
+        return column.to_string();
     }
     if let Some(why) = field.metadata().get(UNREADABLE_KEY) {
         return format!("unreadable ({why})");

@@ -8,7 +8,7 @@ use arrow::datatypes::DataType;
 use crate::{Error, Result, fault};
 
 macro_rules! dtypes {
-    ($($variant:ident $name:literal $arrow:ident $width:literal,)*) => {
+    ($($variant:ident $name:literal $arrow:ident $(($size:literal))? $width:literal,)*) => {
         /// The type of a tensor's elements.
         #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
         #[non_exhaustive]
@@ -32,13 +32,14 @@ macro_rules! dtypes {
 
             /// The Arrow type of an element.
             pub fn to_arrow(self) -> DataType {
-                match self { $(Self::$variant => DataType::$arrow,)* }
+                match self { $(Self::$variant => DataType::$arrow$(($size))?,)* }
             }
 
-            /// The dtype of an Arrow number or boolean.
-            pub fn from_arrow(data_type: &DataType) -> Option<Self> {
+            /// The dtype of the elements of what is known to be a tensor.
+            #[doc(hidden)]
+            pub fn of_elements(data_type: &DataType) -> Option<Self> {
                 match data_type {
-                    $(DataType::$arrow => Some(Self::$variant),)*
+                    $(DataType::$arrow$(($size))? => Some(Self::$variant),)*
                     _ => None,
                 }
             }
@@ -59,11 +60,22 @@ dtypes! {
     Float16 "float16" Float16 2,
     Float32 "float32" Float32 4,
     Float64 "float64" Float64 8,
+    BFloat16 "bfloat16" FixedSizeBinary(2) 2,
 }
 
 impl DType {
+    /// The dtype of an Arrow number or boolean.
+    pub fn from_arrow(data_type: &DataType) -> Option<Self> {
+        Self::of_elements(data_type).filter(|&dtype| dtype != Self::BFloat16)
+    }
+
+    /// The dtype in which SQL and arithmetic read an element. Only `bfloat16` has another than its own.
+    pub fn plain(self) -> Self {
+        if self == Self::BFloat16 { Self::Float32 } else { self }
+    }
+
     pub fn is_float(self) -> bool {
-        matches!(self, Self::Float16 | Self::Float32 | Self::Float64)
+        matches!(self, Self::BFloat16 | Self::Float16 | Self::Float32 | Self::Float64)
     }
 
     pub(crate) fn is_integer(self) -> bool {
@@ -78,6 +90,9 @@ impl DType {
 
     /// The dtype in which two tensors meet: as in NumPy, but an integer with a float gives that float.
     pub(crate) fn promote(self, other: Self) -> Result<Self> {
+        if self != other && [self, other].contains(&Self::BFloat16) {
+            return self.plain().promote(other.plain());
+        }
         let kind = |dtype: Self| (dtype != Self::Bool, dtype.is_float());
         let (low, high) =
             if (kind(self), self.width()) <= (kind(other), other.width()) { (self, other) } else { (other, self) };
@@ -92,7 +107,7 @@ impl DType {
 
     pub(crate) fn of_sum(self) -> Self {
         match self {
-            Self::Float16 | Self::Float32 => Self::Float32,
+            Self::BFloat16 | Self::Float16 | Self::Float32 => Self::Float32,
             Self::Float64 => Self::Float64,
             Self::UInt8 | Self::UInt16 | Self::UInt32 | Self::UInt64 => Self::UInt64,
             _ => Self::Int64,
@@ -106,7 +121,7 @@ impl DType {
 
     /// What a function of fractions gives.
     pub(crate) fn as_float(self) -> Self {
-        if self.is_float() { self } else { self.of_mean() }
+        if self.is_float() { self.plain() } else { self.of_mean() }
     }
 
     pub(crate) fn of_mean(self) -> Self {

@@ -17,7 +17,7 @@ mod tag;
 mod tensor_type;
 pub mod times;
 
-pub use column_type::{ColumnType, children, list_child};
+pub use column_type::{ColumnType, Compact, SPARSE_PARTS, children, list_child};
 pub use constant::Constant;
 pub use coords::{Coords, Point, Scale};
 pub use describe::{UNREADABLE_KEY, describe};
@@ -38,6 +38,9 @@ pub const MAX_RANK: usize = 16;
 /// The most elements in one row's tensor, and the largest size of a dimension. Arrow counts both in 32 bits.
 pub const MAX_ELEMENTS: usize = i32::MAX as usize;
 
+/// The most elements in a sparse tensor, with its zeros. [`MAX_ELEMENTS`] limits those that it keeps.
+pub const MAX_SPARSE_ELEMENTS: usize = 1 << 56;
+
 /// The most labels or coordinates on one dimension.
 pub const MAX_LABELS: usize = 1 << 22;
 
@@ -48,10 +51,16 @@ pub const MAX_NESTING: usize = 64;
 ///
 /// Sizes of 0 count as 1 towards the limit, so that the strides of an empty tensor cannot overflow either.
 pub fn element_count(shape: impl IntoIterator<Item = usize>) -> Option<usize> {
+    count_within(shape, MAX_ELEMENTS)
+}
+
+/// The same under another limit on the product.
+#[inline]
+pub fn count_within(shape: impl IntoIterator<Item = usize>, most: usize) -> Option<usize> {
     let (mut bound, mut empty) = (1usize, false);
     for size in shape {
         empty |= size == 0;
-        bound = bound.checked_mul(size.max(1)).filter(|&count| count <= MAX_ELEMENTS)?;
+        bound = bound.checked_mul(size.max(1)).filter(|&count| count <= most && size <= MAX_ELEMENTS)?;
     }
     Some(if empty { 0 } else { bound })
 }

@@ -64,7 +64,7 @@ impl FromStr for TensorType {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let (tensor, rest) = parse_prefix(text)?;
+        let (tensor, rest) = parse_prefix(text, false)?;
         if !rest.trim().is_empty() {
             return Err(Parser { rest }.expected("the end of the type"));
         }
@@ -73,7 +73,7 @@ impl FromStr for TensorType {
 }
 
 /// The type at the start of `text`, and what follows it.
-pub(super) fn parse_prefix(text: &str) -> Result<(TensorType, &str)> {
+pub(super) fn parse_prefix(text: &str, is_sparse: bool) -> Result<(TensorType, &str)> {
     let mut parser = Parser { rest: text };
     let dtype = parser.word("a dtype")?.parse()?;
     parser.expect('[')?;
@@ -85,7 +85,7 @@ pub(super) fn parse_prefix(text: &str) -> Result<(TensorType, &str)> {
         dims.push(parser.dim()?);
         Ok(())
     })?;
-    Ok((TensorType::new(dtype, dims)?, parser.rest))
+    Ok((TensorType::held(dtype, dims, is_sparse)?, parser.rest))
 }
 
 pub(super) struct Parser<'a> {

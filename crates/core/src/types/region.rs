@@ -161,6 +161,9 @@ impl ColumnType {
         let tensor = TensorType::new(self.tensor.dtype(), region.kept().map(dim).collect::<Result<_>>()?)?;
         let place = |axis: usize| region.kept().filter(|&other| self.order[other] < self.order[axis]).count();
         let stored = super::order_by_place(&self.order).into_iter().map(|axis| region.0[axis].clone()).collect();
-        Ok((Self { tensor, order: region.kept().map(place).collect(), fill: self.fill.clone() }, Region(stored)))
+        Ok((
+            Self { tensor, order: region.kept().map(place).collect(), fill: self.fill.clone(), is_sparse: false },
+            Region(stored),
+        ))
     }
 }

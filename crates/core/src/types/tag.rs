@@ -9,7 +9,7 @@ use std::sync::{Mutex, PoisonError};
 
 use arrow::datatypes::{DataType, Field, FieldRef};
 
-use super::{ColumnType, Constant, list_child, notation};
+use super::{ColumnType, Constant, SPARSE_PARTS, list_child, notation};
 use crate::{Result, fault};
 
 /// How every tag starts.
@@ -27,6 +27,9 @@ const LARGEST_FIXED: usize = 1 << 16;
 /// How the tag of such rows ends.
 const LISTED: &str = " listed";
 
+/// How that of a sparse tensor starts.
+const SPARSE: &str = "tensor:sparse ";
+
 static PARSED: Mutex<Vec<(FieldRef, ColumnType)>> = Mutex::new(Vec::new());
 
 fn tag_field(data_type: &DataType) -> Option<&FieldRef> {
@@ -37,9 +40,12 @@ fn tag_field(data_type: &DataType) -> Option<&FieldRef> {
             Some(fields[0].data_type())
                 .filter(|&data| !matches!(data, DataType::FixedSizeList(..)) && !is_listed(data))?
         }
+        DataType::Struct(fields) if fields.iter().map(|field| field.name()).eq(SPARSE_PARTS) => {
+            return list_child(fields[2].data_type()).filter(|item| item.name().starts_with(SPARSE));
+        }
         other => other,
     };
-    list_child(list).filter(|item| item.name().starts_with(TAG_PREFIX))
+    list_child(list).filter(|item| item.name().starts_with(TAG_PREFIX) && !item.name().starts_with(SPARSE))
 }
 
 impl ColumnType {
@@ -56,7 +62,7 @@ impl ColumnType {
     }
 
     pub fn tag(&self) -> String {
-        let mut tag = format!("{TAG_PREFIX}{:#}", self.tensor);
+        let mut tag = format!("{TAG_PREFIX}{self:#}");
         if !self.is_row_major() {
             let order: Vec<_> = self.order.iter().map(usize::to_string).collect();
             _ = write!(tag, " order({})", order.join(","));
@@ -91,16 +97,18 @@ impl ColumnType {
     /// The tag at the start of `text`, and what follows it.
     pub fn parse_tag(text: &str) -> Result<(Self, &str)> {
         let malformed = || fault!("a list's item is named like a tensor type, but is not one");
-        let (tensor, mut rest) = notation::parse_prefix(text.strip_prefix(TAG_PREFIX).ok_or_else(malformed)?)?;
+        let (is_sparse, notation) =
+            (text.starts_with(SPARSE), text.strip_prefix(SPARSE).or(text.strip_prefix(TAG_PREFIX)));
+        let (tensor, mut rest) = notation::parse_prefix(notation.ok_or_else(malformed)?, is_sparse)?;
         let mut clause = |opening: &str| {
             let (inside, after) = rest.strip_prefix(opening)?.split_once(')')?;
             rest = after;
             Some(inside)
         };
-        let mut column = Self::from(tensor);
+        let mut column = Self { is_sparse, ..tensor.into() };
         if let Some(order) = clause(" order(") {
             let order: Vec<usize> = order.split(',').filter_map(|axis| axis.parse().ok()).collect();
-            if order.len() != column.order.len() || !column.order.iter().all(|axis| order.contains(axis)) {
+            if is_sparse || order.len() != column.order.len() || !column.order.iter().all(|axis| order.contains(axis)) {
                 return Err(malformed());
             }
             column.order = order;

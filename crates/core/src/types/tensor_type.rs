@@ -1,6 +1,8 @@
 //! The type of a tensor, as users see it.
 
-use super::{Constant, Coords, DType, Dim, Labels, MAX_ELEMENTS, MAX_RANK, element_count};
+use super::{
+    Constant, Coords, DType, Dim, Labels, MAX_ELEMENTS, MAX_RANK, MAX_SPARSE_ELEMENTS, count_within, element_count,
+};
 use crate::{Result, bail, fault, suggestion};
 
 /// A dtype and ordered dimensions. It prints and parses as `float32[time=6, pos=?, features={u, v}]`.
@@ -32,6 +34,11 @@ impl TensorType {
 #[doc(hidden)]
 impl TensorType {
     pub fn new(dtype: DType, dims: Vec<Dim>) -> Result<Self> {
+        Self::held(dtype, dims, false)
+    }
+
+    /// A sparse tensor may be far larger.
+    pub fn held(dtype: DType, dims: Vec<Dim>, is_sparse: bool) -> Result<Self> {
         if dims.len() > MAX_RANK {
             bail!("{} dimensions pass the limit of {MAX_RANK}", dims.len());
         }
@@ -45,10 +52,16 @@ impl TensorType {
             }
         }
         let tensor = Self { dtype, dims };
-        if element_count(tensor.dims.iter().filter_map(|dim| dim.size)).is_none() {
-            bail!("{tensor} passes the limit of {MAX_ELEMENTS} elements in a row");
+        let most = if is_sparse { MAX_SPARSE_ELEMENTS } else { MAX_ELEMENTS };
+        if count_within(tensor.dims.iter().filter_map(|dim| dim.size), most).is_none() {
+            bail!("{tensor} passes the limit of {most} elements in a row");
         }
         Ok(tensor)
+    }
+
+    /// Whether only a sparse tensor can be so large.
+    fn is_vast(&self) -> bool {
+        element_count(self.dims.iter().filter_map(|dim| dim.size)).is_none()
     }
 
     pub fn scalar(dtype: DType) -> Self {
@@ -163,7 +176,7 @@ impl TensorType {
     pub fn edit(&self, change: impl FnOnce(&mut Vec<Dim>)) -> Result<Self> {
         let mut dims = self.dims.clone();
         change(&mut dims);
-        Self::new(self.dtype, dims).map_err(|error| fault!("{error}, in a result made from {self}"))
+        Self::held(self.dtype, dims, self.is_vast()).map_err(|error| fault!("{error}, in a result made from {self}"))
     }
 
     /// The type with just these distinct axes, in this order.
@@ -255,6 +268,6 @@ impl TensorType {
                 dim.size = None;
             }
         }
-        Self::new(self.dtype, dims)
+        Self::held(self.dtype, dims, self.is_vast())
     }
 }

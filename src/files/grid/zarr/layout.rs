@@ -109,7 +109,6 @@ impl Layout {
             "string" | "variable_length_utf8" => {}
             "fixed_length_utf32" => self.element = plain(Kind::Unicode(length()? / 4)),
             "null_terminated_bytes" => self.element = plain(Kind::Ascii(length()?)),
-            "bfloat16" => self.element = plain(Kind::BFloat16),
             "numpy.datetime64" | "numpy.timedelta64" => {
                 let times = Some(entry::<u64>(settings, "scale_factor")?).filter(|&times| times != 1);
                 let unit =
@@ -120,7 +119,7 @@ impl Layout {
                 let unknown = |_| {
                     fault!("its data type is '{other}'; only booleans, integers, floats, times and text can be read")
                 };
-                self.element = plain(Kind::Number(other.parse().map_err(unknown)?));
+                self.element = plain(Kind::in_grid(other.parse().map_err(unknown)?));
             }
         }
         self.chunk = match named(&document["chunk_grid"]) {

@@ -43,7 +43,10 @@ impl Sharing {
         let has_sets = matches!(aggregate.group_expr[..], [Expr::GroupingSet(_)]);
         let as_bytes = |place: usize| {
             let field = schema.fields()[..keys].get(place).filter(|field| !has_sets && is_large(field))?;
-            ColumnType::is_tagged(field.data_type()).then(|| field.data_type().clone())
+            ColumnType::from_tag(field.data_type())
+                .ok()?
+                .filter(|column| !column.is_sparse)
+                .map(|_| field.data_type().clone())
         };
         let key = |(place, key): (usize, Expr)| match (as_bytes(place), schema.qualified_field(place)) {
             (Some(kind), (relation, field)) => {

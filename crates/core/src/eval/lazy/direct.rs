@@ -11,7 +11,7 @@ use crate::types::DType;
 /// Lines that are read side by side over more than this are left to the processor to fetch.
 const LONGEST_LEAD: usize = 64 << 10;
 
-/// A tree that is one leaf: perhaps widened from `float16`, and perhaps multiplied by another or masked.
+/// A tree that is one leaf: perhaps widened from 16 bits, and perhaps multiplied by another or masked.
 pub(super) struct Direct<'a> {
     total: Total,
     reducer: &'static dyn Reducer,
@@ -28,9 +28,13 @@ pub(super) struct Dense<'a> {
     reducer: Option<&'static dyn Reducer>,
 }
 
+fn is_half(dtype: DType) -> bool {
+    matches!(dtype, DType::Float16 | DType::BFloat16)
+}
+
 pub(super) fn unwidened(lazy: &Lazy) -> &Lazy {
     match &lazy.node {
-        Node::Cast(_, half) if (half.dtype, lazy.dtype) == (DType::Float16, DType::Float32) => half,
+        Node::Cast(_, half) if is_half(half.dtype) && lazy.dtype == DType::Float32 => half,
         _ => lazy,
     }
 }
@@ -82,7 +86,7 @@ impl<'a> Direct<'a> {
         };
         let has_loop = Floats { dtype, cells: &[], weights: weights(&[]) }.suit(self.total, form);
         // Booleans across totals are counted in bytes first.
-        let is_plain = other.is_none() && dtype != DType::Float16 && (dtype != DType::Bool || form[2] == 1);
+        let is_plain = other.is_none() && !is_half(dtype) && (dtype != DType::Bool || form[2] == 1);
         if !(has_loop || is_plain && suits_as_stored(self.total, form, afresh)) {
             return Ok(None);
         }

@@ -69,6 +69,7 @@ impl Lazy {
             ($($dtype:pat => $cell:ty),*) => {
                 match self.dtype {
                     DType::Float16 => Tensors::constant(self.dtype, half::f16::from_f64(value)),
+                    DType::BFloat16 => Tensors::constant(self.dtype, half::bf16::from_f64(value)),
                     $($dtype => Tensors::constant(self.dtype, value as $cell),)*
                 }
             };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytemuck::cast_slice;
 
-use super::{Tally, values_in};
+use super::{AddSparse, Tally, values_in};
 use crate::Result;
 use crate::kernels::Cell;
 
@@ -15,12 +15,14 @@ pub struct Histogram<T> {
     elements: usize,
     /// By element and then by bin.
     counts: Vec<i64>,
+    /// The samples of sparse rows, for which every element's bin of 0 is still to be raised.
+    zeros: i64,
     element: PhantomData<T>,
 }
 
 impl<T> Histogram<T> {
     pub fn new(edges: Arc<[f64]>, elements: usize) -> Self {
-        Self { edges, elements, counts: Vec::new(), element: PhantomData }
+        Self { edges, elements, counts: Vec::new(), zeros: 0, element: PhantomData }
     }
 
     fn counts(&mut self) -> &mut [i64] {
@@ -57,7 +59,21 @@ impl<T: Cell + Into<f64>> Tally for Histogram<T> {
         Ok(())
     }
 
+    const ADD_SPARSE: Option<AddSparse<Self>> = Some(|this, row, _| {
+        this.zeros += row.samples as i64;
+        let edges = this.edges.clone();
+        let (counts, bins, of_zero) = (this.counts(), edges.len() - 1, bin_of(&edges, 0.0));
+        for (&value, &element) in row.values.iter().zip(row.elements) {
+            of_zero.inspect(|bin| counts[element as usize * bins + bin] -= 1);
+            bin_of(&edges, value.into()).inspect(|bin| counts[element as usize * bins + bin] += 1);
+        }
+    });
+
     fn write(&mut self, state: &mut Vec<u8>) -> Result<()> {
+        if let (Some(bin), zeros @ 1..) = (bin_of(&self.edges, 0.0), std::mem::take(&mut self.zeros)) {
+            let bins = self.edges.len() - 1;
+            self.counts().chunks_mut(bins).for_each(|counts| counts[bin] += zeros);
+        }
         state.extend_from_slice(cast_slice(self.counts()));
         Ok(())
     }

@@ -13,9 +13,10 @@ use arrow::buffer::{Buffer, NullBuffer};
 use arrow::datatypes::{DataType, Field};
 use bytemuck::{Pod, cast_slice, pod_read_unaligned};
 
-use super::{Aggregate, Chain, Grouping, Lazy};
-use crate::column::{Extents, Rows, Stored, Tensors, checked_count, row_count};
-use crate::kernels::Cell;
+use super::sparse::computed;
+use super::{Aggregate, Chain, Grouping, Held, Inputs, Lazy};
+use crate::column::{Extents, Rows, Stored, Tensors, checked_count, in_pieces, row_count};
+use crate::kernels::{Cell, View};
 use crate::threads::{check_room, checkpoint};
 use crate::types::{ColumnType, DType, TensorType};
 use crate::{Result, bail};
@@ -23,12 +24,27 @@ pub use covariance::Covariance;
 pub use histogram::Histogram;
 pub use leaders::Leaders;
 
+/// The elements that a row keeps, by sample and then by element.
+pub struct SparseRow<'a, T> {
+    samples: usize,
+    values: &'a [T],
+    /// For each value, the number of its sample, and of its element there.
+    positions: &'a [isize],
+    elements: &'a [isize],
+}
+
+type AddSparse<T> = fn(&mut T, SparseRow<<T as Tally>::Element>, i64);
+
 /// What one group keeps.
-pub trait Tally: Send + Sync + 'static {
+pub trait Tally: Sized + Send + Sync + 'static {
     type Element: Cell;
 
     /// Adds the samples of one row.
     fn add(&mut self, samples: &[Self::Element], id: i64) -> Result<()>;
+
+    /// The same for a sparse row, if the tally has a way to.
+    const ADD_SPARSE: Option<AddSparse<Self>> = None;
+
     fn write(&mut self, state: &mut Vec<u8>) -> Result<()>;
     /// Adds what another one wrote.
     fn merge(&mut self, state: &[u8]);
@@ -141,6 +157,41 @@ impl<T: Tally> Tallies<T> {
         outcome
     }
 
+    fn add(&mut self, inputs: &[ArrayRef], grouping: Grouping) -> Result<()> {
+        let (tallying, rows) = (self.tallying.clone(), Rows::plain(row_count(inputs)));
+        let in_rows = |x: Tensors| Lazy::from(x).for_rows(&rows)?.computed()?.dense();
+        let (samples, sparse) = Inputs::with(inputs, |inputs| match (tallying.samples.held(inputs)?, T::ADD_SPARSE) {
+            (Held::Sparse(x), Some(add)) => x.for_rows(&rows).map(|x| (x.zeros(), Some((x, add)))),
+            (held, _) => Ok((in_rows(computed(held.dense()?)?)?, None)),
+        })?;
+        let ids = tallying.ids.as_ref().map(|ids| in_rows(ids.run(inputs)?)).transpose()?;
+        let (pooled, is_fixed) = (samples.rank() - tallying.sample.rank(), tallying.sample.fixed_shape().is_some());
+        let (mut positions, mut elements) = (Vec::new(), Vec::new());
+        for row in samples.rows().blocks().flatten() {
+            let id = match &ids {
+                Some(ids) if !ids.rows().is_valid(row) => bail!("a row's id cannot be NULL"),
+                Some(ids) => ids.int(row),
+                None => 0,
+            };
+            let add = |tally: &mut T| {
+                let Some((x, add)) = &sparse else { return tally.add(cast_slice(samples.dense_row(row)), id) };
+                let (outer, inner) = x.shape(row).split_at(pooled);
+                let [outer, inner] = [outer, inner].map(|sizes| View::dense(0, sizes.iter().copied()));
+                x.locate(row, |axis| outer.strides().get(axis).copied().unwrap_or(0), &mut positions);
+                x.locate(row, |axis| axis.checked_sub(pooled).map_or(0, |axis| inner.strides()[axis]), &mut elements);
+                let (samples, values) = (checked_count(outer.shape())?, &x.values.cells()[x.span(row)]);
+                add(tally, SparseRow { samples, values, positions: &positions, elements: &elements }, id);
+                Ok(())
+            };
+            samples.with_shape(row, |shape| match shape.split_at(pooled) {
+                // An empty list tells nothing of the sizes inside it.
+                (pooled, _) if pooled.contains(&0) && !is_fixed => Ok(()),
+                (_, sample) => self.change(grouping.group(row), sample, add),
+            })?;
+        }
+        Ok(())
+    }
+
     fn shapes(&mut self, count: usize) -> Vec<Option<Vec<usize>>> {
         self.grow(count);
         self.groups[..count].iter().map(|group| group.as_ref().map(|(shape, _)| shape.clone())).collect()
@@ -150,24 +201,7 @@ impl<T: Tally> Tallies<T> {
 impl<T: Tally> Aggregate for Tallies<T> {
     fn update(&mut self, inputs: &[ArrayRef], _keys: Option<&ArrayRef>, grouping: Grouping) -> Result<()> {
         self.grow(grouping.total);
-        let (tallying, rows) = (self.tallying.clone(), Rows::plain(row_count(inputs)));
-        let run = |chain: &Chain| Lazy::from(chain.run(inputs)?).for_rows(&rows)?.computed()?.dense();
-        let (samples, ids) = (run(&tallying.samples)?, tallying.ids.as_ref().map(run).transpose()?);
-        let (pooled, is_fixed) = (samples.rank() - tallying.sample.rank(), tallying.sample.fixed_shape().is_some());
-        for row in samples.rows().blocks().flatten() {
-            let id = match &ids {
-                Some(ids) if !ids.rows().is_valid(row) => bail!("a row's id cannot be NULL"),
-                Some(ids) => ids.int(row),
-                None => 0,
-            };
-            let add = |tally: &mut T| tally.add(cast_slice(samples.dense_row(row)), id);
-            samples.with_shape(row, |shape| match shape.split_at(pooled) {
-                // An empty list tells nothing of the sizes inside it.
-                (pooled, _) if pooled.contains(&0) && !is_fixed => Ok(()),
-                (_, sample) => self.change(grouping.group(row), sample, add),
-            })?;
-        }
-        Ok(())
+        in_pieces(inputs, &mut |inputs, rows| self.add(inputs, grouping.of_rows(rows)))
     }
 
     // A state is the shape of a sample, as `u64`, and then what the tally writes.

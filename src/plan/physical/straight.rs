@@ -1,0 +1,51 @@
+//! Spares a plan that only computes columns from one of our scans DataFusion's own rules, of which none can improve it.
+//!
+//! With cold caches they take a sixth of a small query's time.
+
+use std::sync::{Arc, LazyLock};
+
+use datafusion::common::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::ensure_coop::EnsureCooperative;
+use datafusion::physical_optimizer::optimizer::{PhysicalOptimizer, PhysicalOptimizerContext};
+use datafusion::physical_plan::projection::ProjectionExec;
+
+use crate::Plan;
+use crate::store::ScanExec;
+
+type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
+
+#[derive(Debug)]
+struct UnlessStraight(Rule);
+
+/// Any rule that is not DataFusion's stays as it is, and so does the one that lets a query yield.
+pub(crate) fn unless_straight(rule: Rule) -> Rule {
+    static DEFAULTS: LazyLock<PhysicalOptimizer> = LazyLock::new(PhysicalOptimizer::new);
+    let is_spared =
+        DEFAULTS.rules.iter().any(|own| own.name() == rule.name()) && rule.name() != EnsureCooperative::new().name();
+    if is_spared { Arc::new(UnlessStraight(rule)) } else { rule }
+}
+
+fn is_straight(plan: &Plan) -> bool {
+    plan.downcast_ref::<ProjectionExec>()
+        .map_or_else(|| plan.is::<ScanExec>(), |projection| is_straight(projection.input()))
+}
+
+impl PhysicalOptimizerRule for UnlessStraight {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn schema_check(&self) -> bool {
+        self.0.schema_check()
+    }
+
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        if is_straight(&plan) { Ok(plan) } else { self.0.optimize(plan, config) }
+    }
+
+    fn optimize_with_context(&self, plan: Plan, context: &dyn PhysicalOptimizerContext) -> Result<Plan> {
+        if is_straight(&plan) { Ok(plan) } else { self.0.optimize_with_context(plan, context) }
+    }
+}
