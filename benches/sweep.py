@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import torch
 from contest import Setting, milliseconds, parser_of, print_header, print_row
+from ml_dtypes import bfloat16
 from sweep_jobs import JOBS
 from sweep_layouts import LAYOUTS, Input
 from timing import Job, medians, seconds
@@ -38,7 +40,9 @@ class Cell:
 
 
 def pieces(result: Any) -> Iterator[np.ndarray]:
-    """A result's elements in row-major order, without a copy."""
+    """A result's elements in row-major order, without a copy unless they are `bfloat16`."""
+    if isinstance(result, torch.Tensor) and result.dtype == torch.bfloat16:
+        result = result.float()
     if not isinstance(result, pa.Table):
         yield np.asarray(result).reshape(-1, copy=False)
         return
@@ -71,6 +75,9 @@ def agree(ours: tuple[int, np.ndarray], theirs: tuple[int, np.ndarray], real: np
 def measure(data: Input, name: str, ours: Job, peers: list[Job], rounds: int) -> tuple[float, float]:
     """Our time and the fastest peer's. Every form's first run is checked against ours."""
     result, first = sample(ours()), []
+    if data.real == bfloat16:
+        # NumPy has no such dtype of its own, and adds in it, so torch is the only peer.
+        peers = peers[:1]
     for number, peer in enumerate(peers):
         kept = []
         first.append(seconds(lambda peer=peer, kept=kept: kept.append(peer())))

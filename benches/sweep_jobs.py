@@ -1,12 +1,14 @@
-"""The sweep's jobs. Each gives tensql's form and its peers' ordinary forms, or None if it has no meaning."""
+"""The sweep's jobs. Each gives tensql's form and its peers' ordinary forms, or None if it has no meaning.
+
+Where the rows have one shape, the first of the peers' forms is torch's, and any other NumPy's.
+"""
 
 from collections.abc import Callable
 
 import numpy as np
 import torch
-from sweep_layouts import Input
+from sweep_layouts import Input, tensor
 from timing import Job
-from torch import from_numpy as tensor
 from torch.nn import functional
 
 Forms = tuple[Job, list[Job]] | None
@@ -158,7 +160,7 @@ def dot(data: Input) -> Forms:
 @job
 def cosine(data: Input) -> Forms:
     x, t = reals(data)
-    unit = data.vector / np.linalg.norm(data.vector)
+    unit = (data.vector / np.linalg.norm(data.vector.astype(float))).astype(data.real)
     peers = [
         lambda: ((y := t()) @ tensor(unit)).div_(torch.linalg.vector_norm(y, dim=-1)),
         lambda: (y := x().reshape(-1, data.d)) @ unit / np.sqrt(np.einsum("nd,nd->n", y, y)),

@@ -8,6 +8,7 @@ import numpy as np
 import tensql
 import torch
 from contest import Setting
+from ml_dtypes import bfloat16
 from tables import Column, aligned, as_batch, floats, groups, integers
 
 GROUPS = 1000
@@ -30,6 +31,7 @@ LAYOUTS = {
     for layout in [
         Layout("wide", np.float32, *WIDE),
         Layout("wide_float16", np.float16, *WIDE),
+        Layout("wide_bfloat16", bfloat16, *WIDE),
         Layout("wide_float64", np.float64, *WIDE),
         Layout("wide_uint8", np.uint8, *WIDE),
         Layout("narrow_8", np.float32, (2_000_000, 4, 4, 8), (1_999_993, 5, 5, 7)),
@@ -42,12 +44,19 @@ LAYOUTS = {
 }
 
 
+def tensor(array: np.ndarray) -> torch.Tensor:
+    """The same memory. `from_numpy` does not know `bfloat16`."""
+    if array.dtype == bfloat16:
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
 def values(shape: tuple[int, ...], dtype: type, seed: int = 0) -> np.ndarray:
     """Floats from -1 to 1, or integers that `x * 2 + 1` keeps within a byte."""
     if np.issubdtype(dtype, np.integer):
         return integers(shape, 1, 100, dtype, seed)
     converted = aligned(shape, dtype)
-    torch.from_numpy(converted).copy_(torch.from_numpy(floats(shape, seed=seed)))
+    tensor(converted).copy_(tensor(floats(shape, seed=seed)))
     return converted
 
 
@@ -68,7 +77,7 @@ class Input:
         self.starts = self.lengths.cumsum() - self.lengths
         outer = (int(self.lengths.sum()),) if self.is_ragged else (self.rows, self.longest)
         self.x = values((*outer, self.d), layout.dtype)
-        self.is_float = self.x.dtype.kind == "f"
+        self.is_float = not np.issubdtype(self.x.dtype, np.integer)
         self.real = self.x.dtype if self.is_float else np.result_type(self.x.dtype, np.float32)
         self.vector = values((self.d,), self.real, seed=2)
         self.scales = np.abs(values((self.d,), self.real, seed=3)) + 1
@@ -87,15 +96,12 @@ class Input:
 
     @functools.cached_property
     def session(self) -> tensql.Session:
-        lengths = self.lengths if self.is_ragged else None
-        table = {
-            "x": Column(self.x, "pos d", lengths),
-            "mask": Column(self.mask, "pos", lengths),
-            "k": Column(self.keys),
-        }
+        table = {"x": self.x, "mask": self.mask, "k": self.keys}
+        if self.is_ragged:
+            x, mask = Column(self.x, "pos d", self.lengths), Column(self.mask, "pos", self.lengths)
+            table = as_batch({"x": x, "mask": mask, "k": Column(self.keys)})
         session = tensql.Session()
-        names = {"x": {"dims": ["pos", "d"]}, "mask": {"dims": ["pos"]}}
-        session.register("t", as_batch(table), names if self.is_ragged else None)
+        session.register("t", table, {"x": {"dims": ["pos", "d"]}, "mask": {"dims": ["pos"]}})
         return session
 
     def query(self, sql: str, **params: Any) -> Any:
