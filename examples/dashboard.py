@@ -1,7 +1,8 @@
 """Records a language model's activations, and shows one latent of a top-k autoencoder of them.
 
-The autoencoder is trained here, for a few steps on the same few prompts, so its latents are only a
-demonstration. Each figure of the dashboard is checked against torch.
+The activations are saved as `bfloat16`, and the latents as a sparse column. The autoencoder is trained here,
+for a few steps on the same few prompts, so its latents are only a demonstration. Each figure of the dashboard
+is checked against torch.
 
 Run it with `python examples/dashboard.py [MODEL]`, after `pip install 'tensql[torch]' transformers`.
 MODEL is a GPT-2 on the Hugging Face hub or in a folder, by default distilbert/distilgpt2.
@@ -40,7 +41,7 @@ def states_of(model: torch.nn.Module, layer: torch.nn.Module, tokens: torch.Tens
     outputs: list[torch.Tensor] = []
     with layer.register_forward_hook(lambda module, _, out: outputs.append(out)), torch.no_grad():
         model(tokens[None])
-    return outputs[0][0, 1:]
+    return outputs[0][0, 1:].bfloat16()
 
 
 def record(
@@ -78,7 +79,7 @@ def train(session: tensql.Session) -> Autoencoder:
         for batch in session.sql("SELECT x FROM run").batches(
             CHUNK, "torch", masks=True, shuffle=True, seed=epoch
         ):
-            x = batch["x"][batch["x_mask"]]
+            x = batch["x"][batch["x_mask"]].float()
             optimizer.zero_grad()
             torch.nn.functional.mse_loss(sae(x), x).backward()
             optimizer.step()
@@ -86,8 +87,8 @@ def train(session: tensql.Session) -> Autoencoder:
     return sae
 
 
-def encode(session: tensql.Session, sae: Autoencoder, unembed: torch.Tensor) -> None:
-    """Adds the weights, as a table of one row, and the view `latents`, which encodes `run` as it is read."""
+def encode(session: tensql.Session, sae: Autoencoder, unembed: torch.Tensor, path: Path) -> None:
+    """Adds the weights, as a table of one row, and `latents`, which is `run` encoded and saved at `path`."""
     weights = {"mean": sae.mean, "encoder": sae.encoder, "decoder": sae.decoder, "unembed": unembed}
     dims = {"mean": "d", "encoder": "latent d", "decoder": "latent d", "unembed": "vocab d"}
     session.register(
@@ -96,13 +97,16 @@ def encode(session: tensql.Session, sae: Autoencoder, unembed: torch.Tensor) -> 
         col_cfg={name: {"dims": names.split()} for name, names in dims.items()},
     )
     session.sql(f"""
-        CREATE VIEW latents AS
-        WITH scores AS (
-            SELECT id, tensor_dot(x - (SELECT mean FROM weights), (SELECT encoder FROM weights)) AS s FROM run
-        )
-        SELECT id, tensor_relu(s) * (s >= tensor_min(tensor_top_k(s, 'latent', {K})['values'], 'top')) AS z
-        FROM scores
+        COPY (
+            WITH scores AS (
+                SELECT id, tensor_dot(x - (SELECT mean FROM weights), (SELECT encoder FROM weights)) AS s
+                FROM run
+            )
+            SELECT id, tensor_scatter(tensor_relu(t['values']), 'top', t['indices'], 'latent', {LATENTS}) AS z
+            FROM (SELECT id, tensor_top_k(s, 'latent', {K}) AS t FROM scores)
+        ) TO '{path}'
     """)
+    session.register("latents", path)
 
 
 def dashboard(session: tensql.Session, latent: int) -> dict[str, Any]:
@@ -123,9 +127,9 @@ def dashboard(session: tensql.Session, latent: int) -> dict[str, Any]:
         WHERE value > 0 ORDER BY value DESC, id, pos
     """).to_torch()
 
-    # Where the latent is silent it gets -1, which is in no bin.
-    edges = torch.linspace(0, math.ceil(examples["value"][0]), BINS + 1)
-    query = "SELECT tensor_histogram_agg(tensor_where(z > 0, z, -1), $edges, 'pos') AS counts FROM one"
+    # The first bin starts just above 0, to leave out the tokens on which the latent is silent.
+    edges = torch.linspace(torch.finfo().tiny, math.ceil(examples["value"][0]), BINS + 1)
+    query = "SELECT tensor_histogram_agg(z, $edges, 'pos') AS counts FROM one"
     counts = ask(query, edges=edges).to_torch("counts")[0]
 
     logits = ask(f"""
@@ -180,12 +184,14 @@ def run(
         session = tensql.Session()
         session.register("run", store)
         sae = train(session)
-        encode(session, sae, unembed)
+        encode(session, sae, unembed, Path(folder) / "latents.parquet")
+        query = "SELECT tensor_type(x) AS x, tensor_type(z) AS z FROM run JOIN latents USING (id)"
+        print("{x} is encoded as {z}".format_map(session.sql(query)[0]))
         query = "SELECT tensor_argmax(tensor_sum_agg(z, 'pos'), 'latent') AS strongest FROM latents"
         latent = int(session.sql(query)[0]["strongest"])
         figures = dashboard(session, latent)
 
-    z = sae.encode(torch.cat([states_of(model, layer, tokens) for tokens in prompts]))
+    z = sae.encode(torch.cat([states_of(model, layer, tokens) for tokens in prompts]).float())
     check(figures, z[:, latent], unembed @ sae.decoder[latent], prompts)
     print(f"latent {latent} of {LATENTS}")
     show(figures, decode)

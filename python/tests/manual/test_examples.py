@@ -61,7 +61,8 @@ def test_dashboard(capsys):
     prompts = [torch.tensor([at, *text.encode()]) for at, text in enumerate(dashboard["PROMPTS"])]
     dashboard["run"](model, model[1], model[2].weight.detach(), prompts, lambda ids: bytes(ids).decode())
 
-    lines = capsys.readouterr().out.splitlines()
+    types, *lines = capsys.readouterr().out.splitlines()
+    assert types == "bfloat16[pos=?, d=16] is encoded as sparse float32[pos=?, latent=128]"
     headings = [line.partition(":")[0] for line in lines[1:] if not line.startswith(" ")]
     assert headings == ["density", "histogram", "top examples", "top logits"]
     assert len(lines) == 5 + dashboard["BINS"] + 2 * dashboard["TOP"]
