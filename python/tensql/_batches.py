@@ -16,11 +16,13 @@ from tensql._batch_options import Options
 from tensql._devices import Placement
 from tensql._extras import when_imported
 from tensql._formats import Format, array_maker
-from tensql._native import Error, Frame, Loader, Pass
+from tensql._native import Error, Frame
 from tensql._progress import Progress
 
 if TYPE_CHECKING:
     from torch.utils.data import IterableDataset
+
+    from tensql._native import Loader, Pass
 
     _Dataset = IterableDataset[dict[str, Any]]
 else:
@@ -38,21 +40,30 @@ class Rows(Protocol):
     def _frame(self) -> Frame: ...
 
 
+@dataclass
+class _Latest:
+    """The pass that last started or handed out a batch."""
+
+    batches: Pass | None = None
+
+
 class _Iterator:
     """A pass, which stops working when it is dropped, though its position is still wanted."""
 
-    def __init__(self, batches: Pass, placement: Placement | None) -> None:
-        self.batches, self._placement = batches, placement
+    def __init__(self, batches: Pass, placement: Placement | None, latest: _Latest) -> None:
+        self._batches, self._placement, self._latest = batches, placement, latest
+        latest.batches = batches
 
     def __iter__(self) -> _Iterator:
         return self
 
     def __next__(self) -> Batch:
-        batch: Batch = next(self.batches)
+        self._latest.batches = self._batches
+        batch: Batch = next(self._batches)
         return batch if self._placement is None else dict(self._placement.apply(batch))
 
     def __del__(self) -> None:
-        self.batches.close()
+        self._batches.close()
 
 
 def _drawn_seed() -> int:
@@ -66,7 +77,7 @@ class _Here:
     passes: int = 0
     # That of the next pass, if the user chose none.
     seed: int = field(default_factory=_drawn_seed)
-    last: Pass | None = None
+    latest: _Latest = field(default_factory=_Latest)
     # The pass that `next` draws from.
     looking: _Iterator | None = None
     # A state that a worker has loaded for itself.
@@ -120,7 +131,7 @@ class Batches(_Dataset):  # type: ignore[misc, valid-type]
         return {name: value for name, value in vars(self).items() if name not in ("_loader", "_by_process")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _by_process={})
+        self.__dict__.update(state, _by_process={})
         _register_with_torch()
 
     def __len__(self) -> int:
@@ -136,7 +147,6 @@ class Batches(_Dataset):  # type: ignore[misc, valid-type]
     def __next__(self) -> Batch:
         here = self._here
         here.looking = here.looking or self._start(here.saved or self._progress.saved)
-        here.last = here.looking.batches
         try:
             return next(here.looking)
         except StopIteration:
@@ -152,7 +162,7 @@ class Batches(_Dataset):  # type: ignore[misc, valid-type]
     def set_epoch(self, epoch: int) -> None:
         """Sets the order of later passes and the value of `epoch()` in the query, also in running workers."""
         if self._progress.set_epoch(whole_number("epoch", epoch, 0, 2**63 - 1)):
-            self._here.last = self._here.looking = None
+            self._here.latest.batches = self._here.looking = None
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch that was handed out, ready for JSON."""
@@ -162,7 +172,7 @@ class Batches(_Dataset):  # type: ignore[misc, valid-type]
                 "these batches were read in a DataLoader's workers, which run ahead of the training loop; "
                 "save the state of torchdata's StatefulDataLoader, or use no workers"
             )
-        begun = None if here.last is None else here.last.position()
+        begun = None if here.latest.batches is None else here.latest.batches.position()
         position = begun or here.saved or self._progress.saved
         return dict(json.loads(position or self._loader.position(self.epoch, self._pass_seed())))
 
@@ -172,8 +182,8 @@ class Batches(_Dataset):  # type: ignore[misc, valid-type]
             position = json.dumps(dict(state))
         except (TypeError, ValueError) as error:
             raise Error(f"this is no state of tensql's batches: {error}") from None
-        epoch, here = Loader.epoch_of(position), self._here
-        here.last = here.looking = None
+        epoch, here = self._loader.epoch_of(position), self._here
+        here.latest.batches = here.looking = None
         if self._worker() is None:
             self._progress.save(position, epoch)
         else:
@@ -196,8 +206,8 @@ class Batches(_Dataset):  # type: ignore[misc, valid-type]
         here, worker, seed = self._here, self._worker(), self._pass_seed()
         here.passes, here.seed = here.passes + 1, _drawn_seed()
         share = (0, 1) if worker is None else (worker.id, worker.num_workers)
-        here.last = self._loader.start(array_maker(self._format), self.epoch, seed, share, saved)
-        return _Iterator(here.last, self._placement)
+        batches = self._loader.start(array_maker(self._format), self.epoch, seed, share, saved)
+        return _Iterator(batches, self._placement, here.latest)
 
     def _pass_seed(self) -> Seed | None:
         """The seed that all the workers of the next pass have."""
