@@ -71,10 +71,10 @@ def test_each_epoch_has_every_row_in_a_new_order(frame, start, persistent):
 
 
 @pytest.mark.parametrize("persistent", [False, True])
-def test_a_seed_gives_every_epoch_the_same_order(frame, persistent):
+def test_a_seed_gives_every_pass_the_same_order(frame, persistent):
     loader = loader_of(frame.batches(8, "torch", shuffle=True, seed=4), persistent_workers=persistent)
     first = epoch(loader)
-    assert first == epoch(loader)
+    assert first == epoch(loader) == torch.cat([batch["id"] for batch in loader.dataset]).tolist()
     assert sorted(first) == EVERY
 
 
@@ -103,14 +103,15 @@ def test_without_workers(frame):
 def test_the_parent_has_a_pass_half_read(frame):
     batches = frame.batches(2, "torch")
     assert next(batches)["id"].tolist() == [0, 1]
-    assert sorted(epoch(loader_of(batches))) == EVERY
-    assert torch.cat([batch["id"] for batch in batches]).tolist() == EVERY[2:]
+    assert epoch(loader_of(batches)) == EVERY
+    assert torch.cat([batch["id"] for batch in batches]).tolist() == EVERY
+    assert next(batches)["id"].tolist() == [2, 3]
 
 
 def test_persistent_workers_start_again_after_an_epoch_is_abandoned(frame):
     loader = loader_of(frame.batches(2, "torch"), persistent_workers=True)
     next(iter(loader))
-    assert sorted(epoch(loader)) == EVERY
+    assert epoch(loader) == EVERY
 
 
 def test_a_dataset_may_shard_by_worker_itself(frame):

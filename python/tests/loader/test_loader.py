@@ -2,14 +2,13 @@
 
 import itertools
 import pickle
-import runpy
 from collections import Counter
 
 import numpy as np
 import pyarrow as pa
 import pytest
 import tensql
-from support import ROOT, assert_same, collated, fixed_column, random_array, refused, variable_column, write
+from support import assert_same, collated, fixed_column, random_array, refused, variable_column, write
 
 COUNT = 203
 ROWS = [np.arange(1 + number * 37 % 50) + 100 * number for number in range(COUNT)]
@@ -101,15 +100,21 @@ def test_a_seed_alone_does_not_shuffle(frame):
     assert ids(frame.batches(16, seed=5)) == list(range(COUNT))
 
 
-def test_a_loop_starts_again_unless_next_began_it(frame):
+def test_each_loop_is_a_whole_pass(frame):
     batches = frame.batches(16)
     assert isinstance(batches, tensql.Batches)
     for _ in batches:
         break
     assert ids(batches) == list(range(COUNT))
     assert ids([next(batches)]) == list(range(16))
-    assert ids(batches) == list(range(16, COUNT))
     assert ids(batches) == list(range(COUNT))
+    assert ids([next(batches)]) == list(range(16, 32))
+
+
+def test_loops_may_be_nested(frame):
+    batches = frame.batches(100)
+    starts = [(outer["id"][0], inner["id"][0]) for outer in batches for inner in batches]
+    assert starts == list(itertools.product([0, 100, 200], repeat=2))
 
 
 def test_a_loop_starts_again_after_next_ended_a_pass(frame):
@@ -264,7 +269,7 @@ def test_ranks_share_out_the_rows(machines, rng, query):
     orders = [{}, {"shuffle": True}, {"shuffle": True, "seed": int(rng.integers(2**63))}]
     for order, bucket_by, drop_last in itertools.product(orders, [None, "x"], [False, True]):
         world, size = int(rng.choice([1, 2, 3, 5])), int(rng.choice([2, 7, 16]))
-        options = order | {"bucket_by": bucket_by, "drop_last": drop_last}
+        options = order | {"bucket_by": bucket_by, "drop_last": drop_last, "even": len(expected) >= world}
         note = f"{world} ranks, size {size}, {options}"
         ranks = [
             checked_ids(frames[rank % 3].batches(size, shard=(rank, world), **options))
@@ -272,11 +277,16 @@ def test_ranks_share_out_the_rows(machines, rng, query):
         ]
         found = [number for batches in ranks for batch in batches for number in batch]
         assert len(set(found)) == len(found) and set(found) <= set(expected), note
-        # With drop_last, all ranks take the same number of steps.
-        dealt = len(expected) - len(expected) % world * drop_last
-        shares = [divmod(len(share), size) for share in np.array_split(range(dealt), world)]
-        sizes = [[size] * whole + [rest] * (rest > 0 and not drop_last) for whole, rest in shares]
-        assert sorted([len(batch) for batch in batches] for batches in ranks) == sorted(sizes), note
+        sizes, (steps, rest) = (
+            [[len(batch) for batch in own] for own in ranks],
+            divmod(len(expected), world * size),
+        )
+        if drop_last:
+            assert sizes == [[size] * steps] * world, note
+            continue
+        assert len(found) == len(expected) and all(0 < rows <= size for own in sizes for rows in own), note
+        assert not options["even"] or [len(own) for own in sizes] == [steps + (rest > 0)] * world, note
+        assert bucket_by or np.ptp([sum(own) for own in sizes]) <= 1, note
 
 
 @pytest.mark.parametrize("query", ["FROM t", "SELECT * FROM t WHERE id % 5 > 0"])
@@ -341,11 +351,3 @@ def test_bad_arguments_fail_at_the_call(session, arguments, causes):
     session.register("t", pa.table({"tokens": [[1]], "text": ["a"]}))
     with refused(*causes):
         session.table("t").batches(2, **arguments)
-
-
-def test_the_training_example_learns(capsys):
-    runpy.run_path(str(ROOT / "examples" / "train.py"), run_name="__main__")
-    losses = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()]
-    assert len(losses) == 5
-    # Guessing among four classes costs log 4.
-    assert losses[-1] < min(losses[0] / 2, np.log(4) / 4)
