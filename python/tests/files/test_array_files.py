@@ -86,7 +86,7 @@ def test_an_npz_file_with_zip64_records(session, tmp_path, rng, monkeypatch):
     assert_columns(read(session, path), **arrays)
 
 
-def test_bfloat16_is_widened(session, tmp_path, rng):
+def test_bfloat16_reaches_arrow_as_float32(session, tmp_path, rng):
     data = torch.tensor(any_bits(rng, "int16", (40, 3))).view(torch.bfloat16)
     safetensors.torch.save_file({"x": data, "plain": data[:, 0].clone()}, tmp_path / "t.safetensors")
     wide = data.float().numpy()

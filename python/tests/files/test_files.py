@@ -15,11 +15,8 @@ EXPECTED = json.loads((FILES / "expected.json").read_text())
 
 
 def as_read(column):
-    """The one array of an npy file is named `data`, and bfloat16 is widened."""
-    return column | {
-        "path": column["path"] or ["data"],
-        "dtype": column["dtype"].replace("bfloat16", "float32"),
-    }
+    """The one array of an npy file is named `data`."""
+    return column | {"path": column["path"] or ["data"]}
 
 
 COLUMNS = [
@@ -44,7 +41,7 @@ CAUSES = {
 def expected_rows(column):
     def array(row):
         values = [float(value) if isinstance(value, str) else value for value in row["values"]]
-        return np.array(values, column["dtype"]).reshape(row["shape"])
+        return np.array(values, column["dtype"].replace("bfloat16", "float32")).reshape(row["shape"])
 
     return [row and array(row) for row in column["rows"]]
 

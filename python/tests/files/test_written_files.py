@@ -6,7 +6,8 @@ import xarray as xr
 from support import DATA, assert_rows, column, dim_names, records
 
 WRITTEN = DATA / "written"
-LOSSLESS = ["parquet", "arrow", "arrows", "datasets"]
+ARROW = ["parquet", "arrow", "arrows"]
+LOSSLESS = [*ARROW, "datasets"]
 
 GRID = np.float32(
     [
@@ -29,7 +30,7 @@ FIELD = xr.DataArray(
 )
 
 
-@pytest.fixture(params=[1, 2], ids="version-{}".format)
+@pytest.fixture(params=[1, 2, 3], ids="version-{}".format)
 def version(request):
     return request.param
 
@@ -56,7 +57,8 @@ def test_names_labels_and_the_pad_value(session, version, format):
 @pytest.mark.parametrize("format", LOSSLESS)
 def test_variable_shapes_nulls_and_maps(session, version, format):
     table = opened(session, version, format)
-    assert table.column_names == ["id", "grid", "tokens", *["field"] * (version > 1), "text", "effect"]
+    older = ["id", "grid", "tokens", *["field"] * (version > 1), "text", "effect"]
+    assert table.column_names == older + ["acts", "fired", "code"] * (version > 2)
     assert_rows(table["tokens"], TOKENS)
     assert type_of(session, "tokens") == "int16[prompt={a, b}, pos=?]"
     assert table["text"].to_pylist() == TEXT
@@ -79,18 +81,40 @@ def test_jsonl(session, version):
 
 
 @pytest.mark.parametrize("format", [*LOSSLESS, "npz", "safetensors"])
-def test_coordinates(session, format):
-    opened(session, 2, format)
+@pytest.mark.parametrize("version", [2, 3])
+def test_coordinates(session, version, format):
+    opened(session, version, format)
     found = session.sql("SELECT id, field FROM t").to_xarray("field", along="id")
     xr.testing.assert_equal(found, FIELD)
     assert found.lat.dtype == "float32"
 
 
 @pytest.mark.parametrize("name", ["table.zarr", "table-2.zarr", "table.nc"])
-def test_grids(session, name):
-    session.register("t", WRITTEN / "version-2" / name)
+@pytest.mark.parametrize("version", [2, 3])
+def test_grids(session, version, name):
+    session.register("t", WRITTEN / f"version-{version}" / name)
     found = session.table("t").to_xarray()
     xr.testing.assert_equal(found.field, FIELD)
     assert found.field.attrs == {"units": "K"}
     assert_rows(column(session, "SELECT grid FROM t"), GRID)
     assert type_of(session, "grid") == "float32[time=3, c={u, v}]"
+
+
+@pytest.mark.parametrize("format", [*ARROW, "safetensors"])
+def test_bfloat16(session, format):
+    table = opened(session, 3, format)
+    assert_rows(table["acts"], np.float32([[1.5, -(2.0**100)], [2.0**-100, np.inf], [0, 255]]))
+    assert type_of(session, "acts") == "bfloat16[d=2]"
+
+
+@pytest.mark.parametrize("format", ARROW)
+def test_sparse_tensors(session, format):
+    assert opened(session, 3, format)["fired"].to_pylist() == [
+        {"shape": [2, 3], "indices": [1, 3, 5], "values": [0.5, -2, 3]},
+        None,
+        {"shape": [1, 3], "indices": [], "values": []},
+    ]
+    assert type_of(session, "fired") == "sparse float32[pos=?, latent={p, q, r}]"
+    code = np.float32([[0, 0, 0, 7], [0, 0, 0, 0], [-0.25, 0, 9, 0]])
+    assert_rows(column(session, "SELECT tensor_dense(code) FROM t"), code)
+    assert type_of(session, "code") == "sparse bfloat16[latent=4]"

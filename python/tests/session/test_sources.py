@@ -168,7 +168,7 @@ def test_torch_views_and_gradients(session):
     )
 
 
-def test_bfloat16_becomes_float32(session):
+def test_bfloat16_reaches_arrow_as_float32(session):
     values = np.array([[1.5, -(2.0**100)], [2.0**-100, np.inf]], "float32")
     assert_rows(stored(session, torch.from_numpy(values).bfloat16()), list(values))
 

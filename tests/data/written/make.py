@@ -30,11 +30,17 @@ COLUMNS = {
         {"latents": [], "per_latent": []},
         {"latents": [4], "per_latent": [[-1.0, 0.25]]},
     ],
+    "acts": np.float32([[1.5, -(2.0**100)], [2.0**-100, np.inf], [0, 255]]),
+    "fired": [np.float32([[0, 0.5, 0], [-2, 0, 3]]), None, np.float32([[0, 0, 0]])],
+    "code": np.float32([[0, 0, 0, 7], [0, 0, 0, 0], [-0.25, 0, 9, 0]]),
 }
 SETTINGS = {
     "grid": {"dims": ["time", "c"], "labels": {"c": ["u", "v"]}, "pad_value": -1},
     "tokens": {"dims": ["prompt", "pos"], "labels": {"prompt": ["a", "b"]}},
     "effect": {"per_latent": True, "dims": ["prompt"]},
+    "acts": {"dims": ["d"], "dtype": "bfloat16"},
+    "fired": {"dims": ["pos", "latent"], "labels": {"latent": ["p", "q", "r"]}, "sparse": True},
+    "code": {"dims": ["latent"], "dtype": "bfloat16", "sparse": True},
 }
 SELECTED = {
     "parquet": "*",
@@ -43,7 +49,7 @@ SELECTED = {
     "datasets": "*",
     "jsonl": "id, grid, tokens, text",
     "npz": "id, grid, field",
-    "safetensors": "id, grid, field",
+    "safetensors": "id, grid, field, acts",
     "npy": "grid",
 }
 
