@@ -78,7 +78,9 @@ def method(function: Mapping[str, Any]) -> str:
             # What the signature shows after its ellipsis may also be given by name.
             last = re.findall(r"\w+", function["signature"].partition("…")[2])
             parameters += ["*others: Data", *(f"{name}: Constant = ..." for name in last)]
-            values += ["*others", f"*(value for value in [{', '.join(last)}] if value is not ...)"]
+            values += ["*others"] + [f"*(value for value in [{', '.join(last)}] if value is not ...)"] * bool(
+                last
+            )
         else:
             parameters.append(f"{name}: {kind}{' = ...' if optional else ''}")
             values.append(name)

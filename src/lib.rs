@@ -66,7 +66,7 @@ pub mod internal {
     pub use crate::render::progress::with_progress;
     pub use crate::render::{Detail, render_column, render_table};
     pub use crate::session::replace_table;
-    pub use crate::session::{execute_resolved, plan_text, start_plan, with_tagged_results};
+    pub use crate::session::{execute_resolved, plan_text, start_plan, with_compact_results, with_tagged_results};
     pub use crate::session::{memory_limit, new_context, runtime_builder, wait};
     pub use crate::sql::{Parameter, Parameters, table_names};
     pub use crate::store::StoreWriter;

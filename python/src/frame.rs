@@ -71,8 +71,13 @@ impl Frame {
         self.plan.schema().as_arrow().to_pyarrow(py)
     }
 
-    fn columns(&self) -> Vec<(String, String)> {
-        self.plan.schema().fields().iter().map(|field| (field.name().clone(), describe(field))).collect()
+    /// With their types inside the query, where `bfloat16` is still itself.
+    fn columns(&self) -> PyResult<Vec<(String, String)>> {
+        let frame = match self.plan {
+            LogicalPlan::Explain(_) | LogicalPlan::Analyze(_) => self.frame(),
+            _ => with_tagged_results(self.frame()).and_then(tensql::resolve).map_err(raise)?,
+        };
+        Ok(frame.schema().fields().iter().map(|field| (field.name().clone(), describe(field))).collect())
     }
 
     fn count(&self, py: Python) -> PyResult<usize> {
@@ -137,6 +142,12 @@ impl Frame {
             Ok((texts, tensors.map_or(Ok(Vec::new()), |tensors| python_rows(tensors, wrap))?))
         };
         table.schema.fields().iter().zip(batch.columns()).map(column).collect()
+    }
+
+    /// As `collect`, for a table of ours.
+    fn collect_compact(&self, py: Python) -> PyResult<Table> {
+        let frame = tensql::internal::with_compact_results(self.frame());
+        self.runtime.wait(py, async { Table::collect(frame.execute_stream().await?).await })
     }
 
     fn collect(&self, py: Python) -> PyResult<Table> {

@@ -32,6 +32,10 @@ class Reading:
 def arrow_table(source: Any, purpose: str, reading: Reading | None = None) -> _native.Table:
     """All the rows of `source`. Errors start with `purpose`."""
     try:
+        # Arrow's own stream would widen its bfloat16.
+        if is_instance(source, "tensql", "Frame"):
+            compact: _native.Table = source._frame.collect_compact()
+            return compact
         return _native.Table(_stream(source, reading or Reading()))
     except Error as error:
         raise Error(f"cannot {purpose}: {error}") from None
@@ -90,7 +94,8 @@ def _of_columns(
     arrays: dict[str, Any] = {}
 
     def read(name: str, values: Any, depth: int) -> _columns.Column:
-        if isinstance(values, Mapping):
+        # One of SciPy's sparse formats is a dict.
+        if isinstance(values, Mapping) and not _columns.is_sparse(values):
             return read_dict(name, values, depth + 1)
         with _nested.naming(name):
             if is_instance(values, "xarray", "DataArray"):

@@ -1,6 +1,7 @@
 //! The `tensql` command: its flags, and what each runs.
 
 mod check;
+mod completion;
 mod inspect;
 mod output;
 mod script;

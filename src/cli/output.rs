@@ -88,7 +88,7 @@ fn csv_text(text: &str) -> String {
 
 async fn print_csv(out: &mut impl Write, batches: &mut SendableRecordBatchStream) -> Result<()> {
     let cells = |field: &Field, column: &ArrayRef| {
-        let detail = if field.data_type().is_nested() { Detail::Json } else { Detail::Preview };
+        let detail = if field.data_type().is_nested() { Detail::Json } else { Detail::Cell };
         let nulls = column.logical_nulls();
         let cell = |(row, text): (usize, String)| match &nulls {
             Some(nulls) if nulls.is_null(row) => String::new(),

@@ -217,7 +217,11 @@ impl Loader {
             .filter(|_| position.rank.is_some() && position.left.is_none() && options.max_tokens.is_none())
         {
             let usual = Cuts::new(&Runs::all(all), None).checked(options.shard.0, position.rules);
-            schedule = usual.and_then(|usual| schedule.with_batches(usual.len())).map_err(running)?;
+            schedule = usual.and_then(|usual| schedule.with_batches(usual.len(), 1)).map_err(running)?;
+        }
+        // Another rank may have had one batch more.
+        if position.steps_taken() > schedule.len() + usize::from(!even) {
+            return plan_err!("the state is damaged: it is past the end of the pass");
         }
         Ok(Planned { query, rows, itinerary: Itinerary { samples, order, left, schedule, position } })
     }

@@ -49,6 +49,11 @@ impl Position {
         self.steps.saturating_add(self.worker.index).saturating_add(self.own_steps.saturating_mul(self.worker.count))
     }
 
+    /// The fewest batches that its rank must have.
+    pub(super) fn steps_taken(&self) -> usize {
+        if self.own_steps == 0 { self.steps } else { self.next_step() - self.worker.count + 1 }
+    }
+
     pub(super) fn advance(&mut self) {
         *if self.worker == Share::ALL { &mut self.steps } else { &mut self.own_steps } += 1;
     }
@@ -90,6 +95,9 @@ impl Position {
         }
         let (left, rules) = (saved.left.clone().unwrap_or(Runs::all(count)), saved.shared_rules());
         let cuts = Cuts::new(&left, ends);
+        if saved.rank.is_none() && saved.steps > cuts.schedule(0, rules)?.len() {
+            bail!("the state is damaged: it is past the end of the pass");
+        }
         let taken = (0..rules.ranks).map(|rank| Ok(cuts.schedule(rank, rules)?.of(0..saved.steps)));
         Ok(Self { left: Some(left.without(taken.collect::<Result<Vec<_>>>()?.into_iter())), ..self })
     }

@@ -107,30 +107,25 @@ impl Cuts {
         let share = |units: usize| {
             Share { index: rank, count: ranks }.of(if drop_last { units - units % ranks } else { units })
         };
-        let (own, most) = match &self.ends {
-            Some(ends) => {
-                let own = share(ends.len());
-                let start = own.start.checked_sub(1).map_or(0, |before| ends[before]);
-                (Schedule { start, size, whole: 0, ends: ends[own].to_vec() }, ends.len().div_ceil(ranks))
-            }
-            None => {
-                let own = share(self.count);
-                let ends = Vec::from_iter((!drop_last && !own.len().is_multiple_of(size)).then_some(own.end));
-                (
-                    Schedule { start: own.start, size, whole: own.len() / size, ends },
-                    self.count.div_ceil(ranks).div_ceil(size),
-                )
-            }
+        let Some(ends) = &self.ends else {
+            let own = share(self.count);
+            let ends = Vec::from_iter((!drop_last && !own.len().is_multiple_of(size)).then_some(own.end));
+            let own = Schedule { start: own.start, size, whole: own.len() / size, ends };
+            return if even && !drop_last {
+                own.with_batches(self.count.div_ceil(ranks).div_ceil(size), 1)
+            } else {
+                Ok(own)
+            };
         };
-        if even && !drop_last { own.with_batches(most) } else { Ok(own) }
+        let all = Schedule { start: 0, size, whole: 0, ends: ends.clone() };
+        let all = if even && !drop_last { all.with_batches(ends.len().div_ceil(ranks), ranks)? } else { all };
+        let own = share(all.len());
+        Ok(Schedule { start: all.start_of(own.start), ends: all.ends[own].to_vec(), ..all })
     }
 
     /// As [`Self::schedule`], but every rank fails if one does, or the others would wait for it.
     pub fn checked(&self, rank: usize, rules: Rules) -> Result<Schedule> {
-        (0..rules.ranks)
-            .rev()
-            .take(if self.ends.is_some() { rules.ranks } else { 1 })
-            .try_for_each(|other| self.schedule(other, rules).map(drop))?;
+        self.schedule(rules.ranks - 1, rules)?;
         self.schedule(rank, rules)
     }
 }
@@ -150,9 +145,9 @@ impl Schedule {
         self.start_of(steps.start.min(self.len()))..self.start_of(steps.end.min(self.len()))
     }
 
-    /// With the last batches that can be halved, until there are `count`.
-    pub fn with_batches(mut self, count: usize) -> Result<Self> {
-        while self.len() < count {
+    /// With the last batches that can be halved, until there are `count` for each of `ranks`.
+    pub fn with_batches(mut self, count: usize, ranks: usize) -> Result<Self> {
+        while self.len() < count * ranks {
             let Some(step) = (0..self.len()).rfind(|&step| self.size > 1 && self.of(step..step + 1).len() > 1) else {
                 bail!(
                     "there are too few samples to give every rank {count} batches; leave some out with drop_last=True, or \

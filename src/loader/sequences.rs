@@ -24,7 +24,11 @@ pub fn starts(column: &ArrayRef, rows: usize) -> Result<Vec<usize>> {
     }
     let is_exact = column.data_type().is_integer() || !column.data_type().is_numeric();
     let (steps, repeated) = if is_exact {
-        let values = tensql_core::column::cast_exactly(column, &DataType::Int64)?;
+        let values = match column.as_primitive_opt::<arrow::datatypes::UInt64Type>() {
+            // Only their differences count.
+            Some(large) => std::sync::Arc::new(large.unary::<_, Int64Type>(|value| (value ^ 1 << 63) as i64)),
+            None => tensql_core::column::cast_exactly(column, &DataType::Int64)?,
+        };
         let values = months(column)?.unwrap_or_else(|| values.as_primitive::<Int64Type>().values().to_vec());
         (
             Vec::from_iter(values.windows(2).map(|pair| (i128::from(pair[1]) - i128::from(pair[0])) as f64)),

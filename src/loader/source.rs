@@ -7,7 +7,7 @@ use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
-use datafusion::error::Result;
+use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
 use datafusion::physical_plan::filter::FilterExec;
@@ -39,6 +39,8 @@ pub struct Source {
     /// Which of the stored rows there are, in which order, and which of their columns.
     numbers: Option<ScalarBuffer<u64>>,
     columns: Option<Vec<usize>>,
+    /// If the rows are a copy, the scans that they came from.
+    origins: Vec<ScanExec>,
     pub schema: SchemaRef,
     pub len: usize,
     pub row_bytes: usize,
@@ -106,6 +108,7 @@ impl Source {
                 stored,
                 numbers,
                 columns,
+                origins: Vec::new(),
                 schema: plan.schema(),
                 len,
                 row_bytes,
@@ -120,10 +123,11 @@ impl Source {
         let (least, sorts) =
             (least.map_or(0, |(scan, _)| scan.bytes() / 2), !keeps_order && !Flow::is_throughout(&plan));
         let room = own.as_ref().or(shared).expect("there is a room of its own where none is shared");
+        let origins = scans(&plan);
         let (batches, numbers) = room.fill(|| execute_stream(plan, context), least, sorts).await?;
         let len = batches.iter().map(RecordBatch::num_rows).sum::<usize>();
         let row_bytes = batches.iter().map(batch_bytes).sum::<usize>() / len.max(1);
-        Ok(Self { stored: held(batches), numbers, columns: None, schema, len, row_bytes, depth: late, lasts })
+        Ok(Self { stored: held(batches), numbers, columns: None, origins, schema, len, row_bytes, depth: late, lasts })
     }
 
     /// These rows after the projections, in at least one batch. The error of one row has its number.
@@ -136,16 +140,19 @@ impl Source {
         }
         projections.apply(concat_batches(&self.schema, &batches)?).map(|batch| vec![batch]).or_else(|all| {
             for row in rows.iter().cloned().flatten() {
-                if let Some(Err(own)) =
-                    self.stored(std::slice::from_ref(&(row..row + 1)))?.pop().map(|alone| projections.apply(alone))
-                {
-                    let message = crate::error_message(&own);
-                    return if message.contains("', row ") {
-                        Err(own)
-                    } else {
-                        datafusion::common::exec_err!("row {}: {message}", self.number(row))
-                    };
-                }
+                let Some(alone) = self.stored(std::slice::from_ref(&(row..row + 1)))?.pop() else { continue };
+                let error = || projections.apply(alone.clone()).err().map(|error| crate::error_message(&error));
+                let Some(message) = error() else { continue };
+                let in_scan = |scan: &ScanExec| {
+                    scan.note_reading(self.number(row));
+                    error()
+                };
+                let mut messages = [message.clone()].into_iter().chain(self.origins.iter().filter_map(in_scan));
+                let whose = if self.origins.is_empty() { "" } else { " of the query" };
+                let numbered = || format!("row {}{whose}: {message}", self.number(row));
+                return Err(DataFusionError::Execution(
+                    messages.find(|own| own.contains("', row ")).unwrap_or_else(numbered),
+                ));
             }
             Err(all)
         })
@@ -174,6 +181,10 @@ impl Source {
         let Some(columns) = &self.columns else { return Ok(parts) };
         parts.iter().map(|part| Ok(part.project(columns)?)).collect()
     }
+}
+
+fn scans(plan: &Plan) -> Vec<ScanExec> {
+    plan.downcast_ref::<ScanExec>().cloned().into_iter().chain(plan.children().into_iter().flat_map(scans)).collect()
 }
 
 fn held(mut batches: Vec<RecordBatch>) -> Stored {

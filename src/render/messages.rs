@@ -1,6 +1,7 @@
 //! DataFusion's errors as messages for people, which say what to do with a tensor.
 
 use datafusion::error::DataFusionError;
+use datafusion::sql::sqlparser::parser::ParserError;
 use tensql_core::types::{ColumnType, TAG_PREFIX};
 
 use crate::render::secrets::without_secrets;
@@ -51,16 +52,70 @@ pub(crate) fn alternative(operation: &str) -> &'static str {
 /// Where DataFusion itself refused a tensor, its storage type is replaced by the tensor's notation.
 pub fn error_message(error: &DataFusionError) -> String {
     let message = match error.find_root() {
-        DataFusionError::Plan(message) | DataFusionError::Execution(message) => message.clone(),
         DataFusionError::ResourcesExhausted(cause) => {
             format!("the query needs more than the memory limit allows: {cause}")
         }
         DataFusionError::Internal(message) if message.starts_with("No suitable object store") => {
             "DataFusion's own tables and writers take only local paths; read a URL with read_tensors or STORED AS TENSORS".to_owned()
         }
-        other => other.to_string(),
+        DataFusionError::SQL(mistake, _) => match &**mistake {
+            ParserError::ParserError(why) | ParserError::TokenizerError(why) => format!("syntax error: {why}"),
+            ParserError::RecursionLimitExceeded => "the statement is nested too deeply".to_owned(),
+        },
+        DataFusionError::NotImplemented(what) if !what.to_lowercase().contains("support") => format!("not supported: {what}"),
+        // Any other is a fault of ours, and says so.
+        bug @ DataFusionError::Internal(message) if !message.contains("failed to match any signature") => bug.to_string(),
+        other => other.message().into_owned(),
     };
-    explain_tags(without_secrets(&message))
+    explain_tags(without_secrets(&with_close_suggestion(without_signatures(without_layers(message)))))
+}
+
+/// What errors gain when they are wrapped as text.
+fn without_layers(message: String) -> String {
+    const LAYERS: [&str; 7] = [
+        "Error during planning: ",
+        "Execution error: ",
+        "External error: ",
+        "Arrow error: ",
+        "Cast error: ",
+        "Schema error: ",
+        "Invalid argument error: ",
+    ];
+    LAYERS
+        .iter()
+        .fold(message, |message, layer| message.replace(layer, ""))
+        .replace("table 'datafusion.public.", "table '")
+}
+
+/// DataFusion lists why each of a function's signatures does not fit.
+fn without_signatures(message: String) -> String {
+    let call = message.split_once("No function matches the given name and argument types '").map(|(_, rest)| rest);
+    let Some((call, _)) = call.and_then(|call| call.rsplit_once("'. You might need")) else { return message };
+    let Some((function, types)) = call.strip_suffix(')').and_then(|call| call.split_once('(')) else { return message };
+    let is_coerced = types.contains(TAG_PREFIX) && message.contains("user-defined coercion failed");
+    if !is_coerced && !message.contains(", but received ") && !message.contains("failed to match any signature") {
+        return message;
+    }
+    let refusal = format!("the function '{function}' does not take ({types})");
+    match message.split_once("\n\tCandidate functions:").filter(|_| !types.contains(TAG_PREFIX)) {
+        Some((_, candidates)) => format!("{refusal}; it takes:{candidates}"),
+        None => refusal,
+    }
+}
+
+/// DataFusion suggests its nearest name, however far that is.
+fn with_close_suggestion(message: String) -> String {
+    let Some((before, (suggested, after))) =
+        message.split_once("Did you mean '").and_then(|(before, rest)| Some((before, rest.split_once("'?")?)))
+    else {
+        return message;
+    };
+    let before = before.trim_end().trim_end_matches('.');
+    let own = |name: &str| name.rsplit(['.', ' ']).next().unwrap_or(name).trim_matches(['\'', '"']).to_owned();
+    match tensql_core::nearest(&own(before), [own(suggested).as_str()]) {
+        Some(_) => format!("{before}; did you mean '{suggested}'?{after}"),
+        None => format!("{before}.{after}"),
+    }
 }
 
 fn explain_tags(mut message: String) -> String {
@@ -80,8 +135,8 @@ fn explain_tags(mut message: String) -> String {
     // What follows is a list of signatures that take no tensor, or a plea to report a bug that is none.
     let end = [" No function matches", "\nThis issue was likely"].iter().filter_map(|rest| message.find(rest)).min();
     let cause = message[..end.unwrap_or(message.len())].trim_end_matches('.');
-    let function =
-        message.split_once("argument types '").and_then(|(_, call)| call.split_once('(')).map_or("", |(name, _)| name);
+    let named = |before, after| Some(message.split_once(before)?.1.split_once(after)?.0);
+    let function = named("argument types '", "(").or_else(|| named("the function '", "'")).unwrap_or_default();
     let hint = match &tensors[..] {
         [one] if cause.contains("non-boolean predicate") || cause.ends_with("to Boolean") => format!(
             "{one} is a tensor: make it one condition with tensor_any(x) or tensor_all(x), or choose elements with tensor_where(mask, a, b)"
@@ -98,5 +153,5 @@ fn explain_tags(mut message: String) -> String {
             several.join(" with ")
         ),
     };
-    format!("{}; {hint}", cause.replace("Execution error: ", "").replace("Internal error: ", ""))
+    format!("{}; {hint}", cause.replace("Internal error: ", ""))
 }

@@ -24,6 +24,8 @@ const BINARY_PREVIEW: usize = 16;
 pub enum Detail {
     /// A tensor's type and first elements; the start of a long list.
     Preview,
+    /// A value that is not nested, whole and without quotes.
+    Cell,
     /// Everything, as JSON. A tensor is nested arrays. NaN and the infinities are strings.
     Json,
     /// The same as Python writes it: floats exactly, and NaN and the infinities as bare words.
@@ -90,9 +92,10 @@ fn key(name: &str, detail: Detail) -> String {
 
 fn scalar(array: &ArrayRef, detail: Detail) -> tensql_core::Result<Writer> {
     ArrayFormatter::try_new(array, &FormatOptions::default())?;
-    if let Some(files) = tensql_core::eval::encoded_images(array).filter(|_| detail == Detail::Preview) {
-        let texts: Vec<_> = files.map(|bytes| binary_preview(bytes.unwrap_or_default())).collect();
-        return Ok(Box::new(move |text, row, _| text.push_str(&texts[row])));
+    let kind = if let DataType::Dictionary(_, values) = array.data_type() { values } else { array.data_type() };
+    if kind.is_binary() && detail == Detail::Preview {
+        let values = arrow::compute::cast(array, &DataType::LargeBinary)?;
+        return Ok(Box::new(move |text, row, _| text.push_str(&binary_preview(values.as_binary::<i64>().value(row)))));
     }
     let is_widened = detail == Detail::Python && array.data_type().is_floating();
     let array = &if is_widened { arrow::compute::cast(array, &DataType::Float64)? } else { array.clone() };
@@ -101,7 +104,7 @@ fn scalar(array: &ArrayRef, detail: Detail) -> tensql_core::Result<Writer> {
     Ok(Box::new(move |text, row, _| {
         let value = arrow::util::display::array_value_to_string(&array, row).unwrap_or_else(|error| error.to_string());
         match value.as_str() {
-            _ if detail == Detail::Preview => text.push_str(&value),
+            _ if matches!(detail, Detail::Preview | Detail::Cell) => text.push_str(&value),
             "NaN" if bare => text.extend([quote, "NaN", quote]),
             "inf" if bare => text.extend([quote, "Infinity", quote]),
             "-inf" if bare => text.extend([quote, "-Infinity", quote]),
@@ -118,7 +121,9 @@ fn binary_preview(bytes: &[u8]) -> String {
 
 fn map_entry(entries: &Field, array: &ArrayRef, detail: Detail) -> tensql_core::Result<Writer> {
     let (fields, columns) = (children(entries.data_type()), array.as_struct().columns());
-    let (name, value) = (writer(&fields[0], &columns[0], Detail::Preview)?, writer(&fields[1], &columns[1], detail)?);
+    let of_keys =
+        if detail == Detail::Preview || columns[0].data_type().is_nested() { Detail::Preview } else { Detail::Cell };
+    let (name, value) = (writer(&fields[0], &columns[0], of_keys)?, writer(&fields[1], &columns[1], detail)?);
     Ok(Box::new(move |text, row, budget| {
         let mut plain = String::new();
         name(&mut plain, row, budget);

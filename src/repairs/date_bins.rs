@@ -77,7 +77,7 @@ fn truncation_as_bins(args: &[Expr], schema: &DFSchema) -> Option<Expr> {
     Some(DateBin::udf().call(vec![lit(width), times.clone(), lit(origin)]))
 }
 
-fn nanoseconds(unit: TimeUnit) -> i128 {
+pub(super) fn nanoseconds(unit: TimeUnit) -> i128 {
     match unit {
         TimeUnit::Second => SECOND,
         TimeUnit::Millisecond => 1_000_000,

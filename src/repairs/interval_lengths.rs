@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Decimal128Array};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Int64Type, IntervalMonthDayNanoType, IntervalUnit, TimeUnit};
+use arrow::datatypes::{DataType, Int64Type, IntervalMonthDayNanoType, IntervalUnit};
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, JoinConstraint};
 use datafusion::error::Result;
@@ -39,12 +39,7 @@ fn lengths(spans: &ArrayRef) -> Result<Decimal128Array> {
             (i128::from(span.months) * 30 + i128::from(span.days)) * i128::from(DAY) + i128::from(span.nanoseconds)
         }));
     };
-    let each = match unit {
-        TimeUnit::Second => 1_000_000_000,
-        TimeUnit::Millisecond => 1_000_000,
-        TimeUnit::Microsecond => 1_000,
-        TimeUnit::Nanosecond => 1,
-    };
+    let each = super::date_bins::nanoseconds(*unit);
     Ok(cast(spans, &DataType::Int64)?.as_primitive::<Int64Type>().unary(|count| i128::from(count) * each))
 }
 

@@ -10,6 +10,6 @@ pub use context::{new_context, register, runtime_builder};
 #[cfg(feature = "cluster")]
 pub(crate) use machine::Memory;
 pub(crate) use statement::plan_statement;
-pub use statement::{execute_resolved, plan_text, resolve, sql, start_plan, with_tagged_results};
+pub use statement::{execute_resolved, plan_text, resolve, sql, start_plan, with_compact_results, with_tagged_results};
 pub use tables::replace_table;
 pub use waiting::{memory_limit, wait};

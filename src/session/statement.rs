@@ -14,7 +14,7 @@ use crate::plan::physical::Flow;
 use crate::repairs::captured_names::{self, Survey};
 use crate::repairs::syntax::visit;
 use crate::repairs::{after_planning, refused_negations, using_joins};
-use crate::sql::{Parameters, check_unlisted_columns, plan_insert, prepare_syntax};
+use crate::sql::{Parameters, Report, check_unlisted_columns, plan_insert, prepare_syntax, spell_summaries};
 
 /// Checks a frame now, and gives it the schema that its results will have.
 ///
@@ -29,7 +29,7 @@ pub fn resolve(frame: DataFrame) -> Result<DataFrame> {
 }
 
 /// Runs a statement as [`SessionContext::sql`] does, and [`resolve`]s the frame. Unlike that, it takes `-x` and `NOT x`
-/// of a tensor, `FROM t` for `SELECT * FROM t`, and `FROM 'path'` for `FROM read_tensors('path')`.
+/// of a tensor, `FROM t` for `SELECT * FROM t`, `FROM 'path'` for `FROM read_tensors('path')`, and `SUMMARIZE`.
 pub async fn sql(context: &SessionContext, statement: &str) -> Result<DataFrame> {
     let (state, plan) = plan_text(context, statement, None).await?;
     start_plan(context, state, plan).await
@@ -44,7 +44,8 @@ pub async fn plan_text(
     let mut state = context.state();
     parameters.iter().try_for_each(|parameters| parameters.register(&mut state))?;
     let parse = || {
-        let mut statement = state.sql_to_statement(text, &state.config_options().sql_parser.dialect)?;
+        let mut statement =
+            state.sql_to_statement(&spell_summaries(text), &state.config_options().sql_parser.dialect)?;
         parameters.iter().try_for_each(|parameters| parameters.substitute(&mut statement))?;
         Ok(statement)
     };
@@ -55,8 +56,22 @@ pub async fn plan_text(
 /// `statement` is called again if DataFusion refuses or misreads something that has another spelling.
 pub(crate) async fn plan_statement(
     state: &SessionState,
-    statement: impl Fn() -> Result<Statement>,
+    statement: impl Fn() -> Result<Statement> + Sync,
 ) -> Result<LogicalPlan> {
+    let report = std::sync::OnceLock::new();
+    let query = || {
+        let mut statement = statement()?;
+        _ = report.set(Report::take(&mut statement)?);
+        Ok(statement)
+    };
+    let plan = plan_with_repairs(state, query).await?;
+    match report.get().copied().flatten() {
+        Some(report) => report.plan(state, plan),
+        None => Ok(plan),
+    }
+}
+
+async fn plan_with_repairs(state: &SessionState, statement: impl Fn() -> Result<Statement>) -> Result<LogicalPlan> {
     let (mut negations, mut keys_in_where) = (false, false);
     let mut doubts = Vec::new();
     loop {
@@ -131,6 +146,13 @@ pub async fn execute_resolved(state: &SessionState, plan: &LogicalPlan) -> Resul
     let (id, config, runtime) = (state.session_id().to_owned(), state.config().clone(), state.runtime_env().clone());
     let (scalars, lambdas, aggregates, windows) = Default::default();
     execute_stream(physical, TaskContext::new(None, id, config, scalars, lambdas, aggregates, windows, runtime).into())
+}
+
+/// A frame whose canonical tensors keep `bfloat16`, for a reader that makes a table of them.
+pub fn with_compact_results(frame: DataFrame) -> DataFrame {
+    let (mut state, plan) = frame.into_parts();
+    state.config_mut().options_mut().extensions.insert(crate::plan::MakesTable::default());
+    DataFrame::new(state, plan)
 }
 
 /// A frame whose batches hold tagged tensors, for a reader that copies them itself.

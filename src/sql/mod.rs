@@ -1,9 +1,10 @@
-//! What tensql adds to SQL's syntax: parameters, operators, subscripts and `unbatch`.
+//! What tensql adds to SQL's syntax: parameters, operators, subscripts, `unbatch` and reports.
 
 mod expressions;
 mod insert;
 mod parameters;
 mod relations;
+mod reports;
 mod syntax_tree;
 mod table_names;
 mod unbatch;
@@ -12,6 +13,7 @@ pub(crate) use expressions::TensorSyntax;
 pub(crate) use insert::{check_unlisted_columns, plan_insert};
 pub use parameters::{Parameter, Parameters};
 pub(crate) use relations::Relations;
+pub(crate) use reports::{Report, spell_summaries};
 pub(crate) use syntax_tree::prepare_syntax;
 pub use table_names::table_names;
 pub(crate) use unbatch::FindTable;

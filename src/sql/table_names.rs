@@ -6,11 +6,10 @@ use std::ops::ControlFlow;
 use datafusion::common::TableReference;
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
-use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{TableFactor, VisitorMut};
 
-use super::prepare_syntax;
 use super::unbatch::unbatched;
+use super::{Report, prepare_syntax, spell_summaries};
 use crate::repairs::syntax::visit;
 
 /// Those without a schema's name, and neither CTEs nor table functions.
@@ -27,8 +26,9 @@ pub fn table_names(state: &SessionState, text: &str) -> Result<Vec<String>> {
             ControlFlow::Continue(())
         }
     }
-    let mut statement: Statement =
-        prepare_syntax(state.sql_to_statement(text, &state.config_options().sql_parser.dialect)?, false)?;
+    let mut statement = state.sql_to_statement(&spell_summaries(text), &state.config_options().sql_parser.dialect)?;
+    Report::take(&mut statement)?;
+    let mut statement = prepare_syntax(statement, false)?;
     let Ok(()) = visit(&mut statement, &mut Unwrap);
     let bare = |table| match table {
         TableReference::Bare { table } if !state.table_functions().contains_key(&*table) => Some(table.to_string()),

@@ -10,34 +10,52 @@ use tensql_core::Error;
 use tensql_core::eval::encoded_images;
 
 use super::ScanExec;
-use super::morsels::{Morsel, Piece};
+use super::morsels::pieces;
 use super::reading::describe_row;
+use super::shard::Shard;
 
-/// A scan's morsels and columns, and the first row of the piece that was started.
-type Note = (Weak<[Morsel]>, Arc<[usize]>, usize);
+/// A scan's files and columns, and the first row of the piece that was started.
+type Note = (Arc<[Weak<Shard>]>, Arc<[usize]>, usize);
 
 thread_local! {
     static LAST: RefCell<Option<Note>> = const { RefCell::new(None) };
 }
 
-pub(super) fn note(scan: &ScanExec, piece: &Piece) {
-    LAST.set(Some((Arc::downgrade(&scan.morsels), scan.stored.clone(), piece.table_row)));
+impl ScanExec {
+    /// Makes this the scan in which the thread looks, from this row of its table outwards.
+    pub(crate) fn note_reading(&self, row: usize) {
+        LAST.set(Some((self.table.clone(), self.stored.clone(), row)));
+    }
+}
+
+/// What tells each image from others: its bytes, or else its path.
+fn marks(column: &dyn Array) -> Option<impl Iterator<Item = Option<&[u8]>>> {
+    let paths = column
+        .as_struct_opt()
+        .and_then(|image| image.column_by_name("path"))
+        .filter(|paths| paths.data_type().is_string());
+    let path = move |row: usize| {
+        let paths = paths.filter(|paths| column.is_valid(row) && paths.is_valid(row))?;
+        let plain = paths.as_string_opt::<i32>().map(|paths| paths.value(row));
+        let large = || paths.as_string_opt::<i64>().map(|paths| paths.value(row));
+        Some(plain.or_else(large).unwrap_or_else(|| paths.as_string_view().value(row)).as_bytes())
+    };
+    Some(encoded_images(column)?.enumerate().map(move |(row, bytes)| bytes.or_else(|| path(row))))
 }
 
 /// The error of a row of these inputs, with the file, column and row of the table that has the same bytes.
 pub(crate) fn with_origin(error: Error, inputs: &[ArrayRef]) -> Error {
-    let bytes = error.row().and_then(|row| inputs.iter().find_map(|input| encoded_images(input)?.nth(row)?));
+    let bytes = error.row().and_then(|row| inputs.iter().find_map(|input| marks(input)?.nth(row)?));
     match bytes.zip(LAST.take()).and_then(|(bytes, note)| find(bytes, note)) {
         Some(origin) => error.context(origin),
         None => error,
     }
 }
 
-fn find(bytes: &[u8], (morsels, stored, started): Note) -> Option<String> {
-    let morsels = morsels.upgrade()?;
-    let mut pieces: Vec<_> = morsels.iter().flatten().collect();
+fn find(bytes: &[u8], (shards, stored, started): Note) -> Option<String> {
+    let mut pieces = pieces(&shards.iter().map(Weak::upgrade).collect::<Option<Vec<_>>>()?, &stored, usize::MAX);
     pieces.sort_by_key(|piece| piece.table_row.abs_diff(started));
-    for piece in pieces {
+    for piece in &pieces {
         let mut first = 0;
         for batch in piece.read(&stored, 64, None).ok()? {
             let batch = tensql_core::threads::checkpoint().and(batch).ok()?;
@@ -58,7 +76,7 @@ fn find(bytes: &[u8], (morsels, stored, started): Note) -> Option<String> {
 }
 
 fn position(bytes: &[u8], column: &dyn Array) -> Option<usize> {
-    match encoded_images(column) {
+    match marks(column) {
         Some(mut files) => files.position(|file| file == Some(bytes)),
         None => column.as_struct_opt()?.columns().iter().find_map(|field| position(bytes, field)),
     }

@@ -141,7 +141,8 @@ impl PortableScanExec {
         for (field, source) in schema.fields().iter().zip(sources) {
             source.map_or(Ok(()), |source| widen(&mut shard.columns[stored[source]], field))?;
         }
-        let mut pieces = morsels::sliced(morsels::pieces(&[shard.into()], stored, rows.end).iter(), rows.clone());
+        let shard = [Arc::new(shard)];
+        let mut pieces = morsels::sliced(morsels::pieces(&shard, stored, rows.end).iter(), rows.clone());
         if pieces.iter().map(Piece::len).sum::<usize>() != rows.len() {
             bail!("{place}: an executor finds fewer rows in it than it had when it was opened here");
         }
@@ -151,6 +152,7 @@ impl PortableScanExec {
         Ok(ScanExec {
             name: place.to_string(),
             morsels: morsels::pack(pieces, BATCH_BYTES).into(),
+            table: shard.each_ref().map(Arc::downgrade).into(),
             stored: stored[..].into(),
             sources: sources[..].into(),
             filter: self.condition.clone().map(filter),

@@ -44,7 +44,7 @@ impl RandomAccess {
         let first = self.pieces.partition_point(|(before, piece)| before + piece.len() <= rows.start);
         let read = |(before, piece): &(usize, Piece)| {
             let start = rows.start.saturating_sub(*before);
-            super::origins::note(&self.scan, piece);
+            self.scan.note_reading(piece.table_row);
             let stored = self.stored(piece, start..piece.len().min(rows.end - before));
             let stored = stored.map_err(|error| running(error.context(&piece.shard.name)))?;
             let (mut fields, mut columns) = (Vec::new(), Vec::new());

@@ -44,7 +44,7 @@ impl ScanExec {
             let (batch, first) = (batch.map_err(|error| in_file(error, &piece))?, done);
             done += batch.num_rows();
             self.count(batch.num_rows());
-            super::origins::note(&self, &piece);
+            self.note_reading(piece.table_row);
             self.format(&piece, &batch, &|row| kept.as_ref().map_or(first + row, |kept| kept[first + row]))
         })))
     }

@@ -36,6 +36,8 @@ use crate::render::progress;
 pub(crate) struct ScanExec {
     pub(super) name: String,
     pub(super) morsels: Arc<[Morsel]>,
+    /// All the files of its table, in which an error may look a row up after the scan has ended.
+    pub(super) table: Arc<[std::sync::Weak<Shard>]>,
     /// The stored columns to read, in ascending order.
     pub(super) stored: Arc<[usize]>,
     /// Where each column of the result stands in `stored`. `None` is the row index.
@@ -67,6 +69,7 @@ impl ScanExec {
             name: name.to_owned(),
             progress: progress::expect_rows(morsels.iter().flatten().map(Piece::len).sum()),
             morsels: morsels.into(),
+            table: shards.iter().map(Arc::downgrade).collect(),
             sources: projection.iter().map(|column| stored.binary_search(column).ok()).collect(),
             stored,
             filter: None,

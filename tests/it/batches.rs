@@ -55,3 +55,33 @@ async fn bad_options_are_named() {
     (options.shard, options.pad_value) = ((0, 1), Some(0.5.into()));
     assert!(error_message(&batches(&options).await.unwrap_err()).contains("pad_value"));
 }
+
+#[tokio::test]
+async fn a_pass_goes_on_from_a_position_that_was_saved_as_text() {
+    let mut options = BatchOptions::new(2);
+    (options.seed, options.epoch) = (Some(7), 3);
+    let whole = batches(&options).await.unwrap();
+    assert_eq!(tensql::count_batches(context().sql(ROWS).await.unwrap(), &options).await.unwrap(), 3);
+    options.resume = Some(whole[0].position().to_string().parse().unwrap());
+    assert_eq!(ids(&batches(&options).await.unwrap()), ids(&whole[1..]));
+}
+
+#[tokio::test]
+async fn ranks_get_equally_many_batches() {
+    let mut options = BatchOptions::new(2);
+    for (rank, expected) in [vec![vec![0, 1], vec![2]], vec![vec![3], vec![4]]].into_iter().enumerate() {
+        options.shard = (rank, 2);
+        assert_eq!(Vec::from_iter(batches(&options).await.unwrap().chunks(1).map(ids)), expected);
+    }
+}
+
+#[tokio::test]
+async fn packed_rows_are_numbered_in_each_sample() {
+    let mut options = BatchOptions::new(8);
+    options.pack = Some(("pos".to_owned(), 4));
+    let frame = context().sql(&format!("SELECT x FROM ({ROWS})")).await.unwrap();
+    let packed: Vec<Batch> = tensql::batches(frame, &options).await.unwrap().try_collect().await.unwrap();
+    assert_eq!(packed[0].array::<i64>("x").unwrap(), array![[1, 2, 3, 4], [5, 6, 7, 8], [9, 0, 0, 0]].into_dyn());
+    let segments = array![[1, 1, 1, 2], [1, 1, 2, 3], [1, 0, 0, 0]];
+    assert_eq!(packed[0].array::<i64>("x_segments").unwrap(), segments.into_dyn());
+}

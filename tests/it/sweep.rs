@@ -117,7 +117,7 @@ impl Case {
             };
             let mut rewrite = Rewrite::plan(field, choose).unwrap();
             if canonical {
-                rewrite = rewrite.clone().then(export(&rewrite.field).unwrap());
+                rewrite = rewrite.clone().then(export(&rewrite.field, tensql_core::types::Compact::ALL).unwrap());
             }
             (rewrite.field.clone(), rewrite.apply(column).unwrap())
         })
@@ -136,8 +136,11 @@ async fn every_operation_on_columns_of_each_storage() {
         if case.has_null_elements() {
             continue;
         }
-        let reversed =
-            |column: ColumnType| ColumnType { order: column.order.iter().rev().copied().collect(), ..column };
+        let reversed = |column: ColumnType| ColumnType {
+            order: column.order.iter().rev().copied().collect(),
+            is_sparse: false,
+            ..column
+        };
         case.expect("a column stored in another order", case.retyped(reversed, false), &[gives]).await;
         let variable = |column: ColumnType| {
             column

@@ -14,4 +14,4 @@ pub mod threads;
 pub mod types;
 
 pub use error::{Error, Result};
-pub use names::{first_repeated, suggestion};
+pub use names::{first_repeated, nearest, suggestion};

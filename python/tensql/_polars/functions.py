@@ -267,6 +267,16 @@ class Functions(ABC, Generic[Chained]):
         """
         return self._plain("tensor_cells")
 
+    def nonzero(self) -> pl.Expr:
+        """As `tensor_cells`, for the elements that are not 0. Those of a sparse tensor cost nothing else.
+
+        In SQL, `tensor_nonzero(x)`, where this expression comes first:
+
+            SELECT tensor_nonzero(tensor([[0, 5], [7, 0]], ['pos', 'latent']))
+            -- [{pos: 0, latent: 1, value: 5}, {pos: 1, latent: 0, value: 7}]
+        """
+        return self._plain("tensor_nonzero")
+
     def summary(self) -> pl.Expr:
         """The shape, the mean and the sample deviation of the elements, and the dtype.
 
@@ -1706,6 +1716,96 @@ class Functions(ABC, Generic[Chained]):
             -- int64[bin=4] [1, 0, 2, 0]
         """
         return self._chain("tensor_bincount", size, weights)
+
+    def sparse(self) -> Chained:
+        """The same values, of which only those that are not 0 are stored. Every function takes such a tensor.
+
+        In SQL, `tensor_sparse(x)`, where this expression comes first:
+
+            SELECT tensor_sparse(tensor([0, 5, 0, 7], ['latent']))
+            -- sparse int64[latent=4] {1: 5, 3: 7}
+        """
+        return self._chain("tensor_sparse")
+
+    def dense(self) -> Chained:
+        """The same values, with the zeros stored too.
+
+        In SQL, `tensor_dense(x)`, where this expression comes first:
+
+            SELECT tensor_dense(tensor_sparse([0, 5, 0, 7]))
+            -- int64[4] [0, 5, 0, 7]
+        """
+        return self._chain("tensor_dense")
+
+    def scatter(self, dim: Constant, indices: Data, name: Constant, size: Data) -> Chained:
+        """The inverse of `tensor_top_k`: a sparse tensor in which `dim` has become `name`, of this `size`,
+        with each value at its index. The indices stretch to the values by name. Values at one index add
+        up.
+
+        In SQL, `tensor_scatter(values, dim, indices, name, size)`, where this expression comes first:
+
+            SELECT tensor_scatter(tensor([9, 4], ['top']), 'top', tensor([3, 0], ['top']), 'latent', 5)
+            -- sparse int64[latent=5] {0: 4, 3: 9}
+        """
+        return self._chain("tensor_scatter", dim, indices, name, size)
+
+    def to_latents(self, dim: Constant) -> Chained:
+        """A map from each index of `dim` that has an element other than 0 to its part of the tensor, which is
+        dense.
+
+        In SQL, `tensor_to_latents(x, dim)`, where this expression comes first:
+
+            SELECT tensor_to_latents(tensor([[0, 5, 0], [0, 6, 7]], ['pos', 'latent']), 'latent')
+            -- {1: int64[pos=2] [5, 6], 2: int64[pos=2] [0, 7]}
+        """
+        return self._chain("tensor_to_latents", dim)
+
+    def from_latents(self, name: Constant, size: Constant) -> Chained:
+        """A sparse tensor from a per-latent map, or from `{latents, per_latent}`. The latents are a last
+        dimension `name`, of this `size`.
+
+        In SQL, `tensor_from_latents(x, name, size)`, where this expression comes first:
+
+            SELECT tensor_from_latents({latents: [3, 1], per_latent: [7, 5]}, 'latent', 4)
+            -- sparse int64[latent=4] {1: 5, 3: 7}
+        """
+        return self._chain("tensor_from_latents", name, size)
+
+    def decode_image(self, mode: Constant = ...) -> Chained:
+        """A JPEG or a PNG, from a binary value or a Hugging Face `Image`, as `uint8[height=?, width=?,
+        channel=3]`. It is turned as its EXIF orientation says, and loses any alpha. The `mode` `'L'` gives
+        one channel, of grey; the default is `'RGB'`.
+
+        In SQL, `decode_image(bytes [, mode])`, where this expression comes first:
+
+            SELECT decode_image(x) FROM (VALUES (X'89504e470d0a1a0a0000000d49484452000000020000000108020000007
+                b40e8dd0000000d4944415478da63f8cf0004ff01070001ff3d7d8c490000000049454e44ae426082')) t(x)
+            -- uint8[height=1, width=2, channel=3] [[[255, 0, 0], [0, 0, 255]]]
+        """
+        return self._chain("decode_image", mode)
+
+    def resize(self, sizes: Constant, method: Constant = ...) -> Chained:
+        """Gives dimensions the `sizes` in a struct, such as `{height: 224, width: 224}`. The `method` is
+        `'bilinear'`, which is antialiased as in Pillow, or `'nearest'`. Bilinear keeps `uint8`, and makes
+        other integers floats.
+
+        In SQL, `tensor_resize(x, sizes [, method])`, where this expression comes first:
+
+            SELECT tensor_resize(tensor([0, 8], ['width']), {width: 4})
+            -- float64[width=4] [0.0, 2.0, 6.0, 8.0]
+        """
+        return self._chain("tensor_resize", sizes, method)
+
+    def random_from(self, *others: Data) -> Chained:
+        """A `float64` from 0 up to 1, without it, that depends on its keys alone, and is the same in every
+        run. They are numbers, text, bytes, times or booleans. It is NULL if one is.
+
+        In SQL, `random_from(key, …)`, where this expression comes first:
+
+            SELECT random_from(x, 'top') FROM (VALUES (7)) t(x)
+            -- 0.8328603181525127
+        """
+        return self._chain("random_from", *others)
 
     def per_latent(self) -> Chained:
         """Turns each `{latents, per_latent}` struct, at any depth, into a map from latent to tensor. Unequal

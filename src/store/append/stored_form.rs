@@ -126,7 +126,11 @@ fn tensors(column: ColumnType, stored: &FieldRef, settings: &Settings) -> Result
     // Arrow casts neither from `bfloat16` nor to it, and never to or from a sparse tensor.
     let is_brain = |dtype| dtype == tensql_core::types::DType::BFloat16;
     if is_brain(old.tensor.dtype()) && !is_brain(chain.tensor.dtype()) {
-        bail!("the files hold {}, and col_cfg gives it another dtype; add the rows without that setting", old.tensor);
+        bail!(
+            "the files hold {}, which would round {}; cast the rows to bfloat16, and give col_cfg no other dtype",
+            old.tensor,
+            chain.tensor
+        );
     }
     let chain = if is_brain(old.tensor.dtype()) { chain } else { chain.plain() };
     let (dtype, new) =

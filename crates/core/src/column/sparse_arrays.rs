@@ -65,9 +65,7 @@ impl Sparse {
         let [shape, indices, values] = SPARSE_PARTS.map(part);
         let ((sizes, size_starts), (indices, starts), (values, value_starts)) = (shape?, indices?, values?);
         let (sizes, indices) = (integers(&sizes, "shape")?, integers(&indices, "indices")?);
-        if *values.data_type() != column.tensor.dtype().to_arrow() {
-            bail!("{column} is stored as {}", values.data_type());
-        }
+        let values = super::stored::elements_for(column, values)?;
         let span = |starts: &[i64], row: usize| starts[row] as usize..starts[row + 1] as usize;
         let valid = || (0..len).filter(|&row| array.is_valid(row));
         let sizes_of = |row| &sizes.values()[span(&size_starts, row)];

@@ -23,6 +23,18 @@ pub struct Stored {
     pub extents: Extents,
 }
 
+/// Checks that elements have their type's dtype, and gives those of `bfloat16` their fixed width.
+pub(super) fn elements_for(column: &ColumnType, values: ArrayRef) -> Result<ArrayRef> {
+    let wanted = column.tensor.dtype().to_arrow();
+    if *values.data_type() == wanted {
+        return Ok(values);
+    }
+    let pairs = crate::eval::encoded_images(&values).filter(|_| matches!(wanted, DataType::FixedSizeBinary(_)));
+    let pairs =
+        pairs.and_then(|pairs| arrow::array::FixedSizeBinaryArray::try_from_sparse_iter_with_size(pairs, 2).ok());
+    Ok(std::sync::Arc::new(pairs.ok_or_else(|| fault!("{column} is stored as {}", values.data_type()))?))
+}
+
 impl Stored {
     /// Reads an array in any of the forms that [`ColumnType::inferred`] accepts, and checks it against its type.
     pub fn read(array: &ArrayRef, column: &ColumnType) -> Result<Self> {
@@ -31,14 +43,12 @@ impl Stored {
         }
         let sizes: Vec<_> = column.stored_dims().iter().map(|dim| dim.size).collect();
         let is_flat = |item: &DataType| list_child(item).is_none() && sizes.len() != 1;
-        let stored = match array.data_type() {
+        let mut stored = match array.data_type() {
             DataType::Struct(_) => Self::read_variable(array.as_struct(), sizes.len())?,
             list if list_child(list).is_some_and(|item| is_flat(item.data_type())) => Self::read_flat(array, &sizes)?,
             _ => flatten(array, &sizes)?,
         };
-        if *stored.values.data_type() != column.tensor.dtype().to_arrow() {
-            bail!("{} is stored as {}", column.tensor, stored.values.data_type());
-        }
+        stored.values = elements_for(column, stored.values)?;
         stored.check(column)?;
         Ok(stored)
     }

@@ -225,9 +225,11 @@ impl Chain {
 
     /// The same values as `target`: its order of dimensions and positions, and its sizes, to be checked by row.
     pub fn convert(self, target: &TensorType) -> Result<Self> {
-        target.common(&self.tensor)?;
+        if target.common(&self.tensor)?.dtype() != target.dtype() {
+            bail!("{target} cannot hold {}; round it with tensor_cast", self.tensor);
+        }
         let order = self.tensor.matching_axes(target).unwrap_or_default();
-        let mut chain = self.permute(order);
+        let mut chain = if self.tensor.dtype() == target.dtype() { self } else { self.plain() }.permute(order);
         for (axis, wanted) in target.dims().iter().enumerate() {
             if chain.tensor.dims()[axis].size.zip(wanted.size).is_some_and(|(size, wanted)| size != wanted) {
                 bail!(

@@ -113,7 +113,7 @@ impl<'a> Check<'a> {
                 .map(|shape| (shape, "nested batch"))
                 .map_err(|_| "nested value is UNSTRUCTURED".to_owned()),
             Found::Tensor(index, column) => {
-                field.dtype = Some(column.tensor.dtype());
+                field.dtype = matches!(node.spec.content, Content::Elements(_)).then(|| column.tensor.dtype());
                 self.shapes[*index].clone().map(|shape| (shape, "shape")).map_err(str::to_owned)
             }
         };

@@ -16,6 +16,7 @@ mod joining;
 mod largest_sizes;
 pub mod layout;
 mod lazy;
+pub(crate) mod limits;
 mod map;
 mod outer_sums;
 mod pad;

@@ -7,22 +7,23 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 
 use super::structs::{field_along, nested_fields, struct_fields};
 use super::{Args, Bound};
-use crate::column::{Stored, list_of};
+use crate::column::{Lists, Stored, list_of};
 use crate::eval::layout::{Check, FieldLayout, Found, Node, Shape};
-use crate::types::{ColumnType, Content, Spec, describe};
+use crate::eval::limits::breaches;
+use crate::types::{ColumnType, Content, Spec, describe, list_child};
 use crate::{Result, bail, suggestion};
 
 ops! {
     /// Whether the fields of a struct share one batch shape before the intrinsic shapes that the spec gives them:
     /// `{structured_type, batch_shape, fields, mismatch_reason}`. `structured_type` is SINGLE, BATCHED or
-    /// UNSTRUCTURED. `fields` lists `{name, path, dtype, shape, batch_shape, mismatch_reason}`. Dtypes are not checked.
+    /// UNSTRUCTURED. `fields` lists `{name, path, dtype, shape, batch_shape, mismatch_reason}`. Dtypes and values are not checked.
     tensor_layout(s: Data, spec: Constant) = Scalar(layout),
     is [Infallible, Places],
     methods [layout(spec)],
     example "tensor_layout({id: [7, 8], pos: [[1, 2, 3], [4, 5, 6]]}, '{id: [], pos: [3]}')['batch_shape']" => "[2]";
 
     /// Whether a tensor, or a struct of them, has exactly the shapes of the spec, with no batch dimensions before
-    /// them, and the dtypes, names and labels that the spec gives.
+    /// them, and the dtypes, names, labels and values that the spec allows.
     tensor_matches(x: Data, spec: Constant) = Scalar(matches),
     is [Infallible],
     methods [matches(spec)],
@@ -40,10 +41,70 @@ ops! {
     example "tensor_check(tensor([1, 2], ['pos']), 'int64[pos=?]')" => "int64[pos=2] [1, 2]";
 }
 
-/// A spec, and the tensors of the column that it speaks of, each with the positions of the fields that lead to it.
+/// A spec, and the tensors of the column that it speaks of.
 struct Checker {
     root: Node,
-    tensors: Vec<(Vec<usize>, ColumnType)>,
+    tensors: Vec<Leaf>,
+}
+
+/// Text and timestamps, and lists of them, count as tensors of `bool`.
+struct Leaf {
+    /// Those of the fields that lead to it.
+    positions: Vec<usize>,
+    path: String,
+    column: ColumnType,
+    spec: Spec,
+}
+
+impl Leaf {
+    /// Adds a field to `tensors`, if it is of the spec's kind.
+    fn find(positions: &[usize], path: &str, field: &Field, spec: &Spec, tensors: &mut Vec<Self>) -> Result<Found> {
+        let mut levels = vec![field.data_type()];
+        while let Some(item) = list_child(levels[levels.len() - 1]) {
+            levels.push(item.data_type());
+        }
+        let innermost = match levels[levels.len() - 1] {
+            DataType::Dictionary(_, values) => values,
+            plain => plain,
+        };
+        let as_bools = levels[1..].iter().fold(DataType::Boolean, |item, _| DataType::new_large_list(item, true));
+        let marks = |is_kind: bool| {
+            ColumnType::inferred(&Field::new("", as_bools, true)).map(|column| column.filter(|_| is_kind))
+        };
+        let (column, kind) = match spec.content {
+            Content::Text => (marks(innermost.is_string())?, "text"),
+            Content::Timestamp => (marks(matches!(innermost, DataType::Timestamp(..)))?, "a timestamp"),
+            _ => (ColumnType::inferred(field)?, "a tensor"),
+        };
+        let Some(column) = column else { return Ok(Found::Unusable(format!("is {}, not {kind}", describe(field)))) };
+        tensors.push(Self {
+            positions: positions.to_vec(),
+            path: path.to_owned(),
+            column: column.clone(),
+            spec: spec.clone(),
+        });
+        Ok(Found::Tensor(tensors.len() - 1, column))
+    }
+
+    fn outline(&self, array: &ArrayRef) -> Result<Stored> {
+        let own = field_along(array, &self.positions)?;
+        let is_numbers = matches!(self.spec.content, Content::Elements(_));
+        Stored::outline(&if is_numbers { own } else { marks(&own)? }, &self.column)
+    }
+}
+
+/// The same lists and nulls, around `bool`s.
+fn marks(array: &ArrayRef) -> Result<ArrayRef> {
+    if list_child(array.data_type()).is_none() {
+        return Ok(Arc::new(BooleanArray::new(
+            arrow::buffer::BooleanBuffer::new_unset(array.len()),
+            array.logical_nulls(),
+        )));
+    }
+    let lists = Lists::expect(array)?;
+    let (items, offsets) =
+        (marks(&lists.used_values())?, (0..lists.len + 1).map(|row| lists.start(row) - lists.start(0)));
+    list_of(&DataType::new_large_list(items.data_type().clone(), true), offsets, items, lists.nulls.clone())
 }
 
 type Nested = [(String, Vec<usize>, FieldRef)];
@@ -54,25 +115,25 @@ impl Checker {
         let spec: Spec = text
             .parse()
             .map_err(|error: crate::Error| error.context(format_args!("the spec for {}", describe(field))))?;
-        let mut tensors = Vec::new();
+        let (mut tensors, path) =
+            (Vec::new(), if matches!(spec.content, Content::Elements(_)) { "the tensor" } else { "the value" });
         let found = match (&spec.content, struct_fields(field)?) {
             (Content::Fields(specs), Some(_)) => Found::Fields(nodes(specs, "", &nested_fields(field)?, &mut tensors)?),
             (Content::Fields(_), None) => bail!("the spec is that of a struct, but the value is {}", describe(field)),
             (Content::Elements(_), _) => {
-                tensors.push((Vec::new(), args.column(0)?));
-                Found::Tensor(0, args.column(0)?)
+                args.column(0).and_then(|_| Leaf::find(&[], path, field, &spec, &mut tensors))?
             }
+            _ => Leaf::find(&[], path, field, &spec, &mut tensors)?,
         };
-        Ok(Self { root: Node { name: String::new(), path: "the tensor".to_owned(), spec, found }, tensors })
+        Ok(Self { root: Node { name: String::new(), path: path.to_owned(), spec, found }, tensors })
     }
 
     /// One result for each row that is not null. Rows with the shapes of the one before share its result.
     fn each_row<T>(&self, array: &ArrayRef, result: impl Fn(&[Shape]) -> T) -> Result<Vec<Option<Arc<T>>>> {
-        let read = |(path, column): &(Vec<usize>, ColumnType)| Stored::outline(&field_along(array, path)?, column);
-        let stored = self.tensors.iter().map(read).collect::<Result<Vec<_>>>()?;
+        let stored = self.tensors.iter().map(|leaf| leaf.outline(array)).collect::<Result<Vec<_>>>()?;
         let mut last: Option<(Vec<_>, Arc<T>)> = None;
         let row = |row| {
-            let shape = |(stored, (_, column)): (&Stored, &(_, ColumnType))| match (
+            let shape = |(stored, Leaf { column, .. }): (&Stored, &Leaf)| match (
                 stored.is_valid(row),
                 stored.has_null_element(row),
             ) {
@@ -93,17 +154,23 @@ impl Checker {
             Check::new(shapes).differences(&self.root, &[], &mut reasons);
             reasons.join("; ")
         })?;
-        Ok(rows.iter().map(|reason| reason.as_deref().filter(|reason| !reason.is_empty())).collect())
+        let limited = self.tensors.iter().filter(|leaf| leaf.spec.is_finite || leaf.spec.range.is_some());
+        let values =
+            limited.map(|leaf| Ok((leaf, breaches(&field_along(array, &leaf.positions)?, &leaf.column, &leaf.spec)?)));
+        let values = values.collect::<Result<Vec<_>>>()?;
+        let reasons = |(row, shapes): (usize, &Option<Arc<String>>)| {
+            let mut reasons = Vec::from_iter(Some(shapes.as_deref()?).filter(|reason| !reason.is_empty()).cloned());
+            reasons.extend(
+                values.iter().filter_map(|(leaf, rows)| Some(format!("{} {}", leaf.path, rows[row].as_ref()?))),
+            );
+            (!reasons.is_empty()).then(|| reasons.join("; "))
+        };
+        Ok(rows.iter().enumerate().map(reasons).collect())
     }
 }
 
 /// Fields are found by their dotted paths, so a column called `p.id` meets the spec `{p: {id: …}}`.
-fn nodes(
-    specs: &[(String, Spec)],
-    prefix: &str,
-    fields: &Nested,
-    tensors: &mut Vec<(Vec<usize>, ColumnType)>,
-) -> Result<Vec<Node>> {
+fn nodes(specs: &[(String, Spec)], prefix: &str, fields: &Nested, tensors: &mut Vec<Leaf>) -> Result<Vec<Node>> {
     let node = |(name, spec): &(String, Spec)| {
         let (path, below) = (format!("{prefix}{name}"), format!("{prefix}{name}."));
         let found = match (&spec.content, &fields.iter().filter(|(known, ..)| *known == path).collect::<Vec<_>>()[..]) {
@@ -116,13 +183,7 @@ fn nodes(
             {
                 Found::Fields(nodes(inner, &below, fields, tensors)?)
             }
-            (Content::Elements(_), [(_, positions, field)]) => match ColumnType::inferred(field)? {
-                Some(column) => {
-                    tensors.push((positions.clone(), column.clone()));
-                    Found::Tensor(tensors.len() - 1, column)
-                }
-                None => Found::Unusable(format!("is {}, not a tensor", describe(field))),
-            },
+            (_, [(_, positions, field)]) => Leaf::find(positions, &path, field, spec, tensors)?,
             _ => Found::Unusable(format!(
                 "is missing{}",
                 suggestion(&path, fields.iter().map(|(known, ..)| known.as_str())).replacen(';', ",", 1)
@@ -164,7 +225,7 @@ fn check(args: &Args) -> Result<Bound> {
     let fail = move |reasons: &str| crate::fault!("{described} does not match the spec: {reasons}");
     // Where the types fix every shape, no row need be seen.
     if let Some(shapes) =
-        checker.tensors.iter().map(|(_, column)| column.tensor.fixed_shape().map(Ok)).collect::<Option<Vec<_>>>()
+        checker.tensors.iter().map(|leaf| leaf.column.tensor.fixed_shape().map(Ok)).collect::<Option<Vec<_>>>()
     {
         let mut reasons = Vec::new();
         Check::new(&shapes).differences(&checker.root, &[], &mut reasons);

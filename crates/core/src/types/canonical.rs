@@ -29,9 +29,9 @@ fn ours_in(field: &Field, json: &Value) -> Result<Option<Value>> {
     }
 }
 
-/// Pairs of bytes are numbers only where our metadata says so.
+/// Pairs of bytes are numbers only where our metadata says so. Polars gives them a binary type of any length.
 fn dtype_in(field: &Field, item: &DataType) -> Option<DType> {
-    DType::of_elements(item).filter(|&dtype| {
+    DType::of_elements(item).or(item.is_binary().then_some(DType::BFloat16)).filter(|&dtype| {
         dtype != DType::BFloat16 || {
             let json = parse_json(field.extension_type_metadata().unwrap_or_default()).unwrap_or_default();
             matches!(ours_in(field, &json), Ok(Some(ours)) if ours["dtype"] == dtype.name())

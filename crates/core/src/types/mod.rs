@@ -27,8 +27,8 @@ pub use labels::Labels;
 pub use pattern::Pattern;
 pub(crate) use pattern::{ELLIPSIS, Group};
 pub use region::{Cut, Region};
-pub(crate) use spec::DimSpec;
 pub use spec::{Content, Spec};
+pub(crate) use spec::{DimSpec, End};
 pub use tag::TAG_PREFIX;
 pub use tensor_type::TensorType;
 

@@ -1,7 +1,7 @@
 //! Parses the specs of layout checks: `{cost: float32[], board: [n, n], moves: {to: int32[2]}[3]}`.
 //!
 //! A spec is the notation of types, nested with braces. The dtype may be left out, and a bare name is a size that
-//! must be the same wherever that name appears.
+//! must be the same wherever that name appears. After the shape, `finite` and `in 0..10` speak of the values.
 
 use std::fmt;
 use std::str::FromStr;
@@ -24,6 +24,8 @@ pub struct DimSpec {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Content {
     Elements(Option<DType>),
+    Text,
+    Timestamp,
     Fields(Vec<(String, Spec)>),
 }
 
@@ -32,6 +34,18 @@ pub struct Spec {
     pub content: Content,
     /// The intrinsic shape: the last sizes of a tensor, or of the batch shape that a struct's fields share.
     pub dims: Vec<DimSpec>,
+    pub is_finite: bool,
+    /// The upper end is left out.
+    pub range: Option<[End; 2]>,
+}
+
+/// One end of a range, for floats and for integers, which a float may not hold.
+#[derive(Debug, Clone, PartialEq)]
+pub struct End {
+    pub text: String,
+    pub float: f64,
+    /// The least integer that is not below it.
+    pub integer: i128,
 }
 
 impl FromStr for Spec {
@@ -65,7 +79,16 @@ fn spec(parser: &mut Parser, depth: usize) -> Result<Spec> {
     } else if parser.rest.trim_start().starts_with('[') {
         Content::Elements(None)
     } else {
-        Content::Elements(Some(parser.word("a dtype, '[' or '{'")?.parse()?))
+        // A spec is of values, which are the same in either encoding.
+        parser.rest = parser.rest.trim_start().strip_prefix("sparse ").unwrap_or(parser.rest);
+        match parser.word("a dtype, '[' or '{'")? {
+            word if word.eq_ignore_ascii_case("text") => Content::Text,
+            word if word.eq_ignore_ascii_case("timestamp") => Content::Timestamp,
+            word if let Some(near) = crate::nearest(&word, ["text", "timestamp"]) => {
+                bail!("no dtype '{word}'; did you mean '{near}'?")
+            }
+            word => Content::Elements(Some(word.parse()?)),
+        }
     };
     let mut dims = Vec::new();
     if parser.eat('[') {
@@ -76,7 +99,48 @@ fn spec(parser: &mut Parser, depth: usize) -> Result<Spec> {
             dim(parser).map(|dim| dims.push(dim))
         })?;
     }
-    Ok(Spec { content, dims })
+    let (mut is_finite, mut range) = (false, None);
+    let has_values = matches!(content, Content::Elements(_));
+    loop {
+        let before = parser.rest;
+        match parser.word("").map(|word| word.to_ascii_lowercase()).as_deref() {
+            Ok("finite") if has_values && !is_finite => is_finite = true,
+            Ok("in") if has_values && range.is_none() => range = Some(ends(parser)?),
+            _ => {
+                parser.rest = before;
+                break;
+            }
+        }
+    }
+    Ok(Spec { content, dims, is_finite, range })
+}
+
+/// `low..high`, where either may be missing.
+fn ends(parser: &mut Parser) -> Result<[End; 2]> {
+    let end = |text: &str, missing: f64| {
+        let digits = text.replace('_', "");
+        let float = if text.is_empty() { missing } else { digits.parse().ok().filter(|end: &f64| !end.is_nan())? };
+        Some(End { text: text.to_owned(), float, integer: digits.parse().unwrap_or(float.ceil() as i128) })
+    };
+    let number = |text: &str| {
+        let length = text.find(|c: char| !c.is_alphanumeric() && !"+-._".contains(c)).unwrap_or(text.len());
+        text[..length].find("..").unwrap_or(length)
+    };
+    let (low, rest) = parser.rest.trim_start().split_at(number(parser.rest.trim_start()));
+    let parsed = rest.trim_start().strip_prefix("..").map(str::trim_start).and_then(|rest| {
+        let is_open = rest.get(..6).is_some_and(|word| word.eq_ignore_ascii_case("finite"));
+        let (high, rest) = rest.split_at(if is_open { 0 } else { number(rest) });
+        let ends = [end(low, f64::NEG_INFINITY)?, end(high, f64::INFINITY)?];
+        Some((ends, rest)).filter(|_| !rest.starts_with('=') && !high.starts_with('.'))
+    });
+    let Some(([low, high], rest)) = parsed else {
+        return Err(parser.expected("a range such as 0..10, without its upper end"));
+    };
+    if low.float >= high.float && low.integer >= high.integer {
+        bail!("the range {}..{} is empty, since its upper end is left out", low.text, high.text);
+    }
+    parser.rest = rest;
+    Ok([low, high])
 }
 
 fn dim(parser: &mut Parser) -> Result<DimSpec> {

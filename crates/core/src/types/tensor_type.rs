@@ -240,7 +240,8 @@ impl TensorType {
     /// The type that holds the values of both, with our order of dimensions, labels and coordinates.
     pub fn common(&self, other: &Self) -> Result<Self> {
         let clash = |why: &str| fault!("cannot mix {self} with {other}: {why}");
-        if self.dtype != other.dtype {
+        let dtype = if self.dtype == other.dtype { self.dtype } else { self.dtype.plain() };
+        if self.dtype.plain() != other.dtype.plain() {
             return Err(clash("their dtypes differ; convert one with tensor_cast"));
         }
         let axes = other
@@ -268,6 +269,6 @@ impl TensorType {
                 dim.size = None;
             }
         }
-        Self::held(self.dtype, dims, self.is_vast())
+        Self::held(dtype, dims, self.is_vast())
     }
 }
