@@ -11,6 +11,8 @@ pytest.register_assert_rewrite("cases", "support")
 from servers import forget_outside_settings, s3_server  # noqa: E402  It imports support.
 
 os.environ.update(HF_HUB_OFFLINE="1", HF_DATASETS_DISABLE_PROGRESS_BARS="1")
+# The tests' shells leave the user's history alone.
+os.environ["TENSQL_HISTORY"] = ""
 
 
 @pytest.fixture(scope="session", autouse=True)

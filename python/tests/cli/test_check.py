@@ -260,3 +260,45 @@ def test_a_missing_store():
     done = run("check", "absent", SPEC)
     assert done.returncode in (1, 2)
     assert_mentions(done.stderr, ["absent", "no such file"])
+
+
+@pytest.mark.parametrize("name", ["t.parquet", "t.arrow"])
+def test_text_times_ranges_and_nan(tmp_path, rng, name):
+    count = 300
+    tokens, x = rng.integers(0, 50257, (count, 4)), rng.normal(size=(count, 2, 3)).astype("float32")
+    tokens[[5, 299], [3, 0]], x[[5, 140], 1, 2] = (50257, -1), (np.nan, np.inf)
+    table = {
+        "tokens": tokens.tolist(),
+        "x": fixed_column(x, "float32", (2, 3)),
+        "words": [["a"] * (4 - (row == 77)) for row in range(count)],
+        "title": [None if row == 200 else "a" for row in range(count)],
+        "time": np.arange(count).astype("datetime64[ms]"),
+    }
+    spec = """{
+        tokens: int64[n] in 0..50257, x: float32[2, 3] finite, words: text[n], title: text, time: timestamp
+    }"""
+    found = reasons(write(pa.table(table), tmp_path / name, 32), spec, "--threads", "3")
+    assert list(found) == [5, 77, 140, 200, 299]
+    for row, words in [
+        (5, ["tokens has the value 50257", "x has the value NaN"]),
+        (77, ["words has shape (3,)"]),
+        (140, ["x has the value inf"]),
+        (200, ["title", "null"]),
+        (299, ["tokens has the value -1"]),
+    ]:
+        assert_mentions(found[row], words)
+
+
+def test_a_spec_of_text_alone(good, empty):
+    assert reasons(good, "{note: text}") == {}
+    for path, spec in [(good, "{note: timestamp}"), (good, "{y: text[n]}"), (empty, "{data: text[2, 3]}")]:
+        done = run("check", path, spec)
+        assert done.returncode == 1
+        assert_mentions(done.stdout + done.stderr, [", not "])
+
+
+def test_uneven_lists_of_text_are_listed_with_the_rest(tmp_path):
+    path = write(pa.table({"x": [[["a", "b"]], [["a"], ["b", "c"]], [["a"]]]}), tmp_path / "t.parquet")
+    found = reasons(path, "{x: text[?, 2]}")
+    assert list(found) == [1, 2]
+    assert_mentions(found[1], ["not rectangular"])
