@@ -70,6 +70,14 @@ def test_examples_run(page, session, capsys, monkeypatch, tmp_path):
             exec(compile("\n" * text.count("\n", 0, block.start(2)) + code, str(page), "exec"), namespace)
 
 
+def test_each_python_example_of_the_readme_stands_alone_and_prints_its_comments(capsys):
+    blocks = [code for kind, code in BLOCK.findall(README.read_text(encoding="utf-8")) if kind == "python"]
+    assert blocks
+    for code in blocks:
+        exec(code, {})
+        assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code), code
+
+
 def test_the_charts_show_the_recorded_benchmarks():
     for name, draw in runpy.run_path(str(ROOT / "benches/chart.py"))["CHARTS"].items():
         assert (ROOT / "docs" / name).read_text(encoding="utf-8") == draw(), "run `python benches/chart.py`"
