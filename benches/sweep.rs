@@ -194,7 +194,7 @@ fn measure(expr: &Expr, batches: &[Batch], is_grouped: bool) -> Result<f64> {
             black_box(aggregate.finish(if is_grouped { GROUPS } else { 1 })?);
         } else {
             let bound = fused.bind(&args)?;
-            let export = tensql_core::eval::export(&Arc::new(bound.field.clone()))?;
+            let export = tensql_core::eval::export(&Arc::new(bound.field.clone()), tensql_core::types::Compact::ALL)?;
             black_box(inputs.iter().map(|inputs| export.apply(&bound.run(inputs)?)).collect::<Result<Vec<_>>>()?);
         }
         Ok(start.elapsed().as_secs_f64())

@@ -77,7 +77,7 @@ def _column(option: str, name: Any) -> str | None:
 
 
 def _window(shuffle: Any, window: Any) -> str | None:
-    if not isinstance(shuffle, str):
+    if not isinstance(shuffle, str) and (not shuffle or shuffle == 1):
         if window is not None:
             raise Error("window is for shuffle='blocks'")
         return None

@@ -121,7 +121,8 @@ async fn differing_rows(reasons: DataFrame) -> Result<SendableRecordBatchStream>
 
 /// Whether an error is about one row of a file, and not about the file.
 fn is_in_a_row(error: &DataFusionError) -> bool {
-    error_message(error).contains("', row ")
+    let message = error_message(error);
+    message.contains("', row ") || message.starts_with("tensor_mismatch") && message.contains("not rectangular")
 }
 
 fn one_by_one(reader: RowReader, schema: SchemaRef, first: usize) -> BoxStream<'static, Result<RecordBatch>> {

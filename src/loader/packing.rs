@@ -21,7 +21,7 @@ pub fn packed_axis(field: &Field, dim: &str) -> Result<(ColumnType, usize)> {
     let found = ColumnType::stacked(field)?.and_then(|column| Some((position(&column)?, column)));
     found.map(|(axis, column)| (column, axis)).ok_or_else(|| {
         fault!(
-            "pack joins every column along '{dim}', which '{}' lacks: it is {}; leave it out of the query",
+            "pack joins every column along '{dim}', which '{}' lacks: it is {}; name its dimensions in col_cfg, or leave it out of the query",
             field.name(),
             describe(field)
         )

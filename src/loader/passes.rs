@@ -125,6 +125,13 @@ impl Loader {
 
     /// One worker's batches of the shard. A position that was saved brings its own epoch and seed.
     pub async fn start(&self, epoch: u64, seed: Option<Seed>, worker: Share, saved: Option<&Position>) -> Result<Pass> {
+        if let Some((own, then)) = seed.zip(saved.and_then(|saved| saved.seed))
+            && own.is_chosen
+            && then.is_chosen
+            && own.value != then.value
+        {
+            return plan_err!("the state is of batches with the seed {}, and these have {}", then.value, own.value);
+        }
         let (epoch, seed) =
             saved.map_or((epoch, seed), |saved| (saved.epoch, seed.map(|own| saved.seed.unwrap_or(own))));
         let position = self.position(epoch, seed, worker);

@@ -78,8 +78,10 @@ impl Position {
             }
             _ if saved.worker != Share::ALL && !is_same_worker => {
                 bail!(
-                    "the state is that of one of {} workers, and needs as many, with the same size and shards",
-                    saved.worker.count
+                    "the state is that of one of {} workers, and needs as many, with the size {} and {} ranks; one that was saved without workers has no such limits",
+                    saved.worker.count,
+                    saved.rules.size,
+                    saved.rules.ranks
                 )
             }
             _ if saved.rules.size == 0

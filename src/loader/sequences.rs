@@ -37,6 +37,9 @@ pub fn starts(column: &ArrayRef, rows: usize) -> Result<Vec<usize>> {
     } else {
         let values = cast(column, &DataType::Float64)?;
         let values = values.as_primitive::<Float64Type>().values();
+        if let Some(row) = values.iter().position(|value| !value.is_finite()) {
+            bail!("row {row} is {}", values[row]);
+        }
         let bits = Vec::from_iter(values.iter().map(|value| (value + 0.0).to_bits() as i64));
         (Vec::from_iter(values.windows(2).map(|pair| pair[1] - pair[0])), repeated(&bits))
     };
@@ -47,12 +50,43 @@ pub fn starts(column: &ArrayRef, rows: usize) -> Result<Vec<usize>> {
     let sign = if 2 * steps.iter().filter(|&&step| step < 0.0).count() > steps.len() { -1.0 } else { 1.0 };
     let smallest = steps.iter().map(|step| sign * step).filter(|&step| step > 0.0).fold(f64::INFINITY, f64::min);
     let usual = smallest..=smallest * if is_exact { 1.0 } else { 1.0 + TOLERANCE };
+    check_regular(column, &Vec::from_iter(steps.iter().map(|step| sign * step)), &usual)?;
     let (mut starts, mut run) = (Vec::new(), 0);
     for row in 0..column.len() {
         run = if row > 0 && usual.contains(&(sign * steps[row - 1])) { run + 1 } else { 1 };
         starts.extend((run >= rows).then(|| row + 1 - rows));
     }
     Ok(starts)
+}
+
+/// Refuses a column in which most sequences would be lost to disorder, or to a few steps that are too short.
+fn check_regular(column: &ArrayRef, steps: &[f64], usual: &std::ops::RangeInclusive<f64>) -> Result<()> {
+    let step_at = |is_it: &dyn Fn(f64) -> bool| {
+        let row = steps.iter().position(|&step| is_it(step)).unwrap_or_default();
+        let [from, to] = [row, row + 1].map(|row| array_value_to_string(column, row));
+        Result::<_>::Ok(format!("from {} to {} at row {}", from?, to?, row + 1))
+    };
+    let mut forward = Vec::from_iter(steps.iter().copied().filter(|&step| step > 0.0));
+    if steps.len() - forward.len() > 1.max(steps.len() / 4) {
+        bail!("the rows are out of order, as {}; add ORDER BY", step_at(&|step| step < 0.0)?);
+    }
+    forward.sort_unstable_by(f64::total_cmp);
+    let Some(&median) = forward.get(forward.len() / 2) else { return Ok(()) };
+    let (shortest, commonest) = (
+        forward.partition_point(|step| usual.contains(step)),
+        forward.iter().filter(|&&step| (step - median).abs() <= TOLERANCE * median).count(),
+    );
+    let times = median / usual.start();
+    let is_multiple =
+        (times - times.round()).abs() <= if usual.start() == usual.end() { 0.0 } else { TOLERANCE * times };
+    if !usual.contains(&median) && commonest > shortest * if is_multiple { 10 } else { 1 } {
+        bail!(
+            "the step {} is shorter than most, which would all count as gaps; round the values, as with date_trunc or \
+             a cast to DATE, or number the steps yourself",
+            step_at(&|step| usual.contains(&step))?
+        );
+    }
+    Ok(())
 }
 
 /// Two rows that have one value.

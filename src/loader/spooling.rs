@@ -30,7 +30,7 @@ pub struct Room {
 
 fn no_room(cause: impl std::fmt::Display) -> datafusion::error::DataFusionError {
     running(fault!(
-        "these rows cannot be read at random, and their copy does not fit in {}: {cause}; set TMPDIR to another folder, or use \
+        "these rows cannot be read at random, and their copy cannot be written to {}: {cause}; set TMPDIR to another folder, or use \
          shuffle=\"blocks\"",
         std::env::temp_dir().display()
     ))

@@ -93,7 +93,7 @@ fn without_signatures(message: String) -> String {
     let Some((call, _)) = call.and_then(|call| call.rsplit_once("'. You might need")) else { return message };
     let Some((function, types)) = call.strip_suffix(')').and_then(|call| call.split_once('(')) else { return message };
     let is_coerced = types.contains(TAG_PREFIX) && message.contains("user-defined coercion failed");
-    if !is_coerced && !message.contains(", but received ") && !message.contains("failed to match any signature") {
+    if !is_coerced && !message.contains(" but received ") && !message.contains("failed to match any signature") {
         return message;
     }
     let refusal = format!("the function '{function}' does not take ({types})");
@@ -112,8 +112,11 @@ fn with_close_suggestion(message: String) -> String {
     };
     let before = before.trim_end().trim_end_matches('.');
     let own = |name: &str| name.rsplit(['.', ' ']).next().unwrap_or(name).trim_matches(['\'', '"']).to_owned();
-    match tensql_core::nearest(&own(before), [own(suggested).as_str()]) {
-        Some(_) => format!("{before}; did you mean '{suggested}'?{after}"),
+    // Among names that are equally near, its pick changes from run to run.
+    let functions = tensql_core::ops::all().map(|op| op.name).filter(|_| before.contains("Invalid function"));
+    let theirs = own(suggested);
+    match tensql_core::nearest(&own(before), functions.map(|name| -> &str { name }).chain([theirs.as_str()])) {
+        Some(name) => format!("{before}; did you mean '{}'?{after}", if name == theirs { suggested } else { name }),
         None => format!("{before}.{after}"),
     }
 }

@@ -184,12 +184,14 @@ impl Summary<'_> {
                     false => size - own_nans.clone().unwrap_or(lit(0)),
                 };
                 let extreme = |name: &str, neutral: Option<ScalarValue>| {
-                    let own = match neutral.filter(|_| !dtype.is_float()) {
-                        Some(neutral) => self.call(&format!("tensor_{name}"), &[&filled(lit(neutral))?])?,
-                        None if !dtype.is_float() => {
-                            self.call(&format!("tensor_{name}"), &[&filled(lit(name == "min"))?])?
+                    let own = match neutral {
+                        // A `CASE` of booleans would not keep `tensor_min` from an empty row.
+                        _ if dtype == DType::Bool && name == "min" => self.call("tensor_all", &[&one])?,
+                        _ if dtype == DType::Bool => self.call("tensor_any", &[&zero])?,
+                        Some(neutral) if !dtype.is_float() => {
+                            self.call(&format!("tensor_{name}"), &[&filled(lit(neutral))?])?
                         }
-                        None => self.call(&format!("tensor_nan{name}"), &[&filled(lit(f64::NAN))?])?,
+                        _ => self.call(&format!("tensor_nan{name}"), &[&filled(lit(f64::NAN))?])?,
                     };
                     let own = if dtype == DType::Float16 { cast(own, DataType::Float32) } else { own };
                     when(numbers.clone().gt(lit(0)), own).end()

@@ -1,11 +1,14 @@
 //! Finds the stored row that holds a file which a function could not decode.
 //!
 //! A function sees batches, whose rows no longer have their numbers. So each thread notes the scan that it last read.
+//! Where rows have changed threads, the scans of binaries that were last planned are tried too.
 
 use std::cell::RefCell;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::datatypes::DataType;
+use datafusion::physical_plan::ExecutionPlan;
 use tensql_core::Error;
 use tensql_core::eval::encoded_images;
 
@@ -21,7 +24,27 @@ thread_local! {
     static LAST: RefCell<Option<Note>> = const { RefCell::new(None) };
 }
 
+static PLANNED: Mutex<Vec<Note>> = Mutex::new(Vec::new());
+const MOST_PLANNED: usize = 8;
+
+fn has_binaries(kind: &DataType) -> bool {
+    kind.is_binary()
+        || matches!(kind, DataType::Struct(fields) if fields.iter().any(|field| has_binaries(field.data_type())))
+}
+
 impl ScanExec {
+    /// The lock is only tried, because a fork may have left it held.
+    pub(super) fn noted(self) -> Self {
+        if self.schema().fields().iter().any(|field| has_binaries(field.data_type()))
+            && let Ok(mut planned) = PLANNED.try_lock()
+        {
+            planned.retain(|(table, ..)| table[0].strong_count() > 0 && !table[0].ptr_eq(&self.table[0]));
+            planned.insert(0, (self.table.clone(), self.stored.clone(), 0));
+            planned.truncate(MOST_PLANNED);
+        }
+        self
+    }
+
     /// Makes this the scan in which the thread looks, from this row of its table outwards.
     pub(crate) fn note_reading(&self, row: usize) {
         LAST.set(Some((self.table.clone(), self.stored.clone(), row)));
@@ -46,7 +69,8 @@ fn marks(column: &dyn Array) -> Option<impl Iterator<Item = Option<&[u8]>>> {
 /// The error of a row of these inputs, with the file, column and row of the table that has the same bytes.
 pub(crate) fn with_origin(error: Error, inputs: &[ArrayRef]) -> Error {
     let bytes = error.row().and_then(|row| inputs.iter().find_map(|input| marks(input)?.nth(row)?));
-    match bytes.zip(LAST.take()).and_then(|(bytes, note)| find(bytes, note)) {
+    let planned = PLANNED.try_lock().map(|planned| planned.clone()).unwrap_or_default();
+    match bytes.and_then(|bytes| LAST.take().into_iter().chain(planned).find_map(|note| find(bytes, note))) {
         Some(origin) => error.context(origin),
         None => error,
     }

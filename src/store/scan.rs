@@ -81,7 +81,8 @@ impl ScanExec {
                 EmissionType::Incremental,
                 Boundedness::Bounded,
             )),
-        })
+        }
+        .noted())
     }
 
     /// The same scan of what is left of each piece. The rows keep their numbers.

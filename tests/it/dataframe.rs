@@ -149,7 +149,7 @@ async fn malformed_metadata_names_the_column() {
         (r#"{"shape":[2,2]}"#, "the shape [2, 2] disagrees with the 6 values"),
         (r#"{"shape":[2,3],"dim_names":["a"]}"#, "'dim_names'"),
         (r#"{"shape":[2,3],"permutation":[0,0]}"#, "is not an order"),
-        (r#"{"shape":[2,3],"tensql":{"version":3}}"#, "format version 3"),
+        (r#"{"shape":[2,3],"tensql":{"version":4}}"#, "format version 4"),
         ("{", "not JSON"),
     ] {
         let context = context();

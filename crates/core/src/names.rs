@@ -20,7 +20,7 @@ pub fn nearest<'a>(wanted: &str, known: impl IntoIterator<Item = &'a str>) -> Op
         let [wanted, name] = [&wanted, &name].map(|name| name.strip_prefix("tensor_").unwrap_or(name));
         let (short, long) = if wanted.len() <= name.len() { (wanted, name) } else { (name, wanted) };
         let is_near = strsim::osa_distance(short, long) <= long.chars().count() / 3;
-        (is_near || short.len() >= 3 && long.starts_with(short)).then_some(distance)
+        (is_near || long.starts_with(short) && (short.len() >= 3 || long == short.repeat(2))).then_some(distance)
     };
     let known = known.into_iter().filter(|name| name.len().max(wanted.len()) <= LONGEST);
     known.filter_map(|name| Some((distance(name)?, name))).min_by_key(|&(distance, _)| distance).map(|(_, name)| name)

@@ -1855,7 +1855,7 @@ class Functions(ABC, Generic[Chained]):
         """Whether the fields of a struct share one batch shape before the intrinsic shapes that the spec
         gives them: `{structured_type, batch_shape, fields, mismatch_reason}`. `structured_type` is SINGLE,
         BATCHED or UNSTRUCTURED. `fields` lists `{name, path, dtype, shape, batch_shape, mismatch_reason}`.
-        Dtypes are not checked.
+        Dtypes and values are not checked.
 
         In SQL, `tensor_layout(s, spec)`, where this expression comes first:
 
@@ -1867,7 +1867,7 @@ class Functions(ABC, Generic[Chained]):
 
     def matches(self, spec: Constant) -> Chained:
         """Whether a tensor, or a struct of them, has exactly the shapes of the spec, with no batch dimensions
-        before them, and the dtypes, names and labels that the spec gives.
+        before them, and the dtypes, names, labels and values that the spec allows.
 
         In SQL, `tensor_matches(x, spec)`, where this expression comes first:
 

@@ -361,3 +361,11 @@ def test_bad_calls(session, call, words):
     session.register("t", pa.table({"file": [b""], "x": x}))
     with refused(call.split("(")[0], *words):
         column(session, f"SELECT {call} FROM t")
+
+
+def test_a_bad_image_names_its_row_after_a_join(session, rng, tmp_path):
+    files = [b"spoilt" if number == 37 else encoded(noise(rng, "L", 2, 2)) for number in range(50)]
+    session.register("t", write(pa.table({"id": range(50), "file": files}), tmp_path / "t.parquet", 10))
+    session.register("labels", {"id": np.arange(5000)[::-1]})
+    with refused("decode_image", "t.parquet", "row 37"):
+        session.sql("SELECT decode_image(file) FROM t JOIN labels USING (id)").to_arrow()

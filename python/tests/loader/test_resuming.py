@@ -350,3 +350,11 @@ def test_a_damaged_state_is_refused(tables, change):
     with refused("state"):
         batches.load_state_dict(state | change)
         listed(batches)
+
+
+def test_a_state_of_another_seed_is_refused(session):
+    frame = session.sql("SELECT value FROM range(20)")
+    batches = frame.batches(4, shuffle=True, seed=1)
+    batches.load_state_dict(frame.batches(4, shuffle=True, seed=2).state_dict())
+    with refused("seed 2"):
+        list(batches)

@@ -318,3 +318,18 @@ def test_bad_arguments_fail_at_the_call(session, arguments, words):
     session.register("t", pa.table({"tokens": tokens, "even": even, "time": [1], "text": ["a"]}))
     with refused(*words):
         session.table("t").batches(2, **arguments)
+
+
+@pytest.mark.parametrize(
+    ("times", "cause"),
+    [
+        ([0, 60, 120, 179, 240, 300, 360], "from 120 to 179 at row 3"),
+        ([*range(0, 1200, 60), 1141], "from 1140 to 1141 at row 20"),
+        ([3, 0, 4, 1, 5, 2], "ORDER BY"),
+        ([0.0, 1.0, float("nan"), 3.0], "row 2 is NaN"),
+    ],
+)
+def test_steps_that_would_lose_most_sequences_are_refused(session, times, cause):
+    session.register("t", {"time": times})
+    with refused("time", cause):
+        list(session.table("t").batches(4, sequence=2, sequence_by="time"))

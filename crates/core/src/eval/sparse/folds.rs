@@ -84,7 +84,9 @@ pub(super) fn run(reduce: &Reduce, x: &Sparse) -> Result<Option<Lazy>> {
     use Statistic::*;
     let (axes, dtype) = (&reduce.axes[..], reduce.statistic.dtype(x.dtype()));
     let has_terms = x.rows().blocks().all(|rows| axes.iter().all(|&axis| x.shape(rows.start)[axis] > 0));
-    if reduce.mask.is_some() || reduce.skips_nan || !has_terms {
+    let has_nan =
+        || Result::<_>::Ok(Lazy::from(x.values.clone()).map(Function::IsNan).computed()?.dense()?.bytes().contains(&1));
+    if reduce.mask.is_some() || !has_terms || reduce.skips_nan && x.dtype().is_float() && has_nan()? {
         return Ok(None);
     }
     let fold = |x: Sparse, total: Total, dtype, mean| Terms::new(x, axes, total)?.finished(Finish { dtype, mean });

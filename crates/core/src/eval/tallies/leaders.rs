@@ -17,6 +17,9 @@ const LANES: usize = 64;
 /// The most room that an element's candidates get before they need it.
 const FIRST_ROOM: usize = 64;
 
+/// Up to this many candidates are sorted by counting, in vectors and without branches.
+const COUNTED: usize = 128;
+
 /// The better one is less: by value, then id, then position.
 type Entry<K> = (Reverse<K>, i64, u32);
 
@@ -33,7 +36,47 @@ pub struct Leaders<T: Ordered> {
     highest_id: i64,
     /// The zeros of a row with a higher id lose at every element.
     last_id_of_zeros: Option<i64>,
+    /// The sparse row of the lowest id that has `k` zeros at every element. They are offered last, when few can win.
+    reserve: Option<Zeros>,
+    /// Room for the places of a sparse row's values that reach their bars, and for candidates as they are sorted.
+    reaching: Vec<usize>,
+    sorted: Vec<Entry<T::Key>>,
     bytes: usize,
+}
+
+/// Where a sparse row has none.
+struct Zeros {
+    id: i64,
+    samples: usize,
+    /// The position and the element of each value that is kept, in order.
+    kept: Vec<(usize, usize)>,
+}
+
+/// Sorts by value, keeping the order of ties. That is most often their right order too.
+fn sort_by_counting<K: Key>(entries: &mut [Entry<K>], sorted: &mut Vec<Entry<K>>) {
+    const WIDTH: usize = 16;
+    let (mut keys, mut ranks) = ([K::LOWEST; COUNTED], [0u32; COUNTED]);
+    keys.iter_mut().zip(entries.iter()).for_each(|(key, entry)| *key = entry.0.0);
+    Isa::best().run(
+        #[inline(always)]
+        || {
+            let blocks = keys.as_chunks::<WIDTH>().0.iter().zip(ranks.as_chunks_mut::<WIDTH>().0);
+            for ((own, ranks), first) in blocks.take(entries.len().div_ceil(WIDTH)).zip((0u32..).step_by(WIDTH)) {
+                let (own, mut counts) = (*own, [0u32; WIDTH]);
+                let places: [u32; WIDTH] = std::array::from_fn(|lane| first + lane as u32);
+                for (&other, place) in keys[..entries.len()].iter().zip(0u32..) {
+                    // Keeps the vectors across the lanes; the compiler would lay them along this loop.
+                    let other = std::hint::black_box(other);
+                    for lane in 0..WIDTH {
+                        counts[lane] += u32::from((other > own[lane]) | (other == own[lane]) & (place < places[lane]));
+                    }
+                }
+                *ranks = counts;
+            }
+        },
+    );
+    entries.clone_into(sorted);
+    sorted.iter().zip(ranks).for_each(|(&entry, rank)| entries[rank as usize] = entry);
 }
 
 impl<T: Ordered> Leaders<T> {
@@ -48,6 +91,9 @@ impl<T: Ordered> Leaders<T> {
             strict_after,
             highest_id: i64::MIN,
             last_id_of_zeros: Some(i64::MAX),
+            reserve: None,
+            reaching: Vec::new(),
+            sorted: Vec::new(),
             bytes,
         }
     }
@@ -79,7 +125,11 @@ impl<T: Ordered> Leaders<T> {
         let (own, k) = (&mut self.candidates[element], self.k);
         let is_full = own.len() >= k;
         if is_full {
-            self.worst[element] = *own.select_nth_unstable(k - 1).1;
+            if own.len() <= COUNTED && !own.is_sorted() {
+                sort_by_counting(own, &mut self.sorted);
+            }
+            let is_sorted = own.is_sorted();
+            self.worst[element] = if is_sorted { own[k - 1] } else { *own.select_nth_unstable(k - 1).1 };
             own.truncate(k);
         }
         is_full
@@ -97,18 +147,19 @@ impl<T: Ordered> Leaders<T> {
     }
 
     /// Offers each element its first `k` zeros in the row, unless they would lose.
-    fn offer_zeros(&mut self, row: &SparseRow<T>, id: i64) {
+    fn offer_zeros(&mut self, row: &Zeros) {
+        let id = row.id;
         let zero = Reverse(T::zeroed().key());
         let open = (0..self.elements).filter(|&element| (zero, id, 0) < self.worst[element]);
         let mut open: Vec<_> = open.map(|element| (element, self.k)).collect();
-        let place = |at: usize| row.positions.get(at).map(|&position| (position as usize, row.elements[at] as usize));
+        let place = |at: usize| row.kept.get(at).copied();
         // A block of elements at a time, whose candidates stay in cache.
         for block in open.chunks_mut(LANES) {
             for position in 0..row.samples {
                 if block.iter().all(|&(_, wanted)| wanted == 0) {
                     break;
                 }
-                let mut kept = row.positions.partition_point(|&own| (own as usize) < position);
+                let mut kept = row.kept.partition_point(|own| own.0 < position);
                 for (element, wanted) in block.iter_mut().filter(|(_, wanted)| *wanted > 0) {
                     while place(kept).is_some_and(|own| own < (position, *element)) {
                         kept += 1;
@@ -123,6 +174,29 @@ impl<T: Ordered> Leaders<T> {
         }
         let last_id = |&(key, id, _): &Entry<T::Key>| (key >= zero).then_some(if key == zero { id } else { i64::MAX });
         self.last_id_of_zeros = self.worst.iter().filter_map(last_id).max();
+    }
+
+    fn add_zeros(&mut self, row: &SparseRow<T>, id: i64) {
+        if Some(id) > self.last_id_of_zeros || self.reserve.as_ref().is_some_and(|reserve| reserve.id < id) {
+            return;
+        }
+        let places = row.positions.iter().zip(row.elements);
+        let kept = Vec::from_iter(places.map(|(&position, &element)| (position as usize, element as usize)));
+        let mut elements = Vec::from_iter(kept.iter().map(|place| place.1));
+        elements.sort_unstable();
+        let fewest = row.samples - elements.chunk_by(|a, b| a == b).map(<[_]>::len).max().unwrap_or(0);
+        let zeros = Zeros { id, samples: row.samples, kept };
+        if fewest >= self.k && self.reserve.as_ref().is_none_or(|reserve| reserve.id > id) {
+            self.reserve = Some(zeros);
+        } else {
+            self.offer_zeros(&zeros);
+        }
+    }
+
+    /// Leaves each element its best `k`.
+    fn settle_all(&mut self) {
+        (0..self.candidates.len()).for_each(|element| _ = self.settle(element));
+        self.reserve.take().iter().for_each(|zeros| self.offer_zeros(zeros));
     }
 }
 
@@ -161,18 +235,25 @@ impl<T: Ordered> Tally for Leaders<T> {
     const ADD_SPARSE: Option<AddSparse<Self>> = Some(|this, row, id| {
         this.prepare();
         (this.strict_after, this.highest_id) = (None, this.highest_id.max(id));
-        for ((value, &position), &element) in row.values.iter().zip(row.positions).zip(row.elements) {
-            this.offer(element as usize, (Reverse(value.key()), id, position as u32));
+        let (mut reaching, mut count) = (std::mem::take(&mut this.reaching), 0);
+        reaching.resize(row.values.len(), 0);
+        // A branch here would be taken at random.
+        for (at, (value, &element)) in row.values.iter().zip(row.elements).enumerate() {
+            reaching[count] = at;
+            count += usize::from(value.key() >= this.worst[element as usize].0.0);
         }
-        if Some(id) <= this.last_id_of_zeros {
-            this.offer_zeros(&row, id);
+        for &at in &reaching[..count] {
+            this.offer(row.elements[at] as usize, (Reverse(row.values[at].key()), id, row.positions[at] as u32));
         }
+        this.reaching = reaching;
+        this.add_zeros(&row, id);
     });
 
     // Each entry is its element and its position, as `u32`, its id and its key.
     fn write(&mut self, state: &mut Vec<u8>) -> Result<()> {
+        self.settle_all();
+        state.reserve(self.candidates.iter().map(Vec::len).sum::<usize>() * (16 + size_of::<T::Key>()));
         for element in 0..self.candidates.len() {
-            self.settle(element);
             for (Reverse(key), id, position) in &self.candidates[element] {
                 state.extend_from_slice(bytes_of(&[element as u32, *position]));
                 state.extend_from_slice(bytes_of(id));
@@ -196,6 +277,10 @@ impl<T: Ordered> Tally for Leaders<T> {
     fn finish(&mut self, parts: &mut [Vec<u8>]) -> Result<()> {
         self.prepare();
         let [values, ids, positions] = parts else { unreachable!("the result has three parts") };
+        self.settle_all();
+        for (part, width) in [(&mut *values, size_of::<T>()), (&mut *ids, 8), (&mut *positions, 8)] {
+            part.reserve(self.elements * self.k * width);
+        }
         for own in &mut self.candidates {
             own.sort_unstable();
             let found = own.iter().map(|&(Reverse(key), id, position)| (T::of_key(key), id, i64::from(position)));
@@ -210,6 +295,7 @@ impl<T: Ordered> Tally for Leaders<T> {
 
     fn size(&self) -> usize {
         let each = size_of::<Vec<Entry<T::Key>>>() + size_of::<Entry<T::Key>>() + size_of::<T::Key>();
-        self.candidates.len() * each + self.bytes
+        let kept = self.reserve.as_ref().map_or(0, |zeros| size_of_val(&zeros.kept[..]));
+        self.candidates.len() * each + self.bytes + kept + size_of_val(&self.reaching[..])
     }
 }

@@ -7,7 +7,7 @@ use std::mem::MaybeUninit;
 use half::f16;
 use ndarray::{Array2, Array3, ArrayD, ArrayViewD, Axis};
 
-use super::cell::f64_to_half;
+use super::cell::rounded_to_odd;
 use super::*;
 use crate::types::DType;
 
@@ -166,7 +166,7 @@ fn halves_convert_as_the_half_crate_does_in_software() {
 fn a_double_just_past_a_tie_rounds_to_the_nearer_half() {
     let tie = 1.0 + 2f64.powi(-11);
     assert_eq!(
-        [tie - 1e-12, tie, tie + 1e-12].map(|value| f64_to_half(value).to_f64()),
+        [tie - 1e-12, tie, tie + 1e-12].map(|value| half::f16::from_f32_const(rounded_to_odd(value)).to_f64()),
         [1.0, 1.0, 1.0 + 2f64.powi(-10)]
     );
 }
