@@ -52,23 +52,24 @@ struct Zeros {
     kept: Vec<(usize, usize)>,
 }
 
-/// Sorts by value, keeping the order of ties. That is most often their right order too.
+/// Sorts by the first 25 bits of the values, and keeps the order of ties. That is most often the whole order.
 fn sort_by_counting<K: Key>(entries: &mut [Entry<K>], sorted: &mut Vec<Entry<K>>) {
     const WIDTH: usize = 16;
-    let (mut keys, mut ranks) = ([K::LOWEST; COUNTED], [0u32; COUNTED]);
-    keys.iter_mut().zip(entries.iter()).for_each(|(key, entry)| *key = entry.0.0);
+    let (mut keys, mut ranks) = ([i32::MIN; COUNTED], [0u32; COUNTED]);
+    for ((packed, (Reverse(key), ..)), place) in keys.iter_mut().zip(&*entries).zip((0..COUNTED as i32).rev()) {
+        *packed = (((*key).into() >> (8 * size_of::<K>()).saturating_sub(25)) as i32) << COUNTED.ilog2() | place;
+    }
     Isa::best().run(
         #[inline(always)]
         || {
             let blocks = keys.as_chunks::<WIDTH>().0.iter().zip(ranks.as_chunks_mut::<WIDTH>().0);
-            for ((own, ranks), first) in blocks.take(entries.len().div_ceil(WIDTH)).zip((0u32..).step_by(WIDTH)) {
-                let (own, mut counts) = (*own, [0u32; WIDTH]);
-                let places: [u32; WIDTH] = std::array::from_fn(|lane| first + lane as u32);
-                for (&other, place) in keys[..entries.len()].iter().zip(0u32..) {
+            for (&own, ranks) in blocks.take(entries.len().div_ceil(WIDTH)) {
+                let mut counts = [0u32; WIDTH];
+                for &other in &keys[..entries.len()] {
                     // Keeps the vectors across the lanes; the compiler would lay them along this loop.
                     let other = std::hint::black_box(other);
-                    for lane in 0..WIDTH {
-                        counts[lane] += u32::from((other > own[lane]) | (other == own[lane]) & (place < places[lane]));
+                    for (count, own) in counts.iter_mut().zip(own) {
+                        *count = count.wrapping_add(u32::from(other > own));
                     }
                 }
                 *ranks = counts;
@@ -76,7 +77,7 @@ fn sort_by_counting<K: Key>(entries: &mut [Entry<K>], sorted: &mut Vec<Entry<K>>
         },
     );
     entries.clone_into(sorted);
-    sorted.iter().zip(ranks).for_each(|(&entry, rank)| entries[rank as usize] = entry);
+    sorted.iter().zip(&ranks).for_each(|(&entry, &rank)| entries[rank as usize] = entry);
 }
 
 impl<T: Ordered> Leaders<T> {
@@ -125,7 +126,7 @@ impl<T: Ordered> Leaders<T> {
         let (own, k) = (&mut self.candidates[element], self.k);
         let is_full = own.len() >= k;
         if is_full {
-            if own.len() <= COUNTED && !own.is_sorted() {
+            if own.len() <= COUNTED {
                 sort_by_counting(own, &mut self.sorted);
             }
             let is_sorted = own.is_sorted();
