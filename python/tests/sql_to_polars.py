@@ -81,6 +81,7 @@ class Example:
 
 
 def parse_list(text):
+    text = re.sub(r"\bX'(\w*)'", lambda digits: repr(bytes.fromhex(digits[1])), text)
     return ast.parse(f"[{text}]", mode="eval").body.elts
 
 

@@ -7,9 +7,10 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use datafusion::physical_plan::collect;
-use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 use datafusion::prelude::DataFrame;
 
 use super::query::Projections;
@@ -34,7 +35,17 @@ impl RowReader {
         let plan = Settings::local(&state).create_physical_plan(&logical).await?;
         let (schema, mut projections, mut node) = (plan.schema(), Vec::new(), &plan);
         while passes_rows_on(node) {
-            projections.extend(node.downcast_ref::<ProjectionExec>().cloned());
+            let changes = |projection: &&ProjectionExec| {
+                let is_same = |(at, column): (usize, &ProjectionExpr)| {
+                    column
+                        .expr
+                        .downcast_ref()
+                        .is_some_and(|own: &Column| own.index() == at && own.name() == column.alias)
+                };
+                projection.expr().len() != projection.input().schema().fields().len()
+                    || !projection.expr().iter().enumerate().all(is_same)
+            };
+            projections.extend(node.downcast_ref::<ProjectionExec>().filter(changes).cloned());
             node = node.children()[0];
         }
         // A random() must not give a row another value each time that it is read.

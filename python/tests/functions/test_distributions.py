@@ -191,7 +191,7 @@ def test_bincount(session, rng, is_ragged):
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        ("tensor_top_k_agg(x, 0, id, 0)", ["'k' is at least 1"]),
+        ("tensor_top_k_agg(x, 0, id, 0)", ["'k'", "at least 1"]),
         ("tensor_top_k_agg(x, 2, id)", ["[1, 2]", "[2, 2]", "tensor_pad"]),
         ("tensor_top_k_agg(x, 2, nullif(id, 1), 0)", ["id cannot be NULL"]),
         ("tensor_top_k_agg(x, 2, 'a', 0)", ["'id'"]),

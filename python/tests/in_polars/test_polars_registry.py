@@ -21,6 +21,12 @@ def arrow_type(field):
         if b"tensql" in (field.metadata or {}):
             settings["tensql"] = json.loads(field.metadata[b"tensql"])
         return kind.extension_name, arrow_type(pa.field("", kind.storage_type)), settings
+    # pyarrow leaves a type that it does not know in the metadata.
+    if name := (field.metadata or {}).get(b"ARROW:extension:name"):
+        settings = json.loads(field.metadata[b"ARROW:extension:metadata"])
+        if b"tensql" in field.metadata:
+            settings["tensql"] = json.loads(field.metadata[b"tensql"])
+        return name.decode(), arrow_type(pa.field("", kind)), settings
     if pa.types.is_map(kind):
         return "map", arrow_type(kind.key_field), arrow_type(kind.item_field)
     if pa.types.is_struct(kind):

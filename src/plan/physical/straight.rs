@@ -1,6 +1,4 @@
 //! Spares a plan that only computes columns from one of our scans DataFusion's own rules, of which none can improve it.
-//!
-//! With cold caches they take a sixth of a small query's time.
 
 use std::sync::{Arc, LazyLock};
 

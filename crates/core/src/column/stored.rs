@@ -29,9 +29,11 @@ pub(super) fn elements_for(column: &ColumnType, values: ArrayRef) -> Result<Arra
     if *values.data_type() == wanted {
         return Ok(values);
     }
-    let pairs = crate::eval::encoded_images(&values).filter(|_| matches!(wanted, DataType::FixedSizeBinary(_)));
-    let pairs =
-        pairs.and_then(|pairs| arrow::array::FixedSizeBinaryArray::try_from_sparse_iter_with_size(pairs, 2).ok());
+    let pairs = || {
+        let bytes = arrow::compute::cast(&values, &DataType::LargeBinary).ok()?;
+        arrow::array::FixedSizeBinaryArray::try_from_sparse_iter_with_size(bytes.as_binary::<i64>().iter(), 2).ok()
+    };
+    let pairs = (wanted.is_binary() && values.data_type().is_binary()).then(pairs).flatten();
     Ok(std::sync::Arc::new(pairs.ok_or_else(|| fault!("{column} is stored as {}", values.data_type()))?))
 }
 

@@ -62,6 +62,7 @@ pub(crate) use rolling::{Summary, rolling};
 pub(crate) use scan::{Summand, running_sums};
 pub(crate) use special::Float;
 pub use special::Special;
+pub(crate) use stream::prefetch;
 pub(crate) use stream::{Writes, write_bytes};
 pub(crate) use tile::Tile;
 pub(crate) use tiling::{Sweep, Tiling};

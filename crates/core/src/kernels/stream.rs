@@ -36,7 +36,7 @@ impl Writes {
 
 /// Asks for a line. The non-temporal hint would suit data that is read once, but halves a copy's speed on Xeons.
 #[inline(always)]
-pub(super) fn prefetch(address: usize) {
+pub(crate) fn prefetch(address: usize) {
     // SAFETY: every x86-64 processor has SSE, and a prefetch reads nothing.
     #[cfg(target_arch = "x86_64")]
     unsafe {

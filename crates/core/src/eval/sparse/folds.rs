@@ -84,8 +84,17 @@ pub(super) fn run(reduce: &Reduce, x: &Sparse) -> Result<Option<Lazy>> {
     use Statistic::*;
     let (axes, dtype) = (&reduce.axes[..], reduce.statistic.dtype(x.dtype()));
     let has_terms = x.rows().blocks().all(|rows| axes.iter().all(|&axis| x.shape(rows.start)[axis] > 0));
-    let has_nan =
-        || Result::<_>::Ok(Lazy::from(x.values.clone()).map(Function::IsNan).computed()?.dense()?.bytes().contains(&1));
+    let has_nan = || {
+        Result::<_>::Ok(
+            Lazy::from(x.values.clone())
+                .to(x.dtype().plain())
+                .map(Function::IsNan)
+                .computed()?
+                .dense()?
+                .bytes()
+                .contains(&1),
+        )
+    };
     if reduce.mask.is_some() || !has_terms || reduce.skips_nan && x.dtype().is_float() && has_nan()? {
         return Ok(None);
     }

@@ -9,13 +9,16 @@ use bytemuck::{bytes_of, pod_read_unaligned};
 
 use super::{AddSparse, SparseRow, Tally};
 use crate::Result;
-use crate::kernels::{Isa, Key, Ordered};
+use crate::kernels::{Isa, Key, Ordered, prefetch};
 
 /// The elements that are compared with their bars at once.
 const LANES: usize = 64;
 
 /// The most room that an element's candidates get before they need it.
 const FIRST_ROOM: usize = 64;
+
+/// How many offers ahead an element's candidates are fetched, which lie all over a buffer that passes the cache.
+const AHEAD: usize = 16;
 
 /// Up to this many candidates are sorted by counting, in vectors and without branches.
 const COUNTED: usize = 128;
@@ -243,7 +246,14 @@ impl<T: Ordered> Tally for Leaders<T> {
             reaching[count] = at;
             count += usize::from(value.key() >= this.worst[element as usize].0.0);
         }
-        for &at in &reaching[..count] {
+        for (done, &at) in reaching[..count].iter().enumerate() {
+            let later = |by: usize| row.elements[reaching[(count - 1).min(done + by)]] as usize;
+            prefetch(std::ptr::from_ref(&this.candidates[later(2 * AHEAD)]).addr());
+            let own = &this.candidates[later(AHEAD)];
+            prefetch(own.as_ptr_range().end.addr());
+            if own.len() + 1 == 2 * this.k {
+                own.iter().step_by(2).for_each(|entry| prefetch(std::ptr::from_ref(entry).addr()));
+            }
             this.offer(row.elements[at] as usize, (Reverse(row.values[at].key()), id, row.positions[at] as u32));
         }
         this.reaching = reaching;
