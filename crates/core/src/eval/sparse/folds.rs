@@ -87,7 +87,7 @@ pub(super) fn run(reduce: &Reduce, x: &Sparse) -> Result<Option<Lazy>> {
     let has_nan = || {
         Result::<_>::Ok(
             Lazy::from(x.values.clone())
-                .to(x.dtype().plain())
+                .to(DType::Float64)
                 .map(Function::IsNan)
                 .computed()?
                 .dense()?
