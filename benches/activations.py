@@ -7,8 +7,6 @@ sparse column in Arrow IPC for tensql, and safetensors of indices and values, as
 import functools
 import itertools
 import os
-import subprocess
-import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,7 +18,7 @@ import scipy.sparse
 import tensql
 import torch
 from contest import against, milliseconds, parser_of, print_header, print_row
-from memory import repeated, watch
+from memory import peak_of, repeated
 from safetensors.torch import load_file, save_file
 from timing import medians
 
@@ -180,10 +178,7 @@ RACES = {
 
 
 def peak(sql: str, path: Path, col_cfg: str) -> str:
-    child = subprocess.Popen([sys.executable, "-c", CHILD, sql, path, col_cfg])
-    megabytes = watch(child, 0.002)
-    if child.returncode:
-        raise SystemExit(f"{sql}: failed")
+    megabytes = peak_of(sql, CHILD, sql, path, col_cfg, interval=0.002)
     return f"{megabytes:.0f} MB"
 
 

@@ -2,8 +2,6 @@
 
 import os
 import shutil
-import subprocess
-import sys
 import tempfile
 import warnings
 from collections.abc import Callable
@@ -16,7 +14,7 @@ import tensql
 import xarray as xr
 import zarr
 from contest import against, milliseconds, parser_of, print_header, print_row
-from memory import watch
+from memory import peak_of
 from timing import medians
 
 STEPS = 2920
@@ -132,10 +130,7 @@ def ten_times(path: Path) -> Path:
 
 def peak(race: Race, paths: list[Path]) -> str:
     tables = [each for name, path in zip(race.files, paths, strict=True) for each in (Path(name).stem, path)]
-    child = subprocess.Popen([sys.executable, "-c", CHILD, race.sql, LIMIT, *tables])
-    megabytes = watch(child, 0.002)
-    if child.returncode:
-        raise SystemExit(f"{race.sql}: failed")
+    megabytes = peak_of(race.sql, CHILD, race.sql, LIMIT, *tables, interval=0.002)
     return f"{megabytes:.0f} MB"
 
 

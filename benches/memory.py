@@ -99,13 +99,19 @@ def watch(child: subprocess.Popen, interval: float) -> float:
     return kibibytes * 1024 / 1e6
 
 
+def peak_of(name: str, program: str, *arguments: str | Path, interval: float) -> float:
+    """Runs Python's `program` in a process of its own, which must succeed, and gives what `watch` does."""
+    child = subprocess.Popen([sys.executable, "-c", program, *arguments])
+    megabytes = watch(child, interval)
+    if child.returncode:
+        raise SystemExit(f"{name}: failed")
+    return megabytes
+
+
 def peak(path: Path, query: str, expected_scales: list[float], shuffle: bool = False) -> float:
     """The largest `RssAnon` in megabytes, sampled every millisecond."""
     sums = path.with_suffix(".npy")
-    child = subprocess.Popen([sys.executable, "-c", CHILD, path, query, sums, str(shuffle)])
-    megabytes = watch(child, 0.001)
-    if child.returncode:
-        raise SystemExit(f"{query}: failed")
+    megabytes = peak_of(query, CHILD, path, query, sums, str(shuffle), interval=0.001)
     got, expected = np.load(sums), np.multiply(expected_scales, PATTERN.sum(dtype=float), dtype=float)
     if shuffle:
         got, expected = np.sort(got), np.sort(expected)

@@ -8,8 +8,6 @@ import io
 import json
 import os
 import shutil
-import subprocess
-import sys
 import tempfile
 import time
 import warnings
@@ -27,7 +25,7 @@ import tensql
 import torch
 import xarray as xr
 from contest import against, milliseconds, parser_of, print_header, print_row
-from memory import repeated, watch
+from memory import peak_of, repeated
 from PIL import Image
 from timing import medians, settle
 from torch.utils.data import DataLoader
@@ -299,10 +297,7 @@ def check(name: str, path: Path, peer: PeerEpoch) -> None:
 
 def peak(race: Race, path: Path) -> str:
     job = json.dumps([str(path), race.sql, race.reading, race.batching])
-    child = subprocess.Popen([sys.executable, "-c", CHILD, job])
-    megabytes = watch(child, 0.005)
-    if child.returncode:
-        raise SystemExit(f"{race.sql}: failed")
+    megabytes = peak_of(race.sql, CHILD, job, interval=0.005)
     return f"{megabytes:.0f} MB"
 
 

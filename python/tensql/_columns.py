@@ -120,12 +120,15 @@ def of_list(name: str, rows: Sequence[Any], unchecked: Collection[str] = ()) -> 
     valid = np.array([row is not None for row in rows])
     shapes = np.zeros((len(rows), len(axes)), np.int64)
     shapes[valid] = [array.shape for array in arrays]
-    uniform = [int(sizes[0]) if (sizes == sizes[0]).all() else None for sizes in shapes[valid].T]
     join = np.ma.concatenate if any(map(np.ma.isMaskedArray, arrays)) else np.concatenate
     elements = elements_of(join([array.ravel() for array in arrays]), is_tensor=True)
-    return _variable(
-        name, elements, shapes, valid, uniform if None in uniform else [None, *uniform[1:]], axes
-    )
+    return _variable(name, elements, shapes, valid, shared_sizes(shapes[valid]), axes)
+
+
+def shared_sizes(shapes: Any) -> list[int | None]:
+    """The sizes that all of a list's rows have. If they agree in every one, the first is left open."""
+    uniform = [int(sizes[0]) if (sizes == sizes[0]).all() else None for sizes in shapes.T]
+    return uniform if None in uniform else [None, *uniform[1:]]
 
 
 def _kind(row: Any, values: Any) -> tuple[Any, ...]:

@@ -42,8 +42,7 @@ def of_list(name: str, rows: Sequence[Any]) -> Column:
     shapes, counts = np.zeros((len(rows), given[0].ndim), np.int64), np.zeros(len(rows), np.int64)
     shapes[valid], counts[valid] = [row.shape for row in given], [len(values) for _, values in entries]
     indices = np.concatenate([_flat(at, row.shape) for row, (at, _) in zip(given, entries, strict=True)])
-    uniform = [int(sizes[0]) if (sizes == sizes[0]).all() else None for sizes in shapes[valid].T]
-    sizes = uniform if None in uniform else [None, *uniform[1:]]
+    sizes = _columns.shared_sizes(shapes[valid])
     return _column(name, shapes, counts, indices, np.concatenate([own for _, own in entries]), valid, sizes)
 
 
