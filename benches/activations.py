@@ -159,20 +159,21 @@ def same_floats(ours: dict[str, Any], theirs: torch.Tensor) -> bool:
 
 @dataclass
 class Race:
-    """Of the `peers`, the fastest counts."""
+    """Of the `peers`, the fastest counts. A `tuned` form works in chunks that were sized by hand."""
 
     write: Callable[[Path, float], Files]
     sql: str
     peers: list[Callable[[Path], Any]]
     agrees: Callable[[dict[str, Any], Any], bool]
     target: float
+    tuned: Callable[[Path], Any] | None = None
 
 
 RACES = {
     "latents": Race(write_latents, DASHBOARD, [by_columns, by_sorting], same_dashboard, 2),
-    "mean": Race(write_states, MEAN, [mean_at_once, mean_in_chunks], same_floats, 5),
+    "mean": Race(write_states, MEAN, [mean_at_once], same_floats, 5, mean_in_chunks),
     "covariance": Race(
-        write_states, COVARIANCE, [covariance_at_once, covariance_in_chunks], same_floats, 1.5
+        write_states, COVARIANCE, [covariance_at_once], same_floats, 1.5, covariance_in_chunks
     ),
 }
 
@@ -190,12 +191,13 @@ def run(name: str, files: Files, rounds: int, with_memory: bool) -> None:
         session.register("t", files.ours, files.col_cfg)
         return session.sql(race.sql).to_numpy()
 
-    peers, found = {peer.__name__: functools.partial(peer, files.theirs) for peer in race.peers}, ours()
+    every = [*race.peers, race.tuned] if race.tuned else race.peers
+    peers, found = {peer.__name__: functools.partial(peer, files.theirs) for peer in every}, ours()
     for form, peer in peers.items():
         if not race.agrees(found, peer()):
             raise SystemExit(f"{name}: disagrees with {form}")
     times = medians({"": ours, **peers}, rounds)
-    time = times.pop("")
+    time, tuned = times.pop(""), race.tuned and times.pop(race.tuned.__name__)
     forms = ", ".join(f"{milliseconds(each)} `{form}`" for form, each in times.items())
     paths = [files.ours, repeated(files.ours, 10)] if with_memory else []
     peaks = [peak(race.sql, path, files.col_cfg) for path in paths]
@@ -204,6 +206,7 @@ def run(name: str, files: Files, rounds: int, with_memory: bool) -> None:
         milliseconds(time),
         forms,
         against(min(times.values()) / time, race.target, False),
+        f"{milliseconds(tuned)}, {tuned / time:.2f}x" if tuned else "",
         *peaks,
     )
 
@@ -214,7 +217,7 @@ def main() -> None:
     parser.set_defaults(rounds=5)
     arguments = parser.parse_args()
     about_memory = [] if arguments.no_memory else ["Memory", "At ten times the size"]
-    print_header("Job", "tensql", "Peers", "Fastest peer / tensql (target)", *about_memory)
+    print_header("Job", "tensql", "Peers", "Fastest peer / tensql (target)", "Hand-tuned", *about_memory)
     for name in arguments.names or RACES:
         with tempfile.TemporaryDirectory() as folder:
             files = RACES[name].write(Path(folder), arguments.scale)

@@ -17,9 +17,6 @@ SHAPE = (512, 512)
 ROWS_IN_BATCH = 100
 GROUPS = 4
 
-# A shuffle's memory levels off after a few windows of 128 MB, so its store is the file several times over.
-SHUFFLED_COPIES = 2
-
 # The suffix of each kind of file, and whether its tensors have the variable-shape type.
 FILES = {
     "Arrow IPC, fixed shape": (".arrow", False),
@@ -127,13 +124,10 @@ def peaks(kind: str, rows: int) -> dict[str, Peak]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "store").with_suffix(suffix)
         write(path, rows, variable)
-        once = {
+        found = {
             "a filtered scan": peak(path, SCAN, [each[each > 0].sum()]),
             "a grouped aggregate": peak(path, GROUPED, [each[g::GROUPS].sum() for g in range(GROUPS)]),
             "`.batches()`": peak(path, "SELECT x FROM store", each.tolist()),
+            "shuffled `.batches()`": peak(path, "SELECT x FROM store", each.tolist(), shuffle=True),
         }
-        store, expected = repeated(path, SHUFFLED_COPIES), each.tolist() * SHUFFLED_COPIES
-        shuffled = Peak(peak(store, "SELECT x FROM store", expected, shuffle=True), len(expected))
-    return {job: Peak(megabytes, rows) for job, megabytes in once.items()} | {
-        "shuffled `.batches()`": shuffled
-    }
+    return {job: Peak(megabytes, rows) for job, megabytes in found.items()}

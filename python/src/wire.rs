@@ -3,11 +3,14 @@
 
 use std::collections::HashMap;
 
+use arrow::array::{ArrayData, make_array};
+use arrow::datatypes::Field;
 use arrow::ipc::reader::StreamReader;
 use serde_pickle::{HashableValue, Value};
 use tensql::internal::{Parameter, Parameters};
 use tensql_calls::Node;
-use tensql_core::types::Constant;
+use tensql_core::column::{Extents, Stored};
+use tensql_core::types::{ColumnType, Constant, DType, Dim, TensorType};
 use tensql_core::{Result, fault, ops};
 
 /// `{"nodes": [node, …]}`.
@@ -57,12 +60,31 @@ fn node(value: &Value) -> Result<Node> {
                 _ => Err(malformed()),
             }
         }
+        ("array", [Value::String(kind), width, Value::List(shape), Value::Bytes(cells)]) => {
+            array(kind, position(width)?, shape.iter().map(position).collect::<Result<_>>()?, cells)
+        }
         ("call", [Value::String(name), arguments @ ..]) => call(name, arguments).map(|(op, args)| Node::Call(op, args)),
         ("operator", [Value::String(name), arguments @ ..]) => {
             call(name, arguments).map(|(op, args)| Node::Operator(op, args))
         }
         _ => Err(malformed()),
     }
+}
+
+/// Row-major elements of one of NumPy's kinds, as a tagged tensor.
+fn array(kind: &str, width: usize, shape: Vec<usize>, cells: &[u8]) -> Result<Node> {
+    let family = match kind {
+        "f" => "float",
+        "i" => "int",
+        _ => "uint",
+    };
+    let dtype: DType = format!("{family}{}", 8 * width).parse()?;
+    let column =
+        ColumnType::from(TensorType::new(dtype, shape.iter().map(|&size| Dim::new(None, Some(size))).collect())?);
+    let values = ArrayData::builder(dtype.to_arrow()).len(shape.iter().product()).add_buffer(cells.into()).build()?;
+    let stored = Stored { values: make_array(values), len: 1, nulls: None, extents: Extents::Uniform(shape) };
+    let array = stored.to_array(&column, &column.tagged())?;
+    Ok(Node::Tensor(Field::new("value", array.data_type().clone(), true).into(), array))
 }
 
 fn position(value: &Value) -> Result<usize> {

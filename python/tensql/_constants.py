@@ -2,6 +2,7 @@
 
 import datetime
 import pickle
+import sys
 from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
@@ -14,6 +15,9 @@ from tensql._native import Error
 Node = tuple[Any, ...]
 
 _MOST_NESTING = 32
+
+# The arrays for which Arrow costs more than their elements do.
+_BARE_RANK, _BARE_ELEMENTS = 4, 1 << 16
 
 
 def constant(value: Any) -> Node:
@@ -147,13 +151,25 @@ def plain(value: Any, depth: int = 0) -> Any:
     return next((kind(value) for kind in (bool, int, float) if isinstance(value, kind)), None)
 
 
+def _bare_array(value: Any) -> Node | None:
+    """A plain NumPy array of numbers, which needs no way through Arrow."""
+    numpy = sys.modules.get("numpy")
+    if numpy is None or type(value) is not numpy.ndarray:
+        return None
+    kind = value.dtype
+    is_plain = kind.kind in "fiu" and kind.isbuiltin == 1 and kind.itemsize <= 8
+    if not (is_plain and 0 < value.ndim <= _BARE_RANK and 0 < value.size <= _BARE_ELEMENTS):
+        return None
+    return "array", kind.kind, kind.itemsize, list(value.shape), value.tobytes()
+
+
 def parameters(params: Mapping[str, Any] | Sequence[Any] | None) -> bytes:
     if not isinstance(params, Mapping | list | tuple | None):
         raise Error(f"params must be a dict or a list, not {type(params).__name__}")
     nodes = {}
     for name, value in params.items() if isinstance(params, Mapping) else enumerate(params or (), 1):
         try:
-            nodes[str(name)] = constant(value)
+            nodes[str(name)] = _bare_array(value) or constant(value)
         except Error as error:
             raise Error(f"the parameter ${name}: {error}") from None
     return pickle.dumps(nodes, protocol=5)

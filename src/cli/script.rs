@@ -19,7 +19,7 @@ pub(super) async fn run(context: &SessionContext, text: &str, file: Option<&Path
         }
         _ => error,
     };
-    let statements = DFParser::parse_sql(&crate::sql::spell_summaries(text.trim_start_matches('\u{feff}')))
+    let statements = DFParser::parse_sql(&crate::sql::respelt(text.trim_start_matches('\u{feff}')))
         .map_err(|error| located(error, String::new()))?;
     for (number, statement) in (1..).zip(statements) {
         run_statement(context, statement, format)

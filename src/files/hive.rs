@@ -5,6 +5,9 @@ use chrono::NaiveDate;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
+/// In a file's metadata, a JSON list of those keys of its partitions that were text, which `1` or `true` does not show.
+pub const TEXT_KEYS: &str = "tensql.text_keys";
+
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 

@@ -15,9 +15,7 @@ extensions_options! {
 
 extensions_options! {
     /// Present while a query's results are gathered for a table, which keeps `bfloat16` as it is.
-    pub(crate) struct MakesTable {
-        pub is_set: bool, default = true
-    }
+    pub(crate) struct MakesTable {}
 }
 
 impl ConfigExtension for MakesTable {

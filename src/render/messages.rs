@@ -33,6 +33,13 @@ pub(crate) fn alternative(operation: &str) -> &'static str {
         "sqrt" => "use tensor_sqrt(x)",
         "tanh" => "use tensor_tanh(x)",
         "power" | "^" => "use tensor_pow(x, exponent)",
+        "%" => "use tensor_mod(a, b)",
+        "round" => "use tensor_round(x)",
+        "floor" => "use tensor_floor(x)",
+        "ceil" => "use tensor_ceil(x)",
+        "sin" => "use tensor_sin(x)",
+        "cos" => "use tensor_cos(x)",
+        "median" => "use tensor_median(x)",
         "isnan" => "use tensor_isnan(x)",
         "array_sort" => "get the largest elements in order with tensor_top_k(x, dim, k)",
         "array_distance" => "use tensor_norm(a - b)",
@@ -67,7 +74,7 @@ pub fn error_message(error: &DataFusionError) -> String {
         bug @ DataFusionError::Internal(message) if !message.contains("failed to match any signature") => bug.to_string(),
         other => other.message().into_owned(),
     };
-    explain_tags(without_secrets(&with_close_suggestion(without_signatures(without_layers(message)))))
+    explain_tags(without_secrets(&with_close_suggestion(without_signatures(with_path_advice(without_layers(message))))))
 }
 
 /// What errors gain when they are wrapped as text.
@@ -85,6 +92,14 @@ fn without_layers(message: String) -> String {
         .iter()
         .fold(message, |message, layer| message.replace(layer, ""))
         .replace("table 'datafusion.public.", "table '")
+}
+
+/// A file's name without quotes is taken for a table in a schema.
+fn with_path_advice(message: String) -> String {
+    match message.strip_prefix("table '").and_then(|rest| rest.strip_suffix("' not found")) {
+        Some(name) if name.contains(['.', '/']) => format!("{message}; a path goes in single quotes"),
+        _ => message,
+    }
 }
 
 /// DataFusion lists why each of a function's signatures does not fit.

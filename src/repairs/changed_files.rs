@@ -17,7 +17,7 @@ use datafusion::datasource::memory::DataSourceExec;
 use datafusion::datasource::physical_plan::FileScanConfig;
 use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
-use datafusion::execution::cache::cache_manager::CacheManagerConfig;
+use datafusion::execution::cache::cache_manager::{CacheManager, CacheManagerConfig};
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
@@ -40,6 +40,13 @@ pub(crate) fn no_caches() -> CacheManagerConfig {
         .with_list_files_cache_limit(0)
         .with_metadata_cache_limit(0)
         .with_file_statistics_cache_limit(0)
+}
+
+/// The same for the listings of a program's own context, unless it has given them a time to live.
+pub(crate) fn forget_listings(caches: &CacheManager) {
+    if let Some(listings) = caches.get_list_files_cache().filter(|listings| listings.cache_ttl().is_none()) {
+        listings.update_cache_limit(0);
+    }
 }
 
 /// DataFusion takes a table whose file is gone for empty.

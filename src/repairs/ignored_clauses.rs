@@ -6,7 +6,7 @@
 
 use datafusion::common::plan_err;
 use datafusion::error::Result;
-use datafusion::sql::sqlparser::ast::{GroupByExpr, Query, Select, TableFactor};
+use datafusion::sql::sqlparser::ast::{GroupByExpr, Join, JoinConstraint, JoinOperator, Query, Select, TableFactor};
 
 fn refuse_any<const N: usize>(clauses: [(bool, &str, &str); N]) -> Result<()> {
     match clauses.into_iter().find(|(is_there, ..)| *is_there) {
@@ -36,7 +36,18 @@ pub(crate) fn check_table(table: &TableFactor) -> Result<()> {
 
 pub(crate) fn check_select(select: &Select) -> Result<()> {
     let (GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)) = &select.group_by;
+    // The word is taken for an alias, and the join then has no condition.
+    let is_positional = |(table, join): (&TableFactor, &Join)| {
+        let (TableFactor::Table { alias, .. } | TableFactor::Derived { alias, .. }) = table else { return false };
+        join.join_operator == JoinOperator::Join(JoinConstraint::None)
+            && alias.as_ref().is_some_and(|alias| alias.name.value.eq_ignore_ascii_case("positional"))
+    };
+    let has_positional = select.from.iter().any(|from| {
+        let tables = std::iter::once(&from.relation).chain(from.joins.iter().map(|join| &join.relation));
+        tables.zip(&from.joins).any(is_positional)
+    });
     refuse_any([
+        (has_positional, "POSITIONAL JOIN", "number each table's rows with the option row_index, and join on that"),
         (
             !modifiers.is_empty(),
             "a modifier after GROUP BY",

@@ -1,5 +1,4 @@
-//! `+`, `-` and `*` of integers whose result does not fit. It is for the contexts that tensql makes, because a program
-//! that brings its own may count on DataFusion's rule.
+//! `+`, `-` and `*` of integers whose result does not fit.
 //!
 //! - Shown by: `SELECT 9223372036854775807 + 1`, which is negative.
 //! - Upstream: <https://github.com/apache/datafusion/issues/17539>

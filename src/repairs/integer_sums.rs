@@ -1,4 +1,4 @@
-//! A `sum` of integers that does not fit. Like `integer_overflow.rs`, it is for the contexts that tensql makes.
+//! A `sum` of integers that does not fit.
 //!
 //! - Shown by: `sum(k)` of 9223372036854775807 and 1, which is negative.
 //! - Upstream: <https://github.com/apache/datafusion/issues/17539>

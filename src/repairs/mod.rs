@@ -17,6 +17,7 @@ mod false_constants;
 mod fences;
 mod filters_by_name;
 mod forget;
+pub(crate) mod fractional_bits;
 pub(crate) mod hours_of_dates;
 pub(crate) mod ignored_clauses;
 mod integer_overflow;
@@ -83,7 +84,7 @@ pub(crate) use self::{
     printed_constants::{UnprintConstants, Unprinted},
     spilled_loops::RunLeftAfresh,
 };
-pub(crate) use changed_files::no_caches;
+pub(crate) use changed_files::{forget_listings, no_caches};
 use fences::Fenced;
 use forget::ForgetBelow;
 pub(crate) use integer_overflow::with_checks;
@@ -92,15 +93,8 @@ pub(crate) use plans::{change_exprs, columns, has_expr, named_as, project, visib
 pub(crate) use shared_spills::spill_files;
 pub(crate) use subqueries::references;
 
-/// What a context does with an integer that does not fit.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Overflow {
-    Wraps,
-    Fails,
-}
-
 /// Puts the repairs before, among and after the rules that `state` has.
-pub(crate) fn install(state: &mut SessionStateBuilder, overflow: Overflow) {
+pub(crate) fn install(state: &mut SessionStateBuilder) {
     for function in state.scalar_functions().iter_mut().flatten() {
         if *function == datafusion::functions::datetime::date_bin() {
             *function = date_bins::DateBin::udf();
@@ -129,13 +123,11 @@ pub(crate) fn install(state: &mut SessionStateBuilder, overflow: Overflow) {
             let node = node.transform_data(interval_lengths::repair)?.transform_data(short_times::repair)?;
             node.transform_data(model_dates::repair)?.transform_data(signed_zeros::in_expressions)
         })),
-    ];
-    if overflow == Overflow::Fails {
-        repaired.push(Arc::new(NodeRule("check_integers", |node, _| {
+        Arc::new(NodeRule("check_integers", |node, _| {
             integer_overflow::repair(node)?.transform_data(integer_sums::repair)
-        })));
-    }
-    repaired.push(Arc::new(NodeRule("forget_window_orders", |node, _| running_extremes::repair(node))));
+        })),
+        Arc::new(NodeRule("forget_window_orders", |node, _| running_extremes::repair(node))),
+    ];
     for rule in rules.drain(..).filter(|rule| !moved_fields::RULES.contains(&rule.name())) {
         if unnested_keys::TRUSTING.contains(&rule.name()) {
             repaired.push(forget_keys());

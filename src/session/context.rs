@@ -27,7 +27,7 @@ use crate::plan::physical::{
     AdoptMemoryTables, BuildOnFewerBytes, CopyInsertedRows, KeepOrder, MultiplyPairs, ShareGroups, SizeBatches,
     SortLargeJoins, SortLargeRows, UnnestNumbers, WidenBatches, unless_straight,
 };
-use crate::repairs::{self, Overflow};
+use crate::repairs;
 use crate::sql::{FindTable, Relations, TensorSyntax};
 use crate::store::{CopyAtomically, ReadTensors, StoredAsTensors, format_names};
 
@@ -39,10 +39,6 @@ const ROOM_FOR_SHARED_GROUPS: usize = 4 << 30;
 /// Tables and functions that the context has stay as they are, but DataFusion's known wrong answers are repaired. It
 /// turns `datafusion.execution.parquet.skip_metadata` off. Calling it again changes nothing.
 pub fn register(context: &SessionContext) -> Result<()> {
-    register_with(context, Overflow::Wraps)
-}
-
-fn register_with(context: &SessionContext, overflow: Overflow) -> Result<()> {
     Isa::chosen().map_err(planning)?;
     let mut state = context.state();
     if state.analyzer().rules.iter().any(|rule| rule.name() == Prepare.name()) {
@@ -70,7 +66,8 @@ fn register_with(context: &SessionContext, overflow: Overflow) -> Result<()> {
     builder.analyzer().get_or_insert_default().rules.insert(0, Arc::new(Prepare));
     builder.analyzer().get_or_insert_default().rules.push(Arc::new(Finish));
     builder.physical_optimizers().get_or_insert_default().rules.insert(0, Arc::new(AdoptMemoryTables));
-    repairs::install(&mut builder, overflow);
+    repairs::install(&mut builder);
+    repairs::forget_listings(&context.runtime_env().cache_manager);
     let physical = &mut builder.physical_optimizers().get_or_insert_default().rules;
     *physical = physical.drain(..).map(unless_straight).collect();
     physical.insert(0, Arc::new(MultiplyPairs));
@@ -81,7 +78,8 @@ fn register_with(context: &SessionContext, overflow: Overflow) -> Result<()> {
     physical.push(Arc::new(KeepOrder));
     physical.push(Arc::new(SizeBatches));
     if limit.is_none_or(|bytes| bytes >= ROOM_FOR_SHARED_GROUPS) {
-        physical.push(Arc::new(ShareGroups));
+        physical.insert(0, Arc::new(ShareGroups { is_early: true }));
+        physical.push(Arc::new(ShareGroups { is_early: false }));
     }
     physical.push(Arc::new(WidenBatches));
     physical.push(Arc::new(UnnestNumbers));
@@ -118,7 +116,7 @@ pub fn new_context(threads: Option<usize>, memory_limit: Option<usize>) -> Resul
     }
     let context = SessionContext::new_with_config_rt(config, runtime.build_arc()?);
     make_replaceable(&context, None)?;
-    register_with(&context, Overflow::Fails)?;
+    register(&context)?;
     context.register_variable(VarType::System, Arc::new(OpaqueVariable));
     let Some(bytes) = super::memory_limit(&context) else { return Ok(context) };
     Ok(context.into_state_builder().with_physical_optimizer_rule(Arc::new(SortLargeRows(bytes))).build().into())

@@ -9,12 +9,12 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
 
 use super::tables::define;
-use crate::plan::logical::keep_tagged;
+use crate::plan::logical::{keep_tagged, optimized};
 use crate::plan::physical::Flow;
 use crate::repairs::captured_names::{self, Survey};
 use crate::repairs::syntax::visit;
 use crate::repairs::{after_planning, refused_negations, using_joins};
-use crate::sql::{Parameters, Report, check_unlisted_columns, plan_insert, prepare_syntax, spell_summaries};
+use crate::sql::{Parameters, Report, check_unlisted_columns, parse, plan_insert, prepare_syntax};
 
 /// Checks a frame now, and gives it the schema that its results will have.
 ///
@@ -43,13 +43,12 @@ pub async fn plan_text(
 ) -> Result<(SessionState, LogicalPlan)> {
     let mut state = context.state();
     parameters.iter().try_for_each(|parameters| parameters.register(&mut state))?;
-    let parse = || {
-        let mut statement =
-            state.sql_to_statement(&spell_summaries(text), &state.config_options().sql_parser.dialect)?;
+    let statement = || {
+        let mut statement = parse(&state, text)?;
         parameters.iter().try_for_each(|parameters| parameters.substitute(&mut statement))?;
         Ok(statement)
     };
-    let plan = plan_statement(&state, parse).await?;
+    let plan = plan_statement(&state, statement).await?;
     Ok((state, plan))
 }
 
@@ -132,12 +131,7 @@ pub async fn start_plan(context: &SessionContext, state: SessionState, plan: Log
 pub async fn execute_resolved(state: &SessionState, plan: &LogicalPlan) -> Result<SendableRecordBatchStream> {
     let physical = match plan {
         LogicalPlan::Explain(_) => state.create_physical_plan(plan).await?,
-        _ => {
-            state
-                .query_planner()
-                .create_physical_plan(&state.optimizer().optimize(plan.clone(), state, |_, _| {})?, state)
-                .await?
-        }
+        _ => state.query_planner().create_physical_plan(&optimized(plan, state)?, state).await?,
     };
     if Flow::from_scan(&physical).is_none() || !Flow::is_throughout(&physical) {
         return execute_stream(physical, state.task_ctx());

@@ -1,7 +1,7 @@
 //! Plans SQL's operators and subscripts on tensors.
 
 use arrow::datatypes::DataType;
-use datafusion::common::DFSchema;
+use datafusion::common::{DFSchema, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr};
 use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, Operator, lit};
@@ -10,7 +10,8 @@ use tensql_core::types::{ColumnType, list_child};
 
 use crate::functions::TensorExt;
 use crate::functions::operators::{is_tensor, operator_call, tensor_field};
-use crate::plan::logical::{refusal, unify};
+use crate::plan::logical::{is_ours, refusal, unify};
+use crate::repairs::fractional_bits;
 use crate::repairs::hours_of_dates::keep_hours;
 use crate::repairs::interval_products::IntervalProduct;
 use crate::repairs::refused_negations::negation;
@@ -74,7 +75,10 @@ impl ExprPlanner for TensorSyntax {
             None if let Some(field) = operands.iter().find_map(|operand| tensor_field(operand, schema)) => {
                 Err(refusal(&format!("the operator {}", expr.op), &expr.op.to_string(), &field))
             }
-            _ => Ok(PlannerResult::Original(expr)),
+            None if expr.op == BinaryOperator::BitwiseXor && is_ours(&expr.left) => {
+                plan_err!("^ is the exclusive or of bits, and is refused for a tensor's value; a power is pow(a, b)")
+            }
+            _ => fractional_bits::refuse(&expr, schema).map(|()| PlannerResult::Original(expr)),
         }
     }
 

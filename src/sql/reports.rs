@@ -1,7 +1,5 @@
 //! `DESCRIBE` and `SUMMARIZE`, of a table, a path or a query.
 
-use std::borrow::Cow;
-
 use arrow::datatypes::{DataType, Field};
 use datafusion::common::{Column, ScalarValue, UnnestOptions};
 use datafusion::error::Result;
@@ -12,8 +10,6 @@ use datafusion::functions_nested::expr_fn::make_array;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast, ident, lit, when};
 use datafusion::sql::parser::{DFParser, Statement};
 use datafusion::sql::sqlparser::ast::{self, DescribeAlias, SetExpr, TableFactor};
-use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use tensql_core::types::{ColumnType, DType, UNREADABLE_KEY, describe};
 
 use crate::error::planning;
@@ -22,32 +18,6 @@ use crate::error::planning;
 pub(crate) enum Report {
     Types,
     Summary,
-}
-
-/// The parser has no `SUMMARIZE`, but has a `DESCRIBE ANALYZE` that means nothing else.
-pub(crate) fn spell_summaries(text: &str) -> Cow<'_, str> {
-    const WORD: &str = "summarize";
-    if !text.as_bytes().windows(WORD.len()).any(|word| word.eq_ignore_ascii_case(WORD.as_bytes())) {
-        return text.into();
-    }
-    let mut tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location().unwrap_or_default();
-    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-    let is = |token: &Token, words: &[&str]| matches!(token, Token::Word(word) if word.quote_style.is_none() && words.iter().any(|own| word.value.eq_ignore_ascii_case(own)));
-    let mut lines: Vec<_> = text.split_inclusive('\n').map(str::to_owned).collect();
-    for statement in tokens.rsplit(|token| token.token == Token::SemiColon) {
-        let [first, next, ..] = statement else { continue };
-        let line = &mut lines[first.span.start.line as usize - 1];
-        if is(&first.token, &[WORD])
-            && let Some((at, _)) = line.char_indices().nth(first.span.start.column as usize - 1)
-        {
-            let is_query = next.token == Token::LParen || is(&next.token, &["select", "with", "from", "values"]);
-            line.replace_range(
-                at..at + WORD.len(),
-                if is_query { "DESCRIBE ANALYZE " } else { "DESCRIBE ANALYZE SELECT * FROM " },
-            );
-        }
-    }
-    lines.concat().into()
 }
 
 impl Report {

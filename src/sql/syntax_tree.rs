@@ -6,8 +6,8 @@ use datafusion::common::plan_err;
 use datafusion::error::DataFusionError;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArg, Ident, ObjectNamePart, Query, Select, SelectFlavor, SelectItem, TableFactor, TableFunctionArgs,
-    Value, VisitorMut,
+    Expr, FunctionArg, Ident, JoinOperator, ObjectNamePart, Query, Select, SelectFlavor, SelectItem, TableFactor,
+    TableFunctionArgs, Value, VisitorMut,
 };
 
 use crate::render::secrets::shown;
@@ -36,6 +36,13 @@ pub(crate) fn prepare_syntax(mut statement: Statement, keys_in_where: bool) -> R
             if select.flavor == SelectFlavor::FromFirstNoSelect {
                 select.flavor = SelectFlavor::Standard;
                 select.projection = vec![SelectItem::Wildcard(Default::default())];
+            }
+            for join in select.from.iter_mut().flat_map(|tables| &mut tables.joins) {
+                match &join.join_operator {
+                    JoinOperator::Semi(on) => join.join_operator = JoinOperator::LeftSemi(on.clone()),
+                    JoinOperator::Anti(on) => join.join_operator = JoinOperator::LeftAnti(on.clone()),
+                    _ => {}
+                }
             }
             select.from.iter_mut().for_each(|tables| using_joins::bracket(tables, false));
             if self.keys_in_where {

@@ -9,7 +9,7 @@ use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{TableFactor, VisitorMut};
 
 use super::unbatch::unbatched;
-use super::{Report, prepare_syntax, spell_summaries};
+use super::{Report, parse, prepare_syntax};
 use crate::repairs::syntax::visit;
 
 /// Those without a schema's name, and neither CTEs nor table functions.
@@ -26,7 +26,7 @@ pub fn table_names(state: &SessionState, text: &str) -> Result<Vec<String>> {
             ControlFlow::Continue(())
         }
     }
-    let mut statement = state.sql_to_statement(&spell_summaries(text), &state.config_options().sql_parser.dialect)?;
+    let mut statement = parse(state, text)?;
     Report::take(&mut statement)?;
     let mut statement = prepare_syntax(statement, false)?;
     let Ok(()) = visit(&mut statement, &mut Unwrap);

@@ -81,6 +81,11 @@ impl OptimizerRule for CopyAtomically {
     }
 
     fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+        if let LogicalPlan::Dml(statement) = &plan
+            && let Some(staged) = super::listed::staged(statement)
+        {
+            return Ok(Transformed::yes(LogicalPlan::Dml(staged)));
+        }
         let LogicalPlan::Copy(copy) = &plan else { return Ok(Transformed::no(plan)) };
         let url = ListingTableUrl::parse(&copy.output_url).ok().filter(|url| url.scheme() != "file");
         if is_datafusions(&copy.file_type.get_ext()) && url.is_some_and(|url| self.runtime.object_store(url).is_ok()) {

@@ -6,6 +6,7 @@ mod columns;
 mod copy;
 mod filter;
 mod foreign;
+mod listed;
 mod locate;
 mod morsels;
 mod need;

@@ -1,6 +1,6 @@
 //! Opens the files that were found, as shards.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use tensql_core::{Result, bail};
@@ -9,17 +9,36 @@ use super::col_cfg::ColCfg;
 use super::columns::check_names;
 use super::locate::Found;
 use super::shard::{Origin, Shard};
-use crate::files::hive::KeyType;
+use crate::files::hive::{KeyType, TEXT_KEYS};
 use crate::files::read::{Added, Manner, Reader, is_near};
 use crate::files::{Format, Place};
 
 /// The files of a server that are being opened at one time.
 const AT_ONCE: usize = 16;
 
-/// The type of each of the partitions' keys.
+/// The type of each of the partitions' keys, as their values are spelt.
 pub(super) fn key_types(files: &[Found]) -> Vec<KeyType> {
     let values = |key: usize| files.iter().filter_map(move |found| found.keys[key].1.as_deref());
     (0..files[0].keys.len()).map(|key| KeyType::of(values(key))).collect()
+}
+
+/// As [`open`], with the type of each of the partitions' keys: text where a file says so, and else as they are spelt.
+pub(super) fn open_with_keys(
+    files: Vec<Found>,
+    manner: &Manner,
+    file_name: Option<&str>,
+) -> Result<(Vec<Shard>, Vec<KeyType>)> {
+    let spelt = key_types(&files);
+    let shards = open(files.clone(), manner, &spelt, file_name)?;
+    let stated = |shard: &Shard| serde_json::from_str(shard.reader.schema().metadata().get(TEXT_KEYS)?).ok();
+    let texts: HashSet<String> = shards.iter().filter_map(stated).flat_map(Vec::<String>::into_iter).collect();
+    let own = |((name, _), &kind): (&(String, _), _)| if texts.contains(name) { KeyType::Text } else { kind };
+    let keys = Vec::from_iter(files[0].keys.iter().zip(&spelt).map(own));
+    if keys == spelt {
+        return Ok((shards, keys));
+    }
+    drop(shards);
+    Ok((open(files, manner, &keys, file_name)?, keys))
 }
 
 /// `file_name` is the name of a column to add.

@@ -133,7 +133,7 @@ impl Sink {
 }
 
 /// DataFusion would write such a row to the partition of 0, false or empty text.
-fn refusing_null_keys(batches: SendableRecordBatchStream, keys: Vec<String>) -> SendableRecordBatchStream {
+pub(super) fn refusing_null_keys(batches: SendableRecordBatchStream, keys: Vec<String>) -> SendableRecordBatchStream {
     let schema = batches.schema();
     let checked = batches.map(move |batch| {
         let batch = batch?;

@@ -185,17 +185,17 @@ impl ScanExec {
         self.filter.is_none() && self.morsels.iter().flatten().all(is_held)
     }
 
-    pub fn morsel_count(&self) -> usize {
-        self.morsels.len()
-    }
-
-    /// The same rows, in morsels and batches of `factor` times the size, and of up to `rows` rows.
+    /// The same rows, in morsels and batches of up to `factor` times the size, and of up to `rows` rows. They get smaller
+    /// towards the end, so that all threads end at about the same time.
     pub fn widened(&self, factor: usize, rows: usize, threads: usize) -> Self {
         let (batch_bytes, partitions) = (factor * BATCH_BYTES, self.properties.partitioning.partition_count());
-        // The last few stay small, so that all threads end at about the same time.
-        let (first, last) = self.morsels.split_at(self.morsels.len().saturating_sub(factor * threads).max(1));
-        let mut morsels = morsels::pack(first.iter().flatten().cloned(), batch_bytes);
-        morsels.extend_from_slice(last);
+        let (mut rest, mut morsels) = (&self.morsels[..], Vec::new());
+        while !rest.is_empty() {
+            // Threads that take morsels in turn get as much each.
+            let size = (rest.len() / (2 * threads)).clamp(1, factor);
+            let round = rest.split_off(..rest.len().min(size * threads)).expect("there are so many");
+            morsels.extend(round.chunks(size).map(<[_]>::concat));
+        }
         let scan = Self { morsels: morsels.into(), batch_bytes, batch_rows: rows, ..self.clone() };
         if partitions > scan.morsels.len() { scan.by_morsel() } else { scan }
     }
@@ -206,6 +206,11 @@ impl ScanExec {
         let morsels = morsels.iter().map(|morsel| morsels::joined(morsel).collect()).collect();
         let properties = self.properties.as_ref().clone().with_partitioning(Partitioning::UnknownPartitioning(1));
         Self { morsels, batch_bytes: bytes, batch_rows: usize::MAX, properties: Arc::new(properties), ..self.clone() }
+    }
+
+    /// Whether it was put [in one partition](Self::in_one_partition).
+    pub fn is_whole(&self) -> bool {
+        self.batch_rows == usize::MAX && !self.has_usual_batches()
     }
 
     pub fn has_usual_batches(&self) -> bool {

@@ -88,8 +88,7 @@ impl TensorTable {
         let (manner, col_cfg) = (options.manner()?, options.col_cfg.as_deref().map(ColCfg::load).transpose()?);
         let search = Search::new(manner.format, options.split.as_deref(), options.config.as_deref(), col_cfg);
         let Store { files, mut description, home } = search.run(path)?;
-        let key_types = opening::key_types(&files);
-        let shards = opening::open(files, &manner, &key_types, options.file_name.as_deref())?;
+        let (shards, key_types) = opening::open_with_keys(files, &manner, options.file_name.as_deref())?;
         if description.features.is_empty() {
             description.features = provenance::stated_features(&shards);
         }

@@ -41,8 +41,20 @@ async fn groups_of_an_unnested_frame_are_refused_or_right() {
 }
 
 #[tokio::test]
-async fn integers_wrap_in_a_context_that_the_program_made() {
-    assert_eq!(query(&context(), &format!("SELECT {} + 1", i64::MAX)).await, [i64::MIN.to_string()]);
+async fn integers_do_not_wrap_in_a_context_that_the_program_made() {
+    for sql in ["SELECT {} + 1", "SELECT sum(n) FROM (VALUES ({}), (1)) t(n)"] {
+        assert!(failure(&context(), &sql.replace("{}", &i64::MAX.to_string())).await.contains("overflows"));
+    }
+}
+
+#[tokio::test]
+async fn a_file_table_sees_the_files_that_were_added() {
+    let (context, folder) = (context(), tempfile::tempdir().unwrap());
+    std::fs::write(folder.path().join("a.csv"), "n\n1\n").unwrap();
+    context.register_csv("t", format!("{}/", folder.path().display()), CsvReadOptions::new()).await.unwrap();
+    assert_eq!(query(&context, "SELECT sum(n) FROM t").await, ["1"]);
+    std::fs::write(folder.path().join("b.csv"), "n\n2\n").unwrap();
+    assert_eq!(query(&context, "SELECT sum(n) FROM t").await, ["3"]);
 }
 
 #[tokio::test]

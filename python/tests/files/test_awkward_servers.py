@@ -1,7 +1,9 @@
 """Servers that refuse, stall or fail, the Hub, and writing to S3. All are on the loopback address."""
 
 import json
+import subprocess
 import time
+from contextlib import suppress
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 import datasets
@@ -9,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import tensql
 from saving import save
 from servers import Handler, forget_outside_settings, s3_server, web_server
-from support import assert_rows, column, records, refused
+from support import COMMAND, assert_rows, column, records, refused
 
 LARGE = np.random.default_rng(0).random((300, 1000))
 
@@ -182,6 +185,22 @@ def test_copy_to_s3_replaces_an_object_or_leaves_it(session, bucket, name):
     with refused("zero"):
         session.sql(f"COPY (SELECT 1 / (id - 2) AS id FROM t) TO '{url}'")
     assert_rows(column(session, f"SELECT x FROM '{url}'"), LARGE[:3])
+
+
+def test_a_killed_copy_to_s3_is_not_read_as_whole(session, bucket):
+    url, count = f"{bucket.url}/killed/", 3000
+    rows = "SELECT value AS id, value AS k FROM range({})"
+    copy = f"COPY ({rows}) TO '{url}' STORED AS PARQUET PARTITIONED BY (k)"
+    session.sql(copy.format(3))
+    assert len(session.sql(f"FROM '{url}'")) == 3
+    with subprocess.Popen([COMMAND, "-c", f"{copy.format(count)} OPTIONS (mode 'append')"]) as process:
+        while process.poll() is None:
+            with suppress(tensql.Error):
+                session.sql(f"FROM '{url}k=9/'")
+                process.kill()
+    assert process.returncode < 0
+    with refused("has not finished", "_unfinished-"):
+        session.sql(f"FROM '{url}'")
 
 
 def test_a_large_object_goes_up_in_parts(session, bucket):

@@ -163,3 +163,39 @@ def test_what_copy_cannot_compress(session, tmp_path, name, word):
     with refused(name, word):
         session.sql(f"COPY (SELECT 1 AS a) TO '{tmp_path / name}'")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.tsv", "t.csv.gz"])
+@pytest.mark.parametrize("names", [["n", "word"], ["word", "n"], ["word", "other"], ["n"], ["word"]])
+def test_rows_of_nulls_are_read_back(session, tmp_path, name, names):
+    words = [None, "a", None, None, "b", None]
+    table = pa.table({"n": [None, 1, None, None, 2, None], "word": words, "other": words}).select(names)
+    session.register("t", table)
+    session.sql(f"COPY t TO '{tmp_path / name}'")
+    assert records(session, f"FROM '{tmp_path / name}'") == table.to_pylist()
+    by_pandas = pd.read_csv(tmp_path / name, sep="\t" if "tsv" in name else ",")
+    assert by_pandas.isna().all(axis=1).tolist() == [word is None for word in words]
+
+
+def test_rows_of_spaces_are_read_back(session, tmp_path):
+    table = pa.table({"a": ["x", " ", "y"], "b": ["z", "  ", "w"]})
+    session.register("t", table)
+    session.sql(f"COPY t TO '{tmp_path}/t.csv'")
+    assert len(session.sql(f"FROM '{tmp_path}/t.csv'")) == 3
+
+
+def test_an_empty_line_with_all_cells_quoted_is_no_row(session, tmp_path):
+    assert read(session, tmp_path / "t.csv", '"a","b"\r\n"1","x"\r\n"",""\r\n,\r\n') == [{"a": 1, "b": "x"}]
+
+
+def test_a_row_that_spells_the_header_is_read_back(session, tmp_path):
+    table = pa.table({"text": ["a", "text", None], "label": ["x", "label", None]})
+    session.register("t", table)
+    session.sql(f"COPY t TO '{tmp_path}/t.csv'")
+    assert records(session, f"FROM '{tmp_path}/t.csv'") == table.to_pylist()
+
+
+def test_0_and_1_above_integers_may_be_a_row(session, tmp_path):
+    with refused("a name or a value"):
+        read(session, tmp_path / "t.csv", "0,1\n1,0\n1,1\n")
+    assert len(read(session, tmp_path / "t.csv", "0,1\n1,0\n1,1\n", "{header: false}")) == 3

@@ -174,3 +174,19 @@ def test_sizes_without_names_stretch_row_by_row(session):
     assert_rows(column(session, "SELECT x + y FROM t WHERE id < 3"), list(map(np.add, x[:3], y)))
     with refused(2, 3):
         column(session, "SELECT x + y FROM t")
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint64"])
+def test_products_around_32_bits(session, dtype):
+    bounds = np.iinfo(dtype)
+    edges = [sign * (2**bits + step) for sign in (1, -1) for bits in (1, 31, 32) for step in (-1, 0, 1)]
+    edges = [edge for edge in edges if edge >= bounds.min]
+    query = "SELECT $a * $b AS y"
+    for a in edges:
+        for b in edges:
+            factors = {"a": np.array([3] * 70 + [a], dtype), "b": np.array([5] * 70 + [b], dtype)}
+            if bounds.min <= a * b <= bounds.max:
+                assert session.sql(query, factors).to_numpy("y")[0].tolist() == [15] * 70 + [a * b]
+            else:
+                with refused("overflow"):
+                    session.sql(query, factors).to_arrow()

@@ -70,6 +70,22 @@ def test_top_k_with_ties_nulls_and_ragged_rows(rng, dtype, order):
                 np.testing.assert_array_equal(found[name], expected.reshape(2, 67, k), strict=True)
 
 
+@pytest.mark.parametrize("source", ["x", "tensor_sparse(x)"])
+@pytest.mark.parametrize("kind", ["distinct", "rising", "few"])
+@pytest.mark.parametrize("k", [1, 8, 20, 64, 65])
+def test_top_k_of_many_more_samples(rng, k, kind, source):
+    x = {
+        "distinct": rng.normal(size=(90, 11, 5)) * (rng.random((90, 11, 5)) < 0.7),
+        "rising": np.arange(90 * 11 * 5).reshape(90, 11, 5) // 20,
+        "few": rng.integers(-1, 2, (90, 11, 5)),
+    }[kind].astype("float32")
+    for ids in (np.arange(90), np.arange(90)[::-1]):
+        session = registered(x, ids, np.zeros(90, int))
+        [found] = by_group(session, f"tensor_top_k_agg({source}, {k}, id, 0)", "t")
+        for name, expected in leaders(list(x), ids, k).items():
+            np.testing.assert_array_equal(found[name], expected, strict=True)
+
+
 @pytest.mark.parametrize(
     ("dims", "axes"), [("[]", []), ("['d', 'pos']", [2, 0]), ("['pos', 'a', 'd']", [0, 1, 2])]
 )

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import tensql
-from support import assert_same, column, random_array, to_rows, variable_column
+from support import assert_same, column, fixed_column, random_array, to_rows, variable_column
 
 from arrays import rows_of
 
@@ -47,6 +47,8 @@ def test_each_statistic(rng, dtype, shape, pooled):
     def check(name, reduce, rtol=0):
         found = stacked(session, f"SELECT tensor_{name}_agg(x, {list(pooled)}) FROM t GROUP BY k ORDER BY k")
         assert_same(found, by_key(x, keys, reduce).astype(found.dtype), rtol, name)
+        [whole] = stacked(session, f"SELECT tensor_{name}_agg(x, {list(pooled)}) FROM t")
+        assert_same(whole, reduce(x).astype(whole.dtype), rtol, name)
 
     check("sum", lambda part: part.sum(axes, "float64"))
     check("mean", lambda part: part.mean(axes, "float64"), 1e-6)
@@ -74,6 +76,22 @@ def test_ragged_and_null_rows_in_several_batches(rng):
     assert found["n"].to_pylist() == np.bincount(keys)[found["k"]].tolist()
     for key, sums in zip(found["k"].to_pylist(), to_rows(found["sums"]), strict=True):
         assert_same(sums, None if expected[key] is None else expected[key].astype("float32"), note=str(key))
+
+
+@pytest.mark.parametrize("is_ragged", [False, True])
+def test_one_group_with_null_rows(rng, is_ragged):
+    count = BYTES // (9 * 67 * 4)
+    lengths = rng.integers(0, 24, count) if is_ragged else np.full(count, 11)
+    rows = np.split(random_array(rng, "float32", (lengths.sum(), 67)), lengths.cumsum()[:-1])
+    rows = [None if rng.random() < 0.05 else row for row in rows]
+    x = variable_column(rows, "float32", [None, 67]) if is_ragged else fixed_column(rows, "float32", (11, 67))
+    session, kept = session_of(pa.table({"x": x})), np.concatenate([row for row in rows if row is not None])
+    query = "SELECT tensor_mean_agg(x, 0) AS mean, tensor_max_agg(x, 0) AS most, count(*) AS n FROM t"
+    assert is_shared(session, query)
+    found = session.sql(query).to_numpy()
+    assert_same(found["mean"][0], kept.mean(0, "float64").astype("float32"), 1e-6)
+    assert_same(found["most"][0], kept.max(0))
+    assert found["n"][0] == count
 
 
 @pytest.fixture

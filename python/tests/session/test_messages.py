@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import tensql
-from support import assert_mentions, output
+from support import assert_mentions, output, refused
 
 INNARDS = (
     r"Error during planning|Execution error|External error|Arrow error|Schema error|Internal error|Cast error"
@@ -179,3 +179,15 @@ def test_json_and_csv_give_every_byte():
     assert json.loads(output("--format", "json", "-c", query)) == [{"b": BYTES[:40].hex()}]
     assert output("--format", "csv", "-c", query).split() == ["b", BYTES[:40].hex()]
     assert "… (40 bytes)" in output("-c", query)
+
+
+def test_spellings_from_duckdb(session):
+    session.register("a", {"k": np.arange(4)})
+    session.register("b", {"k": np.array([1, 1, 3])})
+    for kind, expected in {"SEMI": [1, 3], "ANTI": [0, 2]}.items():
+        found = session.sql(f"SELECT a.k FROM a {kind} JOIN b ON a.k = b.k ORDER BY 1")
+        assert found.to_numpy("k").tolist() == expected
+    with refused("POSITIONAL JOIN", "row_index"):
+        session.sql("SELECT * FROM a POSITIONAL JOIN b")
+    with refused("single quotes"):
+        session.sql("FROM run.npz")

@@ -245,3 +245,11 @@ def test_times_keep_their_nanoseconds(session):
 def test_times_that_no_one_type_holds(session, given, words):
     with refused("$1", words):
         echoed(session, given)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint16", ">i4", "longlong", "float16", "float32", "float64"])
+def test_an_array_in_any_layout(session, dtype):
+    whole = np.arange(120).astype(dtype).reshape(4, 5, 6)
+    for array in (whole, whole.T, whole[::-1, 1:, ::2], whole[0, 0], np.broadcast_to(whole[0], (3, 5, 6))):
+        [found] = session.sql("SELECT $x AS y", {"x": array}).to_numpy("y")
+        np.testing.assert_array_equal(found, array.astype(array.dtype.newbyteorder("=")), strict=True)

@@ -264,3 +264,14 @@ def test_variables_parameters_and_pickles():
     doubled = tensql.sql("SUMMARIZE SELECT x * $k FROM points", {"k": 2})
     assert pickle.loads(pickle.dumps(doubled))[0]["mean"] == 2 * points["x"].mean()
     assert tensql.sql("SELECT max FROM doubled")[0]["max"] == "12.0"
+
+
+def test_from_takes_a_condition_and_describe_a_function(session, tmp_path):
+    session.register("t", {"n": np.arange(5)})
+    assert records(session, "-- the last\n from t WHERE n > (SELECT 2) ORDER BY n DESC") == [
+        {"n": 4},
+        {"n": 3},
+    ]
+    assert records(session, "FROM t SELECT -n AS m WHERE n = 1") == [{"m": -1}]
+    np.save(tmp_path / "x.npy", np.zeros((2, 3), "int8"))
+    assert types(session, f"read_tensors('{tmp_path}/x.npy')") == [("data", "int8[3]")]

@@ -188,3 +188,21 @@ def test_csv_refuses_a_tensor_before_it_writes(session, tmp_path):
     with refused("CSV cannot hold column 'x'"):
         session.sql(f"COPY (SELECT tensor([1, 2]) AS x) TO '{tmp_path / 't.csv'}' OPTIONS (delimiter ';')")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("keys", ["", "PARTITIONED BY (k)"])
+@pytest.mark.parametrize("format", ["CSV", "JSON", "PARQUET", "ARROW"])
+def test_a_failed_insert_into_datafusions_table_adds_nothing(session, tmp_path, format, keys):
+    folder = tmp_path / "a table"
+    folder.mkdir()
+    session.sql(
+        f"CREATE EXTERNAL TABLE t (n BIGINT, k BIGINT) STORED AS {format} {keys} LOCATION '{folder}/'"
+    )
+    for _ in range(2):
+        session.sql("INSERT INTO t SELECT value, value % 2 FROM range(5)")
+    before = contents(tmp_path)
+    with refused("zero"):
+        session.sql("INSERT INTO t SELECT value + 1 / (value - 2900000), value % 3 FROM range(3000000)")
+    assert contents(tmp_path) == before
+    totals = session.sql("SELECT k, sum(n) AS n FROM t GROUP BY k ORDER BY k").to_arrow().to_pydict()
+    assert totals == {"k": [0, 1], "n": [12, 8]}

@@ -95,3 +95,17 @@ def test_a_folder_above_the_store_is_no_key(session, tmp_path):
     (tmp_path / "lr=0.1").mkdir()
     pq.write_table(TABLE, tmp_path / "lr=0.1/a.parquet")
     assert records(session, f"FROM '{tmp_path}/lr=0.1/*.parquet'") == TABLE.to_pylist()
+
+
+@pytest.mark.parametrize("format", ["PARQUET", "ARROW"])
+@pytest.mark.parametrize("values", [["10", "2"], ["true", "false"], ["2024-01-01", "2024-01-02"]])
+def test_text_keys_stay_text(session, tmp_path, format, values):
+    table = pa.table({"id": [0, 1], "n": [5, 6], "k": values})
+    session.register("source", table)
+    session.sql(f"COPY source TO '{tmp_path}/t' STORED AS {format} PARTITIONED BY (n, k)")
+    assert (tmp_path / f"t/n=5/k={values[0]}").is_dir()
+    session.register("t", tmp_path / "t")
+    session.sql("INSERT INTO t VALUES (2, 7, 'word')")
+    expected = [*table.to_pylist(), {"id": 2, "n": 7, "k": "word"}]
+    assert records(session, "FROM t ORDER BY id") == expected
+    assert records(session, f"FROM '{tmp_path}/t' ORDER BY id") == expected

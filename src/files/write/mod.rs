@@ -32,7 +32,7 @@ pub use options::WriteOptions;
 pub use partitions::Keys;
 pub use staging::Stage;
 pub use text::check_csv;
-pub use upload::Upload;
+pub use upload::{UNFINISHED, Upload};
 
 /// Takes batches of canonical tensors. If it is dropped before it finishes, it leaves nothing behind.
 pub trait Writer: Send {

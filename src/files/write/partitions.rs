@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, UInt64Array};
 use arrow::compute::take_record_batch;
-use arrow::datatypes::Schema;
+use arrow::datatypes::{DataType, Field, Schema};
 use arrow::row::{RowConverter, SortField};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use tensql_core::types::describe;
@@ -29,6 +29,8 @@ const COLUMN_BYTES: usize = 256;
 pub struct Keys {
     pub keys: Vec<usize>,
     pub kept: Vec<usize>,
+    /// The names of the keys that are text.
+    texts: Vec<String>,
 }
 
 impl Keys {
@@ -39,7 +41,12 @@ impl Keys {
             bail!("column '{}' cannot name partitions, because it is {}", key.name(), describe(key));
         }
         let kept = (0..schema.fields().len()).filter(|&at| !keys.contains(&at) || is_kept(schema.field(at).name()));
-        Ok(Self { kept: kept.collect(), keys })
+        let is_text = |key: &&Field| match key.data_type() {
+            DataType::Dictionary(_, values) => values.is_string(),
+            kind => kind.is_string(),
+        };
+        let texts = keys.iter().map(|&key| schema.field(key)).filter(is_text).map(|key| key.name().clone()).collect();
+        Ok(Self { kept: kept.collect(), keys, texts })
     }
 
     pub fn check(&self, batch: &RecordBatch) -> Result<()> {
@@ -70,7 +77,12 @@ pub(super) struct Partitions {
 }
 
 impl Partitions {
-    pub fn new(target: Target, extension: String, keys: Keys) -> Self {
+    pub fn new(mut target: Target, extension: String, keys: Keys) -> Self {
+        let metadata = &mut Arc::make_mut(&mut target.schema).metadata;
+        metadata.remove(hive::TEXT_KEYS);
+        if !keys.texts.is_empty() {
+            metadata.insert(hive::TEXT_KEYS.to_owned(), serde_json::json!(keys.texts).to_string());
+        }
         Self { target, extension, keys, waiting: HashMap::new(), bytes: 0, files: 0 }
     }
 

@@ -1,6 +1,6 @@
 //! Puts what was written on disk into an S3 bucket.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tensql_core::{Result, bail};
 
@@ -11,6 +11,9 @@ use super::part_names::name_after;
 use crate::files::grid::zarr;
 use crate::files::remote::Bucket;
 use crate::files::{Format, Place, is_leftover, name_order};
+
+/// The start of the name of an object that lists the files of a `COPY` until they are all there.
+pub const UNFINISHED: &str = "_unfinished-";
 
 /// An object, or the prefix of several.
 #[derive(Debug, Clone)]
@@ -77,8 +80,7 @@ impl Upload {
             .map(|path| path.rsplit_once('/').unwrap_or(("", path)))
             .map(|(folder, name)| (folder.to_owned(), name.to_owned()))
             .collect();
-        let mut sent = Vec::new();
-        let outcome = files.iter().try_for_each(|file| {
+        let mut key_of = |file: &PathBuf| {
             let path = file.to_string_lossy();
             let (folder, name) = path.rsplit_once('/').unwrap_or(("", &path));
             let name = extension.map_or_else(
@@ -87,12 +89,25 @@ impl Upload {
             );
             let place = self.place.join(folder)?.join(&name)?;
             last.insert(folder.to_owned(), name);
-            sent.push(object(&place)?.1.to_owned());
-            bucket.upload(&source.join(file), object(&place)?.1)
-        });
-        if outcome.is_err() {
-            _ = sent.iter().rev().try_for_each(|key| bucket.delete(key));
+            Ok(object(&place)?.1.to_owned())
+        };
+        let keys = files.iter().map(&mut key_of).collect::<Result<Vec<_>>>()?;
+        let mut objects = Vec::from_iter(files.iter().map(|file| source.join(file)).zip(keys.clone()));
+        // A folder of files has no top that could come last, so a list of them stands there until all have arrived.
+        let is_marked = extension.is_some() && files.len() > 1;
+        if is_marked {
+            let name = format!("{UNFINISHED}{:016x}", fastrand::u64(..));
+            std::fs::write(source.join(&name), keys.join("\n"))?;
+            objects.insert(0, (source.join(&name), object(&self.place.join(&name)?)?.1.to_owned()));
         }
-        outcome
+        for (done, (file, key)) in objects.iter().enumerate() {
+            if let Err(error) = bucket.upload(file, key) {
+                _ = objects[..=done].iter().rev().try_for_each(|(_, key)| bucket.delete(key));
+                return Err(error);
+            }
+        }
+        objects.first().filter(|_| is_marked).map_or(Ok(()), |(_, key)| {
+            bucket.delete(key).map_err(|error| error.context(format_args!("all rows were written, but {key} is left")))
+        })
     }
 }

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{Field, FieldRef};
+use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
+use datafusion::functions_nested::make_array::MakeArray;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{AggregateUDF, Expr, ExprSchemable, WindowFunctionDefinition};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use datafusion::scalar::ScalarValue;
 use tensql_core::ops::{Op, ParamKind, vector_values};
 use tensql_core::types::{ColumnType, Constant};
 
@@ -19,7 +21,7 @@ use crate::functions::udaf::TensorUdaf;
 use crate::functions::udf::{Function, TensorUdf};
 use crate::repairs::with_checks;
 
-pub(super) fn is_ours(expr: &Expr) -> bool {
+pub(crate) fn is_ours(expr: &Expr) -> bool {
     match expr {
         Expr::ScalarFunction(call) => TensorUdf::of(&call.func).is_some(),
         Expr::AggregateFunction(call) => TensorUdaf::of(&call.func).is_some(),
@@ -95,8 +97,22 @@ pub(super) fn varies(expr: &Expr) -> Result<bool> {
     })
 }
 
+/// A list of names or of integers, as most constants are. The simplifier would take a tenth of a millisecond.
+fn spelt_list(expr: &Expr) -> Option<ScalarValue> {
+    let Expr::ScalarFunction(call) = expr else { return None };
+    let items: Vec<_> = call.args.iter().map(|item| item.as_literal().cloned()).collect::<Option<_>>()?;
+    let kind = items.first()?.data_type();
+    let is_plain =
+        matches!(kind, DataType::Utf8 | DataType::Int64) && items.iter().all(|item| item.data_type() == kind);
+    (is_plain && call.func.inner().is::<MakeArray>())
+        .then(|| ScalarValue::List(ScalarValue::new_list(&items, &kind, true)))
+}
+
 /// An expression that does not vary, as a literal if the simplifier can make it one.
 pub(super) fn evaluated(expr: &Expr, schema: &DFSchema) -> Result<Expr> {
+    if let Some(list) = spelt_list(expr) {
+        return Ok(Expr::Literal(list, None));
+    }
     let simplifier = ExprSimplifier::new(SimplifyContext::default());
     // The casts that coercion adds get the same check as those of the whole plan.
     let expr = super::finish::check_casts(simplifier.coerce(expr.clone().unalias(), schema)?, schema)?;

@@ -15,6 +15,7 @@ mod prepare;
 mod refuse;
 mod regions;
 mod sharing;
+mod straight;
 mod struct_fields;
 mod unify;
 
@@ -30,6 +31,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 use tensql_core::types::ColumnType;
 
 use crate::repairs::visible_columns;
+pub(crate) use constants::is_ours;
 pub(crate) use finish::{Finish, keep_tagged};
 pub(crate) use prepare::Prepare;
 pub(crate) use prepare::import_columns;
@@ -37,6 +39,7 @@ pub(crate) use refuse::refusal;
 pub(crate) use sharing::SharingPlanner;
 #[cfg(feature = "cluster")]
 pub(crate) use sharing::with_shared_tensors;
+pub(crate) use straight::optimized;
 pub(crate) use unify::unify;
 
 /// Whether a plan has any tensor or any of our functions. Plans without are left exactly as they are.

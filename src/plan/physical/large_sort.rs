@@ -7,29 +7,39 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::compute::concat_batches;
-use arrow::datatypes::SchemaRef;
+use arrow::compute::interleave;
+use arrow::datatypes::{FieldRef, SchemaRef};
 use arrow::row::{RowConverter, SortField};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{LexOrdering, PhysicalExpr};
+use datafusion::physical_expr::{LexOrdering, PhysicalExpr, PhysicalSortExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::{TryStreamExt, stream};
+use tensql_core::column::{batch_of, pick_rows};
+use tensql_core::types::ColumnType;
 
-use super::batch_size::row_bytes;
+use super::batch_size::{BatchSizeExec, row_bytes};
+use super::passes_rows_on;
 use crate::Plan;
 use crate::error::running;
 use crate::files::Spool;
 use crate::files::batches::batch_bytes;
+use crate::store::ScanExec;
 
 /// Smaller rows are too many to keep all their keys in memory, and to read one by one.
 const LARGE_ROW_BYTES: usize = 16 << 10;
+
+/// Rows from this size on are faster to move whole, if they are known to be few enough to stay in memory.
+const WHOLE_ROW_BYTES: usize = 512;
 
 /// A sort with a limit drops the rows that it will not give once it holds this much.
 const SPARE_BYTES: usize = 16 << 20;
@@ -37,6 +47,27 @@ const SPARE_BYTES: usize = 16 << 20;
 /// The rule for a context that has this memory limit.
 #[derive(Debug)]
 pub(crate) struct SortLargeRows(pub usize);
+
+/// The most rows that a plan gives, if no operator in it adds any.
+fn most_rows(plan: &Plan) -> Option<usize> {
+    let adds_none = passes_rows_on(plan)
+        || plan.is::<BatchSizeExec>()
+        || plan.is::<FilterExec>()
+        || plan.is::<RepartitionExec>()
+        || plan.downcast_ref::<AggregateExec>().is_some_and(|groups| groups.group_expr().is_single());
+    if adds_none { most_rows(plan.children()[0]) } else { plan.downcast_ref().map(ScanExec::rows) }
+}
+
+impl SortLargeRows {
+    fn suits(&self, sort: &SortExec, row_bytes: usize) -> bool {
+        let is_short = |key: &PhysicalSortExpr| key.expr.data_type(&sort.schema()).is_ok_and(|own| own.is_primitive());
+        row_bytes >= LARGE_ROW_BYTES
+            || row_bytes >= WHOLE_ROW_BYTES
+                && sort.fetch().is_none()
+                && sort.expr().iter().all(is_short)
+                && most_rows(sort.input()).is_some_and(|rows| rows.saturating_mul(row_bytes) <= self.0 / 8)
+    }
+}
 
 impl PhysicalOptimizerRule for SortLargeRows {
     fn name(&self) -> &str {
@@ -49,7 +80,7 @@ impl PhysicalOptimizerRule for SortLargeRows {
 
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
         let plan = plan.transform_up(|node| match node.downcast_ref::<SortExec>() {
-            Some(sort) if row_bytes(&node)? >= LARGE_ROW_BYTES => Ok(Transformed::yes(Arc::new(LargeSortExec {
+            Some(sort) if self.suits(sort, row_bytes(&node)?) => Ok(Transformed::yes(Arc::new(LargeSortExec {
                 input: sort.input().clone(),
                 order: sort.expr().clone(),
                 fetch: sort.fetch(),
@@ -77,7 +108,15 @@ pub(crate) struct LargeSortExec {
 type Row = (usize, usize);
 
 fn gather(schema: &SchemaRef, batches: &[RecordBatch], rows: &[Row]) -> Result<RecordBatch> {
-    Ok(concat_batches(schema, &Vec::from_iter(rows.iter().map(|&(batch, row)| batches[batch].slice(row, 1))))?)
+    let column = |(at, field): (usize, &FieldRef)| {
+        let arrays = Vec::from_iter(batches.iter().map(|batch| batch.column(at).clone()));
+        if ColumnType::occurs_in(field) && !rows.is_empty() {
+            return pick_rows(field.data_type(), &arrays, rows.iter().copied().map(Some)).map_err(running);
+        }
+        Ok(interleave(&Vec::from_iter(arrays.iter().map(AsRef::as_ref)), rows)?)
+    };
+    let columns = schema.fields().iter().enumerate().map(column).collect::<Result<_>>()?;
+    Ok(batch_of(schema.clone(), columns, rows.len())?)
 }
 
 impl LargeSortExec {

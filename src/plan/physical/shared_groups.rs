@@ -25,6 +25,7 @@ use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMerge
 use tensql_core::eval::SHARED_ROWS;
 
 use super::batch_size::BatchSizeExec;
+use super::straight::is_straight;
 use crate::Plan;
 use crate::functions::internal::Internal;
 use crate::functions::udaf::TensorUdaf;
@@ -41,7 +42,10 @@ const BATCH_BYTES_FOR_EACH: usize = 16 << 20;
 const LARGEST_BATCH: usize = 1 << 30;
 
 #[derive(Debug)]
-pub(crate) struct ShareGroups;
+pub(crate) struct ShareGroups {
+    /// Before DataFusion's rules, it changes only a plan that can then do without them.
+    pub is_early: bool,
+}
 
 impl PhysicalOptimizerRule for ShareGroups {
     fn name(&self) -> &str {
@@ -56,7 +60,8 @@ impl PhysicalOptimizerRule for ShareGroups {
         if config.execution.batch_size != ExecutionOptions::default().batch_size {
             return Ok(plan);
         }
-        share(plan, true, config.execution.target_partitions)
+        let shared = share(plan.clone(), true, config.execution.target_partitions)?;
+        Ok(if self.is_early && !is_straight(&shared) { plan } else { shared })
     }
 }
 
@@ -101,8 +106,7 @@ fn as_one(plan: &Plan, threads: usize) -> Result<Option<Plan>> {
     let is_plain_call = |call: &AggregateFunctionExpr| {
         call.order_bys().is_empty() && call.expressions().iter().all(|argument| is_plain(argument, &schema))
     };
-    let suits = groups.is_single()
-        && !groups.expr().is_empty()
+    let suits = (groups.is_single() || groups.is_true_no_grouping())
         && groups.expr().iter().all(|(key, _)| is_plain(key, &schema))
         && first.filter_expr().iter().all(Option::is_none)
         && calls.iter().any(|call| shares_groups(call, &schema))

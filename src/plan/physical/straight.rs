@@ -1,4 +1,5 @@
-//! Spares a plan that only computes columns from one of our scans DataFusion's own rules, of which none can improve it.
+//! Spares a plan that only computes columns or shared groups from one of our scans DataFusion's own rules, of which none
+//! can improve it.
 
 use std::sync::{Arc, LazyLock};
 
@@ -7,7 +8,9 @@ use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::ensure_coop::EnsureCooperative;
 use datafusion::physical_optimizer::optimizer::{PhysicalOptimizer, PhysicalOptimizerContext};
+use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
 
 use crate::Plan;
 use crate::store::ScanExec;
@@ -25,9 +28,18 @@ pub(crate) fn unless_straight(rule: Rule) -> Rule {
     if is_spared { Arc::new(UnlessStraight(rule)) } else { rule }
 }
 
-fn is_straight(plan: &Plan) -> bool {
-    plan.downcast_ref::<ProjectionExec>()
-        .map_or_else(|| plan.is::<ScanExec>(), |projection| is_straight(projection.input()))
+/// Whether a plan is projections of a scan, perhaps with one aggregate that shares its groups, and a sort of those.
+pub(super) fn is_straight(plan: &Plan) -> bool {
+    let below = without_projections(plan);
+    let groups = below.downcast_ref::<SortExec>().filter(|sort| sort.fetch().is_none());
+    match groups.map_or(below, |sort| without_projections(sort.input())).downcast_ref::<AggregateExec>() {
+        Some(groups) => without_projections(groups.input()).downcast_ref().is_some_and(ScanExec::is_whole),
+        None => below.is::<ScanExec>(),
+    }
+}
+
+fn without_projections(plan: &Plan) -> &Plan {
+    plan.downcast_ref::<ProjectionExec>().map_or(plan, |projection| without_projections(projection.input()))
 }
 
 impl PhysicalOptimizerRule for UnlessStraight {

@@ -21,10 +21,7 @@ use crate::Plan;
 use crate::store::ScanExec;
 
 /// The most times that a batch grows.
-const GROWTH: usize = 4;
-
-/// The morsels that each thread keeps at least, so that all end at about the same time.
-const MORSELS_FOR_EACH: usize = 8;
+const GROWTH: usize = 8;
 
 /// The most rows of variable shape in a batch. Their offsets and shapes then stay in cache.
 const MOST_VARIABLE_ROWS: usize = 1 << 15;
@@ -98,7 +95,7 @@ fn widened(top: &Plan, threads: usize, is_aggregated: bool) -> Result<Option<Pla
     let Some(made) = computed.map(row_bytes).try_fold(1, |most, bytes| Some(bytes?.max(most))) else { return Ok(None) };
 
     let room = if is_aggregated || !steps.is_empty() { scan.row_bytes() / made } else { 1 };
-    let factor = room.min(scan.morsel_count() / (MORSELS_FOR_EACH * threads)).clamp(1, GROWTH);
+    let factor = room.clamp(1, GROWTH);
     let rows = (BATCH_BYTES / made).clamp(1, if free == 0 { MOST_SMALL_ROWS } else { MOST_VARIABLE_ROWS });
     let rebuilt = |input, step: Plan| replace_children_if_necessary(step, vec![input]);
     steps.into_iter().rev().try_fold(Arc::new(scan.widened(factor, rows, threads)) as Plan, rebuilt).map(Some)

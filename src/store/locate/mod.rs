@@ -22,6 +22,7 @@ use settings::FolderSettings;
 pub(super) use tree::other_keys;
 
 /// A file of rows.
+#[derive(Clone)]
 pub(super) struct Found {
     pub place: Place,
     /// If it had to be opened to be found.

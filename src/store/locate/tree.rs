@@ -5,7 +5,7 @@ use tensql_core::{Result, bail};
 use super::card::{Card, README};
 use super::folder::Folder;
 use super::{Found, Home, Search, Store, splits};
-use crate::files::write::{Description, INFO_FILE, STATE_FILE};
+use crate::files::write::{Description, INFO_FILE, STATE_FILE, UNFINISHED};
 use crate::files::{Entry, Format, Place, Standing, hive, is_leftover};
 
 /// A link may lead back up.
@@ -124,6 +124,12 @@ impl Search<'_> {
             bail!("{} is more than {MOST_DEPTH} folders deep", folder.place);
         }
         folder.check().map_err(|error| error.context(&folder.place))?;
+        if let Some(list) = folder.entries().iter().find(|entry| entry.name.starts_with(UNFINISHED)) {
+            bail!(
+                "a COPY into the folder has not finished; if it was killed, delete the files that {} lists, and then that",
+                list.place
+            );
+        }
         self.settings.look_in(folder)?;
         let entries = || folder.entries().iter().filter(|entry| !is_leftover(&entry.name));
         let has_data = entries().any(|entry| !entry.is_folder && self.standing(entry) == Some(Standing::Data));

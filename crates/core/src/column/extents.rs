@@ -49,12 +49,18 @@ impl Extents {
     /// Rows that start at these positions of their first axis, each of which has the shape `inner`.
     pub(super) fn of_starts<T: Copy + Into<i64>>(starts: &[T], inner: &[usize]) -> Self {
         let (line, rank) = (inner.iter().product::<usize>() as i64, 1 + inner.len());
+        let lengths = || starts.iter().zip(&starts[1..]).map(|(&start, &end)| (end.into() - start.into()) as i32);
         let shape: Vec<_> = [0].iter().chain(inner).map(|&size| size as i32).collect();
         let mut shapes = shape.repeat(starts.len() - 1);
-        for (shape, (&start, &end)) in shapes.chunks_exact_mut(rank).zip(starts.iter().zip(&starts[1..])) {
-            shape[0] = (end.into() - start.into()) as i32;
+        let (first, mut changes) = (lengths().next().unwrap_or(0), 0);
+        for (shape, length) in shapes.chunks_exact_mut(rank).zip(lengths()) {
+            (shape[0], changes) = (length, changes | (length ^ first));
         }
-        Self::new(rank, starts.iter().map(|&start| start.into() * line).collect::<Vec<_>>(), shapes)
+        let offsets = Vec::from_iter(starts.iter().map(|&start| start.into() * line));
+        if changes == 0 {
+            return Self::new(rank, offsets, shapes);
+        }
+        Self::Ragged { rank, offsets: offsets.into(), shapes: shapes.into(), varying: 1 }
     }
 
     /// The size that every row has on an axis, if they are known to agree.

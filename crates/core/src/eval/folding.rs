@@ -86,6 +86,7 @@ impl Folding {
         let Some(count) = self.output.fixed_shape().map(|shape| shape.iter().product::<usize>()) else { return false };
         let has_lines = Floats { dtype, cells: &[], weights: Weights::Picked(&[]) }.suit(self.total, [1, 1, count]);
         self.input.is_as_stored()
+            && !self.input.is_sparse
             && self.pooled.iter().all(|&axis| axis < self.pooled.len())
             && count.saturating_mul(self.reducer.width()) <= SHARED_TOTALS
             && (has_lines || dtype == self.terms && dtype != DType::Bool)

@@ -10,7 +10,7 @@ use super::reducer::Fold;
 use super::stream::LINE;
 
 /// The lines that are added to their totals at once.
-pub(super) const LINES: usize = 8;
+const LINES: usize = 8;
 
 /// The bytes of a line that is worth fetching on its own.
 const LEAST_PICKED: usize = 512;
@@ -319,8 +319,10 @@ impl<K: Partial<P>, A: Source<K::Lanes>, const P: usize> Loop<'_, K, A, P> {
     pub unsafe fn across(self, [outer, count, inner]: [usize; 3], mask: Option<&[u8]>, totals: Planes<K::Word, P>) {
         // Long lines that do not count are not even fetched.
         if let Some(mask) = mask.filter(|_| inner * A::WIDTH >= LEAST_PICKED) {
-            let (mut starts, mut done) = (Vec::with_capacity(outer * count), 0);
-            starts.extend((0..outer * count).filter(|&line| mask[line] != 0).map(|line| line * inner));
+            // The lines that follow in memory are most likely those of the next call.
+            let (mut starts, mut done) = (Vec::with_capacity(outer * count + LINES), 0);
+            let is_wanted = |&line: &usize| line >= outer * count || mask[line] != 0;
+            starts.extend((0..outer * count + LINES).filter(is_wanted).map(|line| line * inner));
             for part in 0..outer {
                 let kept = starts[done..].partition_point(|&start| start < (part + 1) * count * inner);
                 // SAFETY: as the caller promises.
@@ -329,11 +331,12 @@ impl<K: Partial<P>, A: Source<K::Lanes>, const P: usize> Loop<'_, K, A, P> {
             }
             return;
         }
+        let most = self.pacer.lines_at_once(inner * A::WIDTH);
         for part in 0..outer {
             let (totals, mut line, end) = (totals.part(part * inner, inner), part * count, (part + 1) * count);
             while line < end {
                 let (mut starts, mut kept, from) = ([0; LINES], 0, line);
-                while kept < LINES && line < end {
+                while kept < most && line < end {
                     starts[kept] = line * inner;
                     kept += usize::from(mask.is_none_or(|mask| mask[line] != 0));
                     line += 1;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytemuck::{cast_slice, cast_slice_mut};
 use half::{bf16, f16};
 
-use super::float_loops::{LINES, Loop};
+use super::float_loops::Loop;
 use super::fold::SHORTEST_RUN;
 use super::isa::WithVectors;
 use super::lanes::{Doubles, Lanes, Singles};
@@ -43,9 +43,6 @@ pub struct Floats<'a> {
 }
 
 impl Floats<'_> {
-    /// The lines that are read side by side.
-    pub const LINES: usize = LINES;
-
     /// Whether [`Self::add`] takes these.
     pub fn suit(&self, total: Total, [_, count, inner]: [usize; 3]) -> bool {
         let (is_along, is_across) = (inner == 1 && count > 1, inner >= SHORTEST_RUN);
@@ -159,7 +156,9 @@ impl Task<'_> {
                     terms.across(self.form, if let Weights::Mask(mask) = weights { Some(mask) } else { None }, totals)
                 }
                 _ if count < SHORTEST_RUN => terms.short::<F>(count, totals),
-                Weights::Run(factors) if !ACROSS && factors.len() >= LONG_FACTORS => terms.abreast::<F>(count, totals),
+                Weights::Run(factors) if !ACROSS && factors.len() >= LONG_FACTORS && !self.pacer.prefers_one_stream => {
+                    terms.abreast::<F>(count, totals)
+                }
                 _ => terms.along::<F>(count, totals),
             }
         }

@@ -22,7 +22,7 @@ const NARROW: usize = 8;
 
 /// Many short lines are added this many side by side.
 const SIDE_BY_SIDE: usize = 16;
-const MANY_LINES: usize = 8 * SIDE_BY_SIDE;
+pub const MANY_LINES: usize = 8 * SIDE_BY_SIDE;
 
 /// The segments that are sorted by length at once, and the longest whose length is told apart.
 const SORTED: usize = 256;

@@ -195,6 +195,29 @@ macro_rules! floats {
     };
 }
 
+/// Products of 64 bits. Only those of factors that fit `$Half` vectorise, so they are tried first.
+macro_rules! long_products {
+    ($T:ty, $Half:ty) => {
+        |pacer, tiles, out| {
+            let excess = |factor: $T| factor.wrapping_sub(<$Half>::MIN.into()) >> <$Half>::BITS;
+            let short = |factor: $T| <$T>::from(factor as $Half);
+            binary(
+                pacer,
+                tiles,
+                out,
+                #[inline(always)]
+                |a: $T, b: $T| (short(a).wrapping_mul(short(b)), excess(a) | excess(b)),
+            ) || binary(
+                pacer,
+                tiles,
+                out,
+                #[inline(always)]
+                |a: $T, b: $T| a.overflowing_mul(b),
+            )
+        }
+    };
+}
+
 /// `$Wide` holds any product. Overflow is found by arithmetic, because the processor's flags do not vectorise.
 macro_rules! integers {
     ($function:expr, $T:ty, $Wide:ty) => {{
@@ -256,6 +279,8 @@ impl Function {
             DType::Bool | DType::UInt8 => integers!(self, u8, u16),
             DType::UInt16 => integers!(self, u16, u32),
             DType::UInt32 => integers!(self, u32, u64),
+            DType::UInt64 if self == Self::Mul => long_products!(u64, u32),
+            DType::Int64 if self == Self::Mul => long_products!(i64, i32),
             DType::UInt64 => integers!(self, u64, u128),
             DType::Int8 => integers!(self, i8, i16),
             DType::Int16 => integers!(self, i16, i32),

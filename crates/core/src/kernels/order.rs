@@ -4,6 +4,7 @@ use super::Cell;
 
 pub trait Key: Cell + Ord + Into<i64> + std::ops::Not<Output = Self> {
     const LOWEST: Self;
+    const HIGHEST: Self;
     const ZERO: Self;
 
     /// A position in a row, which is less than 2^31.
@@ -40,6 +41,7 @@ macro_rules! float_keys {
     ($($float:ty => $key:ty),*) => {$(
         impl Key for $key {
             const LOWEST: Self = Self::MIN;
+            const HIGHEST: Self = Self::MAX;
             const ZERO: Self = 0;
 
             #[inline(always)]

@@ -2,7 +2,7 @@
 //!
 //! Asking for much at once stalls until most of it is there. So every kernel tells how far it has come, and a few lines
 //! are asked for each time. Where memory is read in order, those are one line from each of eight pages that lie ahead:
-//! processors fetch from several pages at once faster than from one.
+//! most processors fetch from several pages at once faster than from one. Under a fold, AMD's are faster with one stream.
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -26,7 +26,10 @@ const SPREAD: usize = 1;
 pub const CHUNK: usize = 256;
 
 /// How far ahead of a fold the next lines are fetched, where one stream is faster than eight pages.
-const NEAR: usize = 8 << 10;
+const NEAR: usize = 4 << 10;
+
+/// Lines that are read side by side over more than this are left to the processor to fetch.
+const LONGEST_LEAD: usize = 64 << 10;
 
 static IS_AMD: LazyLock<bool> = LazyLock::new(|| {
     #[cfg(target_arch = "x86_64")]
@@ -50,6 +53,8 @@ pub struct Pacer {
     /// The memory that is followed instead, from the next block on.
     followed: [Cell<usize>; 2],
     is_one_stream: Cell<bool>,
+    /// Whether folds are to read one stream. Tests set it either way.
+    pub(super) prefers_one_stream: bool,
     /// In bytes that kernels have passed: those so far, when the next block is due, and those between two.
     work: Cell<usize>,
     due: Cell<usize>,
@@ -66,6 +71,7 @@ impl Pacer {
             done,
             followed,
             is_one_stream,
+            prefers_one_stream: *IS_AMD,
             work,
             due,
             interval,
@@ -118,11 +124,19 @@ impl Pacer {
         self.followed[1].set(memory.as_ptr().addr() + memory.len().saturating_sub(SPAN));
     }
 
-    /// As [`Self::follow`], for a fold along runs. That alone is faster on AMD's processors with one stream of lines.
+    /// How many lines of this many bytes a fold of floats reads side by side.
     #[inline]
-    pub fn follow_runs(&self, memory: &[u8], start: usize) {
-        self.follow(memory, start);
-        self.is_one_stream.set(*IS_AMD);
+    pub(super) fn lines_at_once(&self, line: usize) -> usize {
+        if self.prefers_one_stream && LINES / 2 * line <= LONGEST_LEAD { LINES / 2 } else { LINES }
+    }
+
+    /// As [`Self::follow`], for a fold along runs or, if `line` is not 0, across lines of that many bytes. Only one
+    /// that `is_quick`, as those of floats are, gains from one stream.
+    #[inline]
+    pub fn follow_fold(&self, memory: &[u8], start: usize, line: usize, is_quick: bool) {
+        let lead = line * if is_quick { self.lines_at_once(line) } else { LINES };
+        self.follow(if lead <= LONGEST_LEAD { memory } else { &[] }, start + lead);
+        self.is_one_stream.set(is_quick && self.prefers_one_stream);
     }
 
     /// Tells that a kernel is about to pass this many bytes.

@@ -79,7 +79,7 @@ impl Csv {
             if end == file.len() && has_open_quote(&record, &file.read(start, end - start)?) {
                 return Err(located(Fault(start, "a quote is opened and never closed".to_owned())));
             }
-            if !shape.is_row(&record) {
+            if !shape.is_row(&record, || file.read(start, end - start))? {
                 continue;
             }
             shape.check(&record).map_err(|cause| located(Fault(start, cause)))?;
@@ -124,8 +124,10 @@ impl Reader for Csv {
             let text = self.file.read(range.start, range.len())?;
             let (mut reader, mut record) =
                 (records(&text[..], self.shape.delimiter, self.shape.has_quoting), StringRecord::new());
+            let mut end = 0;
             while reader.read_record(&mut record).map_err(|_| changed())? {
-                if self.shape.is_row(&record) {
+                let start = std::mem::replace(&mut end, reader.position().byte() as usize);
+                if self.shape.is_row(&record, || Ok(&text[start..end]))? {
                     for ((text, ends), &column) in cells.iter_mut().zip(&columns) {
                         text.push_str(self.shape.cell(&record, column));
                         ends.push(text.len());

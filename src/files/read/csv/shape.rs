@@ -168,7 +168,7 @@ impl Shape {
         let width = lines.iter().filter(|line| line.cells.len() == cells).map(Line::reach).max().unwrap_or(cells);
         let titles = if width > 1 { titles(lines, cells, width, dialect) } else { 0 };
         let first = &lines[titles];
-        if !dialect.header.map_or_else(|| is_header(first, width), Ok)? {
+        if !dialect.header.map_or_else(|| is_header(first, lines.get(titles + 1), width), Ok)? {
             let names = (1..=width).map(|number| format!("column_{number}")).collect();
             return Ok(Self { delimiter, has_quoting, names, start: first.start, header: None, is_padded: false });
         }
@@ -184,13 +184,22 @@ impl Shape {
         Ok(Self { delimiter, has_quoting, names, start: first.end, header: Some(first.cells.clone()), is_padded })
     }
 
-    /// An empty row is none, and neither is the header again, as where files were joined.
-    pub fn is_row(&self, record: &StringRecord) -> bool {
-        match self.names.len() {
-            // This is how a lone null is written.
-            1 => record[0].is_empty() || !record.iter().all(is_blank),
-            _ => !record.iter().all(is_blank) && self.header.as_ref() != Some(record),
+    /// An empty row is none, and neither is the header again, as where files were joined. `text` gives the record as it
+    /// is written: quotes around its first cell alone, where none are needed, make it a row all the same.
+    pub fn is_row<T: AsRef<[u8]>>(&self, record: &StringRecord, text: impl FnOnce() -> Result<T>) -> Result<bool> {
+        let (is_alone, is_empty) = (self.names.len() == 1, record.iter().all(is_blank));
+        // The second is how a lone null is written.
+        if !is_empty && (is_alone || self.header.as_ref() != Some(record)) || is_alone && record[0].is_empty() {
+            return Ok(true);
         }
+        let text = text()?;
+        let text = text.as_ref().trim_ascii();
+        let needs_quotes = !is_empty && record[0].contains([char::from(self.delimiter), '"', '\n', '\r']);
+        let are_all_quoted = text.iter().filter(|&&byte| byte == b'"').count() >= 2 * record.len();
+        Ok(record.len() == self.names.len()
+            && text.starts_with(b"\"")
+            && !needs_quotes
+            && (is_alone || !are_all_quoted))
     }
 
     pub fn check(&self, record: &StringRecord) -> Result<(), String> {
@@ -228,11 +237,13 @@ fn titles(lines: &[Line], cells: usize, width: usize, dialect: &Dialect) -> usiz
     }
 }
 
-fn is_header(line: &Line, width: usize) -> Result<bool, Fault> {
+fn is_header(line: &Line, next: Option<&Line>, width: usize) -> Result<bool, Fault> {
     let cells = || line.cells.iter().take(width).map(str::trim);
     let Some(number) = cells().find(|cell| is_number(cell)) else { return Ok(true) };
-    // These are the names that pandas gives to an array's columns.
-    if cells().filter(|cell| is_number(cell)).zip(0usize..).all(|(cell, place)| cell == place.to_string())
+    // These are the names that pandas gives to an array's columns, but above integers they may as well be a row.
+    let has_integers = |line: &Line| line.cells.iter().take(width).all(|cell| cell.trim().parse::<i64>().is_ok());
+    if !(has_integers(line) && next.is_none_or(has_integers))
+        && cells().filter(|cell| is_number(cell)).zip(0usize..).all(|(cell, place)| cell == place.to_string())
         && cells().filter(|cell| is_number(cell)).count() > 1
     {
         return Ok(true);

@@ -68,18 +68,22 @@ impl Lazy {
         grouping: Grouping,
         totals: &impl Totals,
     ) -> Result<Option<Reading>> {
-        let (Some(groups), Some(first)) = (grouping.groups, self.rows().blocks().next()) else { return Ok(None) };
+        // Threads share one block of one group by its positions.
+        let is_one = grouping.groups.is_none() && self.rows().blocks().nth(1).is_none();
+        let (Some(first), rows) = (self.rows().blocks().next().filter(|_| !is_one), self.rows().len) else {
+            return Ok(None);
+        };
         let (bytes, is_long) =
-            (totals.place(groups[first.start]).len(), || self.elements() / groups.len() >= PLANNED_ROW);
+            (totals.place(grouping.group(first.start)).len(), || self.elements() / rows >= PLANNED_ROW);
         let is_scattered = bytes * grouping.total > 2 * CACHED_TOTALS
             && (LONG_TOTALS..CACHED_TOTALS / 4).contains(&bytes)
-            && grouping.total < groups.len();
-        if !(is_scattered && !is_long() || self.is_shared_by_group(groups.len())) {
+            && grouping.total < rows;
+        if !(is_scattered && !is_long() || self.is_shared_by_group(rows)) {
             return Ok(None);
         }
         let (stored, width) = (unwidened(self), total.reducer(self.dtype).0.width());
         let floats = Floats { dtype: stored.dtype, cells: &[], weights: Weights::Picked(&[]) };
-        let has_lines = |row: usize| floats.suit(total, [1, 1, totals.place(groups[row]).len() / width]);
+        let has_lines = |row: usize| floats.suit(total, [1, 1, totals.place(grouping.group(row)).len() / width]);
         if axes.iter().all(|&axis| axis < axes.len()) && self.rows().blocks().all(|block| has_lines(block.start)) {
             return Ok(stored.slices(axes)?.map(Reading::Lines));
         }
@@ -187,9 +191,11 @@ impl<'a> GroupAdder<'a> {
         let (reducer, pacer) = (total.reducer(x.dtype).0, Pacer::new(Isa::best()));
         Ok(match reading {
             Reading::Lines(slices) => {
-                let mut starts = Vec::new();
-                for &(rows, inner) in runs {
-                    rows.iter().for_each(|&row| starts.extend(slices.tensors.dense_span(row).step_by(inner)));
+                let rows = runs.iter().flat_map(|&(rows, inner)| rows.iter().map(move |&row| (row, inner)));
+                let spans = Vec::from_iter(rows.map(|(row, inner)| (slices.tensors.dense_span(row), inner)));
+                let mut starts = Vec::with_capacity(spans.iter().map(|(span, inner)| span.len() / inner).sum());
+                for (span, inner) in spans {
+                    starts.extend((0..span.len() / inner).map(|line| span.start + line * inner));
                 }
                 Self::Lines { slices, total, reducer, pacer, starts, done: 0 }
             }

@@ -5,11 +5,8 @@ use std::ops::Range;
 use super::leaf::{Leaf, Region};
 use super::{Lazy, Node};
 use crate::Result;
-use crate::kernels::{Floats, Function, Pacer, Reducer, Total, View, Weights, suits_as_stored};
+use crate::kernels::{Floats, Function, MANY_LINES, Pacer, Reducer, Total, View, Weights, suits_as_stored};
 use crate::types::DType;
-
-/// Lines that are read side by side over more than this are left to the processor to fetch.
-const LONGEST_LEAD: usize = 64 << 10;
 
 /// A tree that is one leaf: perhaps widened from 16 bits, and perhaps multiplied by another or masked.
 pub(super) struct Direct<'a> {
@@ -96,11 +93,9 @@ impl<'a> Direct<'a> {
             _ => Weights::None,
         };
         let (memory, start, cells) = in_memory(&mut self.cells, &view)?;
-        match Floats::LINES * form[2].max(256) * dtype.width() {
-            _ if form[2] == 1 && has_loop => pacer.follow_runs(memory, start),
-            _ if form[2] == 1 => pacer.follow(memory, start),
-            lead => pacer.follow(if lead <= LONGEST_LEAD { memory } else { &[] }, start + lead),
-        }
+        let line = if form[2] == 1 { 0 } else { form[2].max(256) * dtype.width() };
+        // Many short lines are added as fewer long ones.
+        pacer.follow_fold(memory, start, line, has_loop || dtype.is_float() && form[1] >= MANY_LINES);
         let (floats, reducer) = (Floats { dtype, cells, weights }, (!has_loop).then_some(self.reducer));
         Ok(Some(Dense { form, floats, total: self.total, reducer }))
     }

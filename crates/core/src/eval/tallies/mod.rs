@@ -2,21 +2,22 @@
 //!
 //! Each sees a row as samples, one for each position of the pooled dimensions, that all have the same elements.
 
+mod candidates;
 mod covariance;
 mod histogram;
 mod leaders;
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayData, ArrayRef, AsArray, LargeBinaryBuilder, StructArray, make_array};
-use arrow::buffer::{Buffer, NullBuffer};
+use arrow::array::{ArrayData, ArrayRef, AsArray, LargeBinaryArray, StructArray, make_array};
+use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Field};
 use bytemuck::{Pod, cast_slice, pod_read_unaligned};
 
 use super::sparse::computed;
 use super::{Aggregate, Chain, Grouping, Held, Inputs, Lazy};
 use crate::column::{Extents, Rows, Stored, Tensors, checked_count, in_pieces, row_count};
-use crate::kernels::{Cell, View};
+use crate::kernels::Cell;
 use crate::threads::{check_room, checkpoint};
 use crate::types::{ColumnType, DType, TensorType};
 use crate::{Result, bail};
@@ -45,6 +46,7 @@ pub trait Tally: Sized + Send + Sync + 'static {
     /// The same for a sparse row, if the tally has a way to.
     const ADD_SPARSE: Option<AddSparse<Self>> = None;
 
+    /// Appends its state.
     fn write(&mut self, state: &mut Vec<u8>) -> Result<()>;
     /// Adds what another one wrote.
     fn merge(&mut self, state: &[u8]);
@@ -52,6 +54,21 @@ pub trait Tally: Sized + Send + Sync + 'static {
     fn finish(&mut self, parts: &mut [Vec<u8>]) -> Result<()>;
     /// The bytes that it has allocated, which are none at first.
     fn size(&self) -> usize;
+}
+
+/// The sample and the element of each of a sparse row's indices. They ascend, so most have the last one's sample.
+fn split(indices: &[i64], size: usize, positions: &mut Vec<isize>, elements: &mut Vec<isize>) {
+    let (size, mut sample, mut start) = (size as isize, 0, 0);
+    positions.resize(indices.len(), 0);
+    elements.resize(indices.len(), 0);
+    for ((&index, position), element) in indices.iter().zip(positions).zip(elements) {
+        let index = index as isize;
+        if index - start >= size {
+            sample = index / size;
+            start = sample * size;
+        }
+        (*position, *element) = (sample, index - start);
+    }
 }
 
 /// The values in bytes that need not be aligned.
@@ -176,10 +193,8 @@ impl<T: Tally> Tallies<T> {
             let add = |tally: &mut T| {
                 let Some((x, add)) = &sparse else { return tally.add(cast_slice(samples.dense_row(row)), id) };
                 let (outer, inner) = x.shape(row).split_at(pooled);
-                let [outer, inner] = [outer, inner].map(|sizes| View::dense(0, sizes.iter().copied()));
-                x.locate(row, |axis| outer.strides().get(axis).copied().unwrap_or(0), &mut positions);
-                x.locate(row, |axis| axis.checked_sub(pooled).map_or(0, |axis| inner.strides()[axis]), &mut elements);
-                let (samples, values) = (checked_count(outer.shape())?, &x.values.cells()[x.span(row)]);
+                split(x.indices_of(row), checked_count(inner)?, &mut positions, &mut elements);
+                let (samples, values) = (checked_count(outer)?, &x.values.cells()[x.span(row)]);
                 add(tally, SparseRow { samples, values, positions: &positions, elements: &elements }, id);
                 Ok(())
             };
@@ -217,15 +232,16 @@ impl<T: Tally> Aggregate for Tallies<T> {
     }
 
     fn state(&mut self, count: usize) -> Result<ArrayRef> {
-        let mut states = LargeBinaryBuilder::new();
-        for (group, shape) in self.shapes(count).into_iter().enumerate() {
-            let written = |shape: Vec<usize>| {
-                let mut state = Vec::from_iter(shape.iter().flat_map(|&size| (size as u64).to_ne_bytes()));
-                self.change(group, &shape, |tally| tally.write(&mut state)).map(|()| state)
-            };
-            states.append_option(shape.map(written).transpose()?);
+        let (shapes, mut states, mut ends) = (self.shapes(count), Vec::new(), vec![0]);
+        for (group, shape) in shapes.iter().enumerate() {
+            if let Some(shape) = shape {
+                states.extend(shape.iter().flat_map(|&size| (size as u64).to_ne_bytes()));
+                self.change(group, shape, |tally| tally.write(&mut states))?;
+            }
+            ends.push(states.len() as i64);
         }
-        Ok(Arc::new(states.finish()))
+        let nulls = shapes.iter().map(Option::is_some).collect();
+        Ok(Arc::new(LargeBinaryArray::try_new(OffsetBuffer::new(ends.into()), Buffer::from_vec(states), Some(nulls))?))
     }
 
     fn finish(&mut self, count: usize) -> Result<ArrayRef> {

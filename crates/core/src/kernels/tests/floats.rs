@@ -33,13 +33,15 @@ fn is_same(ours: f64, expected: f64) -> bool {
     ours == expected || ours.is_nan() && expected.is_nan()
 }
 
-fn totals_of(isa: Isa, total: Total, floats: Floats, form: [usize; 3]) -> Vec<f64> {
+fn totals_of((isa, in_one_stream): (Isa, bool), total: Total, floats: Floats, form: [usize; 3]) -> Vec<f64> {
     let wide = floats.dtype.of_mean();
     let (reducer, count) = (total.reducer(wide).0, form[0] * form[2]);
     let (mut totals, mut results) = (Tile::default(), vec![0u64; count]);
     let totals = totals.resized(count * reducer.width());
     reducer.start(totals);
-    floats.add(&Pacer::new(isa), total, form, totals, 0);
+    let mut pacer = Pacer::new(isa);
+    pacer.prefers_one_stream = in_one_stream;
+    floats.add(&pacer, total, form, totals, 0);
     assert!(reducer.finish(isa, totals, 1.0, wide, &mut cast_slice_mut(&mut results)[..count * wide.width()]));
     widened(wide, bytes(&results, wide))
 }
@@ -98,7 +100,12 @@ fn floats_fold_where_they_lie() {
                 }
             };
             for isa in Isa::all() {
-                let totals = totals_of(isa, total, Floats { dtype, cells: bytes(&cells, dtype), weights }, form);
+                let totals = totals_of(
+                    (isa, case % 2 == 1),
+                    total,
+                    Floats { dtype, cells: bytes(&cells, dtype), weights },
+                    form,
+                );
                 for (place, &ours) in totals.iter().enumerate() {
                     let expected = expected(place);
                     assert!(is_same(ours, expected), "{isa:?}, {total:?} of {dtype} {form:?}: {ours}, not {expected}");
