@@ -61,7 +61,7 @@ pub(super) fn run(runtime: &Runtime, context: &SessionContext, format: Format) -
         };
         match line.trim().trim_end_matches(';').to_ascii_lowercase().as_str() {
             "" if text.is_empty() => {}
-            "\\q" | "quit" | "exit" if text.is_empty() => return Ok(()),
+            "\\q" | "quit" | "exit" | ".quit" | ".exit" if text.is_empty() => return Ok(()),
             "\\?" | "help" if text.is_empty() => println!("{HELP}"),
             "\\timing" if text.is_empty() => {
                 is_timed = !is_timed;
@@ -70,7 +70,7 @@ pub(super) fn run(runtime: &Runtime, context: &SessionContext, format: Format) -
             "\\f" if text.is_empty() => {
                 tensql_core::ops::all().for_each(|op| println!("{}\n   {}", op.signature(), op.doc))
             }
-            other if text.is_empty() && other.starts_with('\\') => println!("no such command\n{HELP}"),
+            other if text.is_empty() && other.starts_with(['\\', '.']) => println!("no such command\n{HELP}"),
             _ => text += &format!("{line}\n"),
         }
         if is_complete(&text) {

@@ -94,8 +94,11 @@ fn without_layers(message: String) -> String {
         .replace("table 'datafusion.public.", "table '")
 }
 
-/// A file's name without quotes is taken for a table in a schema.
+/// A file's name without quotes is taken for a table in a schema, and DuckDB has a function for each format.
 fn with_path_advice(message: String) -> String {
+    if message.starts_with("table function 'read_") && message.ends_with("' not found") {
+        return format!("{message}; read any format with FROM 'path' or read_tensors('path')");
+    }
     match message.strip_prefix("table '").and_then(|rest| rest.strip_suffix("' not found")) {
         Some(name) if name.contains(['.', '/']) => format!("{message}; a path goes in single quotes"),
         _ => message,

@@ -102,17 +102,19 @@ pub fn new_context(threads: Option<usize>, memory_limit: Option<usize>) -> Resul
     if let Some(threads) = threads {
         config = config.with_target_partitions(threads);
     }
+    let limit = memory_limit.or_else(|| Some(Memory::now()?.default_limit()));
+    let runs = limit.map_or(0, |bytes| SortLargeRows(bytes).runs(config.target_partitions()));
     let mut runtime = RuntimeEnvBuilder::new()
         .with_cache_manager(repairs::no_caches())
-        .with_disk_manager_builder(repairs::spill_files()?);
+        .with_disk_manager_builder(repairs::spill_files()?.with_max_spill_merge_fan_in(runs));
     if let Some(bytes) = memory_limit {
         // Each partition of a sort sets this much aside, which by default a small limit does not have.
         let reserved = &mut config.options_mut().execution.sort_spill_reservation_bytes;
         *reserved = (bytes / 32).min(*reserved);
         runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(bytes)));
-    } else if let Some(machine) = Memory::now() {
+    } else if let Some(bytes) = limit {
         // Equal shares would have an operator spill while most of the machine is free.
-        runtime = runtime.with_memory_pool(Arc::new(GreedyMemoryPool::new(machine.default_limit())));
+        runtime = runtime.with_memory_pool(Arc::new(GreedyMemoryPool::new(bytes)));
     }
     let context = SessionContext::new_with_config_rt(config, runtime.build_arc()?);
     make_replaceable(&context, None)?;

@@ -25,32 +25,51 @@ fn beginning(statement: &[TokenWithSpan]) -> Option<&'static str> {
     if is(first, &["summarize"]) {
         return Some(if is_query { "DESCRIBE ANALYZE " } else { "DESCRIBE ANALYZE SELECT * FROM " });
     }
-    if is(first, &["describe", "desc"]) {
-        return (!is_query && rest.first()?.token == Token::LParen && !is(next, &["analyze"]))
-            .then_some("DESCRIBE SELECT * FROM ");
-    }
-    let mut depth = 0;
-    let mut outside = rest.iter().filter(|token| {
-        depth += i64::from(token.token == Token::LParen) - i64::from(token.token == Token::RParen);
-        depth == 0 && is(token, &["select", "where"])
-    });
-    (is(first, &["from"]) && is(outside.next()?, &["where"])).then_some("SELECT * FROM")
+    let is_call = !is_query && rest.first()?.token == Token::LParen && !is(next, &["analyze"]);
+    (is(first, &["describe", "desc"]) && is_call).then_some("DESCRIBE SELECT * FROM ")
 }
 
-/// The same statements, where they start as `SUMMARIZE`, `DESCRIBE f(…)` or `FROM … WHERE` do.
+/// Each `FROM` that opens a query and is followed by its `WHERE`.
+fn opening_froms(statement: &[TokenWithSpan]) -> Vec<&TokenWithSpan> {
+    // For the statement and each open bracket, the words so far that tell.
+    let (mut found, mut own, mut outer) = (Vec::new(), Vec::<&TokenWithSpan>::new(), Vec::new());
+    for token in statement {
+        match token.token {
+            Token::LParen => outer.push(std::mem::take(&mut own)),
+            Token::RParen => own = outer.pop().unwrap_or_default(),
+            _ if is(token, &["select", "from", "where", "delete", "update", "show"]) => {
+                if is(token, &["where"]) && own.iter().rev().all(|word| is(word, &["from"])) {
+                    found.extend(own.first().copied());
+                }
+                own.push(token);
+            }
+            _ => {}
+        }
+    }
+    found
+}
+
+/// The same statements, where they start as `SUMMARIZE` or `DESCRIBE f(…)` do, or a query as `FROM … WHERE`.
 pub(crate) fn respelt(text: &str) -> Cow<'_, str> {
-    let start = text.trim_start().as_bytes();
-    if start.get(..6).is_some_and(|word| word.eq_ignore_ascii_case(b"select")) && !text.contains(';') {
+    let starts = |text: &str, word: &str| {
+        text.trim_start().get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
+    };
+    if starts(text, "select") && !text.contains(';') && !text.split('(').any(|inner| starts(inner, "from")) {
         return text.into();
     }
     let mut tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location().unwrap_or_default();
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    let mut changes = Vec::new();
+    for statement in tokens.split(|token| token.token == Token::SemiColon) {
+        changes.extend(beginning(statement).map(|words| (&statement[0], words)));
+        changes.extend(opening_froms(statement).into_iter().map(|from| (from, "SELECT * FROM")));
+    }
+    changes.sort_by_key(|(word, _)| word.span.start);
     let mut lines: Vec<_> = text.split_inclusive('\n').map(str::to_owned).collect();
-    for statement in tokens.rsplit(|token| token.token == Token::SemiColon) {
-        let Some(beginning) = beginning(statement) else { continue };
-        let (first, line) = (&statement[0], &mut lines[statement[0].span.start.line as usize - 1]);
-        if let Some((at, _)) = line.char_indices().nth(first.span.start.column as usize - 1) {
-            line.replace_range(at..at + first.token.to_string().len(), beginning);
+    for (word, words) in changes.into_iter().rev() {
+        let line = &mut lines[word.span.start.line as usize - 1];
+        if let Some((at, _)) = line.char_indices().nth(word.span.start.column as usize - 1) {
+            line.replace_range(at..at + word.token.to_string().len(), words);
         }
     }
     lines.concat().into()

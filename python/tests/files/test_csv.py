@@ -199,3 +199,8 @@ def test_0_and_1_above_integers_may_be_a_row(session, tmp_path):
     with refused("a name or a value"):
         read(session, tmp_path / "t.csv", "0,1\n1,0\n1,1\n")
     assert len(read(session, tmp_path / "t.csv", "0,1\n1,0\n1,1\n", "{header: false}")) == 3
+
+
+def test_a_code_in_the_first_row_is_no_unit(session, tmp_path):
+    found = read(session, tmp_path / "t.csv", "code,n\n007,a\n12,b\n345,c\n6,d\n")
+    assert [row["code"] for row in found] == ["007", "12", "345", "6"]

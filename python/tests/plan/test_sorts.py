@@ -25,3 +25,12 @@ def test_rows_of_a_kilobyte(rng, count, is_ragged, threads):
     assert len(to_rows(session.sql("SELECT x FROM t WHERE k < 0 ORDER BY k").to_arrow()["x"])) == 0
     plan = session.sql("EXPLAIN SELECT x FROM t ORDER BY k").to_arrow()["plan"][-1].as_py()
     assert "LargeSortExec" in plan or count == 0
+
+
+@pytest.mark.parametrize(("width", "limit"), [(100, "32MB"), (256, "32MB"), (256, "64MB"), (1024, "32MB")])
+def test_threads_that_spill_leave_room_for_their_merge(rng, width, limit):
+    keys = rng.permutation(30_000_000 // width)
+    session = tensql.Session(memory_limit=limit, threads=2)
+    session.register("t", {"k": keys, "x": np.add.outer(keys, np.arange(width), dtype="float32")})
+    found = session.sql("SELECT * FROM t ORDER BY k").to_numpy("x")
+    assert np.array_equal(found, np.add.outer(np.sort(keys), np.arange(width), dtype="float32"))

@@ -191,3 +191,5 @@ def test_spellings_from_duckdb(session):
         session.sql("SELECT * FROM a POSITIONAL JOIN b")
     with refused("single quotes"):
         session.sql("FROM run.npz")
+    with refused("read_parquet", "FROM 'path'"):
+        session.sql("SELECT * FROM read_parquet('run.parquet')")

@@ -4,6 +4,7 @@ import datetime
 import pickle
 from decimal import Decimal
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -275,3 +276,22 @@ def test_from_takes_a_condition_and_describe_a_function(session, tmp_path):
     assert records(session, "FROM t SELECT -n AS m WHERE n = 1") == [{"m": -1}]
     np.save(tmp_path / "x.npy", np.zeros((2, 3), "int8"))
     assert types(session, f"read_tensors('{tmp_path}/x.npy')") == [("data", "int8[3]")]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT k FROM ( from t WHERE k > 1) WHERE k < 4",
+        "WITH é AS (FROM t WHERE k > 1) FROM é WHERE k < 4",
+        "FROM t WHERE k IN (FROM t WHERE k IS DISTINCT FROM 2) AND trim(BOTH 'x' FROM 'FROM t WHERE') > ''",
+        "FROM (SELECT * EXCEPT (j) FROM (SELECT k, k AS j FROM t) WHERE k > 2) WHERE k < 5",
+    ],
+)
+def test_any_query_may_open_with_from(session, query):
+    t = pa.table({"k": range(6)})
+    session.register("t", t)
+    expected = duckdb.sql(query.replace("EXCEPT", "EXCLUDE")).fetchnumpy()["k"]
+    session.sql(f"CREATE TABLE kept AS {query}")
+    for frame in session.sql(query), session.table("kept"):
+        assert sorted(frame.to_numpy("k")) == sorted(expected)
+    assert len(session.sql(f"DESCRIBE {query}")) == len(session.sql(f"SUMMARIZE {query}")) == 1

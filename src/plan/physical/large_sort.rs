@@ -24,7 +24,7 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::{TryStreamExt, stream};
-use tensql_core::column::{batch_of, pick_rows};
+use tensql_core::column::{BATCH_BYTES, batch_of, pick_rows};
 use tensql_core::types::ColumnType;
 
 use super::batch_size::{BatchSizeExec, row_bytes};
@@ -44,6 +44,9 @@ const WHOLE_ROW_BYTES: usize = 512;
 /// A sort with a limit drops the rows that it will not give once it holds this much.
 const SPARE_BYTES: usize = 16 << 20;
 
+/// The fewest runs that DataFusion's sort may merge at once.
+const FEWEST_RUNS: usize = 8;
+
 /// The rule for a context that has this memory limit.
 #[derive(Debug)]
 pub(crate) struct SortLargeRows(pub usize);
@@ -59,6 +62,27 @@ fn most_rows(plan: &Plan) -> Option<usize> {
 }
 
 impl SortLargeRows {
+    /// The bytes of one batch from each run that a thread merges. DataFusion counts them four times, and would take all
+    /// the memory that there is, though the merge of the threads' results needs some. So it gets half.
+    fn merged_bytes(&self, threads: usize) -> usize {
+        self.0 / 8 / threads
+    }
+
+    /// The most runs that DataFusion's sort may merge at once.
+    pub fn runs(&self, threads: usize) -> usize {
+        (self.merged_bytes(threads) / BATCH_BYTES).max(FEWEST_RUNS)
+    }
+
+    /// DataFusion's sort, in batches of which the fewest runs fit.
+    fn in_small_batches(&self, sort: Plan, config: &ConfigOptions) -> Result<Transformed<Plan>> {
+        let bytes = self.merged_bytes(sort.properties().partitioning.partition_count()) / FEWEST_RUNS;
+        let rows = bytes.checked_div(row_bytes(&sort)?).filter(|_| bytes < BATCH_BYTES);
+        Ok(match rows.filter(|&rows| rows < config.execution.batch_size.get()) {
+            Some(rows) => Transformed::yes(Arc::new(BatchSizeExec { input: sort, rows: rows.max(1), cut_at: None })),
+            None => Transformed::no(sort),
+        })
+    }
+
     fn suits(&self, sort: &SortExec, row_bytes: usize) -> bool {
         let is_short = |key: &PhysicalSortExpr| key.expr.data_type(&sort.schema()).is_ok_and(|own| own.is_primitive());
         row_bytes >= LARGE_ROW_BYTES
@@ -78,7 +102,7 @@ impl PhysicalOptimizerRule for SortLargeRows {
         true
     }
 
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
         let plan = plan.transform_up(|node| match node.downcast_ref::<SortExec>() {
             Some(sort) if self.suits(sort, row_bytes(&node)?) => Ok(Transformed::yes(Arc::new(LargeSortExec {
                 input: sort.input().clone(),
@@ -88,6 +112,7 @@ impl PhysicalOptimizerRule for SortLargeRows {
                 room: self.0 / 4 / sort.properties().partitioning.partition_count(),
                 properties: sort.properties().clone(),
             }) as _)),
+            Some(sort) if sort.fetch().is_none() => self.in_small_batches(node, config),
             _ => Ok(Transformed::no(node)),
         })?;
         Ok(plan.data)

@@ -81,12 +81,17 @@ impl Survey {
     /// The guesses, and the runs of rows.
     #[expect(clippy::type_complexity)]
     pub fn finish(mut self) -> Result<(Vec<Guess>, Vec<(Range<usize>, usize)>), Fault> {
+        const HOW: &str = "as in read_tensors(path, NULL, {header: true})";
         let unclear = |start, what| {
-            Fault(start, format!("this may be {what}; remove it or, if it is a row, give the option header 'true'"))
+            Fault(
+                start,
+                format!("this may be {what}; remove it or, if it is a row, give the option header 'true', {HOW}"),
+            )
         };
         if let Some((first, bytes)) = self.first.take() {
-            let (fits, has_numbers) =
-                (self.fits(&first), first.iter().any(|cell| Number::parse(cell.trim(), '.').is_some()));
+            // A code such as 007 is no number, but no unit either.
+            let is_number = |cell: &str| Number::parse(cell, '.').is_some() || cell.parse::<u128>().is_ok();
+            let (fits, has_numbers) = (self.fits(&first), first.iter().map(str::trim).any(is_number));
             if !self.takes_all && self.rows > 2 && !has_numbers && !fits.is_empty() && !fits.contains(&true) {
                 return Err(unclear(bytes.start, "a line of units, or more of the header"));
             }
