@@ -173,7 +173,8 @@ fn new_executor(registration: ExecutorRegistration, folder: &Path, cores: usize,
     let (spills, secured) = (folder.to_owned(), key.for_ballista());
     let runtime: RuntimeProducer = Arc::new(move |_| RuntimeEnvBuilder::new().with_temp_file_path(&spills).build_arc());
     let with_share: MemoryPoolPolicy = Arc::new(move |shared, _, taken| {
-        let pool = Arc::new(FairSpillPool::new(memory / cores * taken.max(1) as usize));
+        let threads = taken.max(1) as usize;
+        let pool = crate::repairs::with_room_for_merges(FairSpillPool::new(memory / cores * threads), threads);
         if memory == 0 {
             Ok(shared)
         } else {

@@ -53,6 +53,7 @@ mod sorted_groups;
 mod sorted_limits;
 mod sorted_offsets;
 mod spilled_loops;
+mod starved_merges;
 mod subqueries;
 mod sunk_filters;
 pub(crate) mod syntax;
@@ -91,6 +92,7 @@ pub(crate) use integer_overflow::with_checks;
 use plans::{NodeRule, PlanRule, Rewritten};
 pub(crate) use plans::{change_exprs, columns, has_expr, named_as, project, visible_columns};
 pub(crate) use shared_spills::spill_files;
+pub(crate) use starved_merges::with_room_for_merges;
 pub(crate) use subqueries::references;
 
 /// Puts the repairs before, among and after the rules that `state` has.

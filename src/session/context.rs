@@ -103,7 +103,8 @@ pub fn new_context(threads: Option<usize>, memory_limit: Option<usize>) -> Resul
         config = config.with_target_partitions(threads);
     }
     let limit = memory_limit.or_else(|| Some(Memory::now()?.default_limit()));
-    let runs = limit.map_or(0, |bytes| SortLargeRows(bytes).runs(config.target_partitions()));
+    let threads = config.target_partitions();
+    let runs = limit.map_or(0, |bytes| SortLargeRows(bytes).runs(threads));
     let mut runtime = RuntimeEnvBuilder::new()
         .with_cache_manager(repairs::no_caches())
         .with_disk_manager_builder(repairs::spill_files()?.with_max_spill_merge_fan_in(runs));
@@ -111,10 +112,10 @@ pub fn new_context(threads: Option<usize>, memory_limit: Option<usize>) -> Resul
         // Each partition of a sort sets this much aside, which by default a small limit does not have.
         let reserved = &mut config.options_mut().execution.sort_spill_reservation_bytes;
         *reserved = (bytes / 32).min(*reserved);
-        runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(bytes)));
+        runtime = runtime.with_memory_pool(repairs::with_room_for_merges(FairSpillPool::new(bytes), threads));
     } else if let Some(bytes) = limit {
         // Equal shares would have an operator spill while most of the machine is free.
-        runtime = runtime.with_memory_pool(Arc::new(GreedyMemoryPool::new(bytes)));
+        runtime = runtime.with_memory_pool(repairs::with_room_for_merges(GreedyMemoryPool::new(bytes), threads));
     }
     let context = SessionContext::new_with_config_rt(config, runtime.build_arc()?);
     make_replaceable(&context, None)?;
