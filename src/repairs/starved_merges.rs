@@ -68,25 +68,3 @@ impl<P: MemoryPool> MemoryPool for RoomForMerges<P> {
         self.pool.memory_limit()
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use datafusion::execution::memory_pool::FairSpillPool;
-
-    use super::*;
-
-    #[test]
-    fn a_full_pool_gives_only_a_merge_its_share() {
-        let pool = with_room_for_merges(FairSpillPool::new(1000), 2);
-        let sort = MemoryConsumer::new("ExternalSorter[0]").with_can_spill(true).register(&pool);
-        let merge = MemoryConsumer::new("ExternalSorterMerge[1]").register(&pool);
-        let join = MemoryConsumer::new("HashJoinInput").register(&pool);
-        sort.try_grow(1000).unwrap();
-        assert!(join.try_grow(1).is_err());
-        merge.try_grow(250).unwrap();
-        assert!(merge.try_grow(1).is_err());
-        assert_eq!(pool.reserved(), 1250);
-        drop((sort, merge));
-        assert_eq!(pool.reserved(), 0);
-    }
-}

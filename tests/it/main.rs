@@ -6,6 +6,7 @@ mod batches;
 mod cluster;
 mod dataframe;
 mod large_rows;
+mod memory_pool;
 mod parsers;
 mod reference;
 mod registry;
