@@ -26,8 +26,7 @@ impl ScanExec {
     }
 
     fn start(self: Arc<Self>, piece: Piece) -> Result<Box<dyn Iterator<Item = Result<RecordBatch>> + Send>> {
-        let rows = (self.batch_bytes / piece.row_bytes.max(1)).clamp(1, self.batch_rows);
-        let most_bytes = 2 * self.batch_bytes;
+        let (rows, most_bytes) = (self.rows_at_once(&piece), 2 * self.batch_bytes);
         let keep = self.filter.as_ref().map(|filter| self.passing(filter, &piece)).transpose()?;
         let kept: Option<Vec<_>> = keep.as_ref().map(|keep| keep.values().set_indices().collect());
         self.count(kept.as_ref().map_or(0, |kept| piece.len() - kept.len()));

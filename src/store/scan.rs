@@ -213,6 +213,17 @@ impl ScanExec {
         self.batch_rows == usize::MAX && !self.has_usual_batches()
     }
 
+    /// About the most batches that a partition gives.
+    pub fn most_batches(&self) -> usize {
+        let batches = |morsel: &Morsel| morsel.iter().map(|piece| piece.len().div_ceil(self.rows_at_once(piece))).sum();
+        let morsels = self.morsels.len().div_ceil(self.properties.partitioning.partition_count().max(1));
+        morsels * self.morsels.iter().map(batches).max().unwrap_or(0usize)
+    }
+
+    pub(super) fn rows_at_once(&self, piece: &Piece) -> usize {
+        (self.batch_bytes / piece.row_bytes.max(1)).clamp(1, self.batch_rows)
+    }
+
     pub fn has_usual_batches(&self) -> bool {
         self.batch_bytes == BATCH_BYTES
     }

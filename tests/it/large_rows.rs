@@ -8,6 +8,7 @@ use arrow::datatypes::{DataType, Field, Int64Type};
 use datafusion::prelude::SessionContext;
 use tensql::{ReadOptions, TensorTable};
 use tensql_core::column::referenced_bytes;
+use tokio::runtime::Builder;
 
 use crate::support::{context, query};
 
@@ -98,4 +99,24 @@ async fn a_chain_of_shape_functions_is_one_call() {
     let chain = "tensor_swap(tensor_slice(tensor_unflatten(x, 0, [4, -1], ['a', 'b']), 'b', 0, 2), 0, 1)";
     let plan = query(&with_large_rows(), &format!("EXPLAIN SELECT {chain} AS y FROM t")).await.concat();
     assert!(plan.contains("tensor_unflatten+tensor_slice+tensor_swap(x@0"), "{plan}");
+}
+
+/// The reader computes batches itself, and may be one of the runtime's threads, or its only one.
+#[test]
+fn a_table_in_memory_is_read_from_any_runtime() {
+    for threads in [0, 1, 3] {
+        let runtime = match threads {
+            0 => Builder::new_current_thread().build(),
+            _ => Builder::new_multi_thread().worker_threads(threads).build(),
+        };
+        let runtime = runtime.unwrap();
+        let read = runtime.spawn(async {
+            let context = with_large_rows();
+            let each = query(&context, "SELECT tensor_max(x) FROM t").await;
+            (each, query(&context, "SELECT tensor_sum_agg(tensor_max(x)) FROM t").await)
+        });
+        let (each, total) = runtime.block_on(read).unwrap();
+        assert_eq!(each, Vec::from_iter((0..ROWS).map(|row| row.to_string())));
+        assert_eq!(total, [(0..ROWS).sum::<usize>().to_string()]);
+    }
 }

@@ -18,7 +18,7 @@ use tensql_core::types::ColumnType;
 
 use super::Flow;
 use super::batch_size::fetched_bytes;
-use super::ordered_merge::OrderedMergeExec;
+use super::ordered_merge::{OrderedMergeExec, totals_memory};
 use crate::Plan;
 use crate::store::ScanExec;
 
@@ -35,7 +35,9 @@ impl PhysicalOptimizerRule for KeepOrder {
     }
 
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        merge_partitions(plan, |plan| merged_in_order(plan, false))
+        merge_partitions(plan, |plan| {
+            if totals_memory(plan) { Ok(Some(in_turn(plan.clone()))) } else { merged_in_order(plan, false) }
+        })
     }
 }
 

@@ -1,6 +1,7 @@
 //! Physical rules, each with the operators that it adds.
 
 mod batch_size;
+mod crew;
 mod flow;
 mod join_sides;
 mod keep_order;

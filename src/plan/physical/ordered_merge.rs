@@ -1,20 +1,30 @@
 //! Joins partitions into one, in their order, while the next few are already running.
 
+use std::any::Any;
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
+use datafusion::common::internal_err;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::error::{DataFusionError, Result};
+use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
 };
-use futures::{StreamExt, future, stream};
-use tokio::sync::mpsc;
+use futures::{FutureExt, Stream, StreamExt, future, stream};
+use tensql_core::types::ColumnType;
+use tokio::sync::{mpsc, oneshot};
 
+use super::Flow;
+use super::batch_size::BatchSizeExec;
+use super::crew::{Crew, Job, Jobs};
+use crate::Plan;
 use crate::store::ScanExec;
 
 /// The batches that a partition may produce before its turn comes.
@@ -75,26 +85,56 @@ impl ExecutionPlan for OrderedMergeExec {
         let is_quick = self.input.exists(|node| Ok(node.downcast_ref().is_some_and(ScanExec::is_read_by_rows)))?;
         let threads = context.session_config().target_partitions();
         let ahead = if is_quick { 3 * threads } else { threads + 1 };
-        let input = self.input.clone();
-        let mut waiting = (0..input.output_partitioning().partition_count())
-            .map(move |partition| start(input.clone(), partition, context.clone()));
+        let jobs = has_short_jobs(&self.input).then(Arc::<Jobs>::default);
+        let (input, crew) = (self.input.clone(), jobs.clone().map(|jobs| Crew::new(jobs, threads)));
+        let mut waiting = (0..input.output_partitioning().partition_count()).map(move |partition| {
+            let (job, batches) = job_for(input.clone(), partition, context.clone());
+            let task = match &jobs {
+                Some(jobs) => {
+                    jobs.add(job);
+                    None
+                }
+                None => Some(SpawnedTask::spawn(job)),
+            };
+            // The task ends when its stream is dropped.
+            batches.inspect(move |_| _ = &task)
+        });
         let mut running = std::collections::VecDeque::new();
         let in_turn = std::iter::from_fn(move || {
             running.extend(waiting.by_ref().take(ahead - running.len()));
             running.pop_front()
         });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), stream::iter(in_turn).flatten())))
+        let mut batches = stream::iter(in_turn).flatten().boxed();
+        if let Some(mut crew) = crew {
+            batches = stream::poll_fn(move |cx| crew.work_until(cx, |cx| batches.poll_next_unpin(cx))).boxed();
+        }
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }
 }
 
-/// Starts a partition in a task of its own, which ends when the stream is dropped.
-fn start(
-    plan: Arc<dyn ExecutionPlan>,
-    partition: usize,
-    context: Arc<TaskContext>,
-) -> stream::BoxStream<'static, Result<arrow::array::RecordBatch>> {
-    let (sender, mut receiver) = mpsc::channel(WAITING_BATCHES);
-    let task = SpawnedTask::spawn(async move {
+/// Whether each partition reads a table in memory, and has room for all its results before its turn comes.
+fn has_short_jobs(plan: &Plan) -> bool {
+    let fits = |scan: &ScanExec| scan.is_in_memory() && scan.most_batches() <= WAITING_BATCHES;
+    totals_memory(plan) || Flow::from_scan(plan).is_some_and(|(scan, flow)| flow == Flow::Batches && fits(scan))
+}
+
+/// Whether each partition gives one row of totals, for its share of a table of tensors in memory.
+pub(super) fn totals_memory(plan: &Plan) -> bool {
+    if let Some(sized) = plan.downcast_ref::<BatchSizeExec>() {
+        return totals_memory(&sized.input);
+    }
+    let is_one_group =
+        |own: &&AggregateExec| *own.mode() == AggregateMode::Partial && own.group_expr().is_true_no_grouping();
+    let scan = plan.downcast_ref().filter(is_one_group).and_then(|own| Flow::from_scan(own.input()));
+    scan.is_some_and(|(scan, flow)| {
+        flow == Flow::Batches && scan.is_in_memory() && ColumnType::occurs_among(scan.schema().fields())
+    })
+}
+
+/// What runs a partition, and where its batches then arrive.
+fn job_for(plan: Plan, partition: usize, context: Arc<TaskContext>) -> (Job, impl Stream<Item = Result<RecordBatch>>) {
+    let ((sender, mut receiver), (report, outcome)) = (mpsc::channel(WAITING_BATCHES), oneshot::channel());
+    let run = async move {
         let mut batches = plan.execute(partition, context)?;
         while let Some(batch) = batches.next().await {
             if sender.send(Ok(batch?)).await.is_err() {
@@ -102,10 +142,16 @@ fn start(
             }
         }
         Ok(())
-    });
-    // A task that fails or panics closes the channel as one that ends does, so its outcome must be read.
+    };
+    let job = AssertUnwindSafe(run).catch_unwind().map(|ended| _ = report.send(ended.unwrap_or_else(panicked)));
+    // A job that fails, panics or is dropped closes the channel as one that ends does, so its outcome must be read.
     let outcome =
-        async move { task.await.unwrap_or_else(|error| Err(DataFusionError::ExecutionJoin(Box::new(error)))) };
+        outcome.map(|outcome| outcome.unwrap_or_else(|_| internal_err!("a partition was dropped before its end")));
     let failure = stream::once(outcome).filter_map(|outcome| future::ready(outcome.err().map(Err)));
-    stream::poll_fn(move |context| receiver.poll_recv(context)).chain(failure).boxed()
+    (job.boxed(), stream::poll_fn(move |context| receiver.poll_recv(context)).chain(failure))
+}
+
+fn panicked(payload: Box<dyn Any + Send>) -> Result<()> {
+    let message = payload.downcast_ref::<String>().map(String::as_str).or_else(|| payload.downcast_ref().copied());
+    internal_err!("a partition panicked: {}", message.unwrap_or_default())
 }

@@ -40,6 +40,29 @@ impl Drop for Busy {
     }
 }
 
+/// A thread that has been called to work. It counts as busy from now on, so that no other is started in its place.
+pub struct Expected {
+    _busy: Busy,
+    callers_core: Option<usize>,
+}
+
+impl Expected {
+    #[expect(clippy::new_without_default, reason = "making one changes what other threads do")]
+    pub fn new() -> Self {
+        Self { _busy: Busy::new(), callers_core: placement::current_core() }
+    }
+
+    /// For the caller, in case the thread was put on its core.
+    pub fn make_way() {
+        std::thread::yield_now();
+    }
+
+    /// For the thread itself, which then leaves that core.
+    pub fn arrive(&self) {
+        placement::leave(self.callers_core);
+    }
+}
+
 /// Runs `work`, which may start helpers while fewer than `most` threads are busy. Other work stays on its own thread.
 pub fn with_threads<R>(most: usize, work: impl FnOnce() -> R) -> R {
     struct Outside(usize);
@@ -78,15 +101,14 @@ fn share(run_next: &(dyn Fn() -> bool + Sync), waiting: &dyn Fn() -> usize) {
     std::thread::scope(|scope| {
         loop {
             for _ in 0..most.saturating_sub(BUSY.load(Relaxed)).min(waiting().saturating_sub(1)) {
-                let (busy, taken, bounds) = (Busy::new(), placement::current_core(), Bounds::current());
+                let (expected, bounds) = (Expected::new(), Bounds::current());
                 // If no thread can be had, this one does the work.
                 _ = std::thread::Builder::new().spawn_scoped(scope, move || {
-                    let _busy = busy;
-                    placement::leave(taken);
+                    expected.arrive();
                     MOST.set(most);
                     Bounds::during(bounds, || while run_next() && BUSY.load(Relaxed) <= most {});
                 });
-                std::thread::yield_now();
+                Expected::make_way();
             }
             if !run_next() {
                 break;

@@ -1,0 +1,67 @@
+"""The thread that reads a query of a table in memory computes some of its batches too."""
+
+import time
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import tensql
+from support import assert_rows, assert_same, column, refused
+
+from arrays import rows_of
+
+ROWS = 3000
+
+
+@pytest.fixture(scope="module")
+def x():
+    """Twelve morsels, of whole numbers."""
+    return np.random.default_rng(0).integers(-9, 10, (ROWS, 4096)).astype("float32")
+
+
+def session_of(x, threads, **columns):
+    session = tensql.Session(threads=threads)
+    session.register("t", pa.table({"id": np.arange(ROWS), "x": rows_of(x), **columns}))
+    return session
+
+
+@pytest.mark.parametrize("threads", [1, 2, 5])
+def test_rows_keep_their_order(x, threads):
+    session = session_of(x, threads)
+    for _ in range(5):
+        assert_same(column(session, "SELECT tensor_sum(x) FROM t").to_numpy(), x.sum(1))
+        assert_rows(column(session, "SELECT tensor_sum_agg(x * 2) FROM t"), [x.sum(0) * 2])
+
+
+@pytest.mark.parametrize("threads", [2, 5])
+def test_a_slow_reader_and_one_that_leaves(x, threads):
+    frame = session_of(x, threads).sql("SELECT id, x + 1 AS y FROM t")
+    left = pa.RecordBatchReader.from_stream(frame)
+    assert left.read_next_batch()["id"][0].as_py() == 0
+    ids = []
+    for batch in pa.RecordBatchReader.from_stream(frame):
+        time.sleep(0.005)
+        ids.extend(batch["id"].to_pylist())
+        assert_same(batch["y"].to_numpy_ndarray(), x[batch["id"].to_numpy()] + 1)
+    assert ids == list(range(ROWS))
+
+
+@pytest.mark.parametrize("threads", [2, 5])
+@pytest.mark.parametrize("row", [0, 300, ROWS - 1])
+def test_the_first_bad_row_is_reported(x, threads, row):
+    at = np.where(np.arange(ROWS) < row, 0, 5000 + np.arange(ROWS))
+    session = session_of(x, threads, at=at)
+    with refused(f"index {5000 + row} "):
+        column(session, "SELECT tensor_select(x, 0, at) FROM t")
+    with refused(f"index {5000 + row} " if row == ROWS - 1 else "out of range"):
+        column(session, "SELECT tensor_sum_agg(tensor_slice(x, 0, 0, 2) * tensor_select(x, 0, at)) FROM t")
+
+
+@pytest.mark.parametrize("keys", [[3, None, -1], ["b", None, "a"], [1.5, None, -1.5]])
+@pytest.mark.parametrize("groups", ["k", "k, k"])
+def test_sorted_groups(x, keys, groups):
+    session = session_of(x, 2, k=keys * (ROWS // 3))
+    query = f"SELECT m FROM (SELECT k, tensor_sum_agg(x) AS m FROM t GROUP BY {groups}) AS g ORDER BY"
+    sums = [x[first::3].sum(0) for first in (2, 0, 1)]
+    assert_rows(column(session, f"{query} k"), sums)
+    assert_rows(column(session, f"{query} k DESC, k"), sums[::-1])
