@@ -16,7 +16,7 @@ use tensql_core::types::{ColumnType, Constant};
 
 use crate::error::planning;
 use crate::functions::constant_of;
-use crate::functions::opaque::{has_opaque, opaque, opaque_value};
+use crate::functions::opaque::{ConstantFunction, has_opaque, opaque, opaque_value};
 use crate::functions::udaf::TensorUdaf;
 use crate::functions::udf::{Function, TensorUdf};
 use crate::repairs::with_checks;
@@ -112,6 +112,15 @@ fn spelt_list(expr: &Expr) -> Option<ScalarValue> {
 pub(super) fn evaluated(expr: &Expr, schema: &DFSchema) -> Result<Expr> {
     if let Some(list) = spelt_list(expr) {
         return Ok(Expr::Literal(list, None));
+    }
+    let needs_coercion = |part: &Expr| match part {
+        Expr::ScalarFunction(call) => Ok(!is_ours(part) && !call.func.inner().is::<ConstantFunction>()),
+        other => Ok(!matches!(other, Expr::Literal(..) | Expr::ScalarVariable(..))),
+    };
+    if !expr.exists(needs_coercion)?
+        && let Some(value) = opaque_value(expr)?
+    {
+        return Ok(Expr::Literal(value, None));
     }
     let simplifier = ExprSimplifier::new(SimplifyContext::default());
     // The casts that coercion adds get the same check as those of the whole plan.

@@ -1,9 +1,14 @@
-//! Spares a plan that only calls our functions on a table's columns the rules that could not change it.
+//! Spares a plan that only calls our functions and aggregates on a table's columns, and perhaps sorts their groups, the
+//! rules that could not change it.
 
+use std::collections::HashSet;
+
+use arrow::datatypes::DataType;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
+use datafusion::logical_expr::expr::AggregateFunctionParams;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::Optimizer;
 
@@ -20,13 +25,39 @@ fn is_final(expr: &Expr) -> Result<bool> {
         Expr::Alias(_) | Expr::Column(_) | Expr::Literal(..) | Expr::ScalarVariable(..) => true,
         Expr::ScalarFunction(call) if call.func.inner().is::<ConstantFunction>() => !call.args.is_empty(),
         Expr::ScalarFunction(_) => is_ours(expr) && varies(expr)?,
+        Expr::AggregateFunction(call) => {
+            let AggregateFunctionParams { distinct, filter, order_by, .. } = &call.params;
+            is_ours(expr) && !distinct && filter.is_none() && order_by.is_empty()
+        }
         _ => false,
     })
 }
 
+/// Whether these are distinct columns whose values are equal just when their bits are.
+fn are_plain_keys<'a>(keys: impl Iterator<Item = &'a Expr>, input: &LogicalPlan) -> bool {
+    let is_plain = |kind: &DataType| kind.is_integer() || kind.is_string();
+    let mut seen = HashSet::new();
+    keys.map(|key| input.schema().maybe_index_of_column(key.try_as_col()?))
+        .all(|key| key.is_some_and(|key| seen.insert(key) && is_plain(input.schema().field(key).data_type())))
+}
+
 fn is_straight(plan: &LogicalPlan) -> Result<bool> {
-    let projection = match plan {
-        LogicalPlan::Projection(projection) => projection,
+    let computed = match plan {
+        LogicalPlan::Projection(projection) => &projection.expr[..],
+        LogicalPlan::Aggregate(groups) if are_plain_keys(groups.group_expr.iter(), &groups.input) => {
+            if groups.aggr_expr.is_empty() {
+                return Ok(false);
+            }
+            &groups.aggr_expr
+        }
+        LogicalPlan::Sort(sort) if sort.fetch.is_none() => {
+            let is_of_groups = sort.input.exists(|below| Ok(matches!(below, LogicalPlan::Aggregate(_))))?;
+            if !(is_of_groups && are_plain_keys(sort.expr.iter().map(|key| &key.expr), &sort.input)) {
+                return Ok(false);
+            }
+            &[]
+        }
+        LogicalPlan::SubqueryAlias(_) => &[],
         LogicalPlan::TableScan(scan) => {
             return Ok(
                 scan.filters.is_empty() && source_as_provider(&scan.source).is_ok_and(|own| own.is::<TensorTable>())
@@ -34,12 +65,12 @@ fn is_straight(plan: &LogicalPlan) -> Result<bool> {
         }
         _ => return Ok(false),
     };
-    for expr in &projection.expr {
+    for expr in computed {
         if expr.exists(|part| Ok(!is_final(part)?))? {
             return Ok(false);
         }
     }
-    is_straight(&projection.input)
+    is_straight(plan.inputs()[0])
 }
 
 /// The optimized form of a plan that has been analyzed.
