@@ -2,6 +2,7 @@
 
 use arrow::buffer::ScalarBuffer;
 
+use crate::kernels::Isa;
 use crate::types::{MAX_ELEMENTS, element_count};
 use crate::{Result, fault};
 
@@ -50,13 +51,25 @@ impl Extents {
     pub(super) fn of_starts<T: Copy + Into<i64>>(starts: &[T], inner: &[usize]) -> Self {
         let (line, rank) = (inner.iter().product::<usize>() as i64, 1 + inner.len());
         let lengths = || starts.iter().zip(&starts[1..]).map(|(&start, &end)| (end.into() - start.into()) as i32);
-        let shape: Vec<_> = [0].iter().chain(inner).map(|&size| size as i32).collect();
-        let mut shapes = shape.repeat(starts.len() - 1);
-        let (first, mut changes) = (lengths().next().unwrap_or(0), 0);
-        for (shape, length) in shapes.chunks_exact_mut(rank).zip(lengths()) {
-            (shape[0], changes) = (length, changes | (length ^ first));
-        }
-        let offsets = Vec::from_iter(starts.iter().map(|&start| start.into() * line));
+        let first = lengths().next().unwrap_or(0);
+        let (lengths, offsets, changes) = Isa::best().run(
+            #[inline(always)]
+            || {
+                let (mut own, mut offsets) = (vec![0; starts.len() - 1], vec![0; starts.len()]);
+                own.iter_mut().zip(lengths()).for_each(|(own, length)| *own = length);
+                offsets.iter_mut().zip(starts).for_each(|(offset, &start)| *offset = start.into() * line);
+                let changes = own.iter().fold(0, |changes, length| changes | (length ^ first));
+                (own, offsets, changes)
+            },
+        );
+        let shapes = if inner.is_empty() {
+            lengths
+        } else {
+            let shape: Vec<_> = [0].iter().chain(inner).map(|&size| size as i32).collect();
+            let mut shapes = shape.repeat(lengths.len());
+            shapes.chunks_exact_mut(rank).zip(lengths).for_each(|(shape, length)| shape[0] = length);
+            shapes
+        };
         if changes == 0 {
             return Self::new(rank, offsets, shapes);
         }

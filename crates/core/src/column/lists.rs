@@ -3,11 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, FixedSizeListArray, LargeListArray, ListArray, MapArray};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, FixedSizeListArray, LargeListArray, ListArray, MapArray, OffsetSizeTrait,
+};
 use arrow::buffer::{NullBuffer, OffsetBuffer, ScalarBuffer};
 use arrow::compute::nullif;
 use arrow::datatypes::{DataType, FieldRef};
 
+use crate::kernels::Isa;
 use crate::{Result, bail, fault};
 
 #[derive(Clone)]
@@ -135,12 +138,12 @@ pub fn list_of(
         );
     }
     fn small(offsets: impl Iterator<Item = usize>) -> OffsetBuffer<i32> {
-        OffsetBuffer::new(offsets.map(|offset| offset as i32).collect())
+        offset_buffer(Vec::from_iter(offsets.map(|offset| offset as i32)).into())
     }
     Ok(match kind {
         DataType::List(item) => Arc::new(ListArray::try_new(item.clone(), small(offsets), values, nulls)?),
         DataType::LargeList(item) => {
-            let offsets = OffsetBuffer::new(offsets.map(|offset| offset as i64).collect());
+            let offsets = offset_buffer(offsets.map(|offset| offset as i64).collect());
             Arc::new(LargeListArray::try_new(item.clone(), offsets, values, nulls)?)
         }
         DataType::FixedSizeList(item, size) => fixed_list(item, *size, values, nulls, offsets.count() - 1)?,
@@ -149,6 +152,17 @@ pub fn list_of(
         }
         other => bail!("expected a list, got {other}"),
     })
+}
+
+/// As [`OffsetBuffer::new`], with a check that vectorises.
+pub(super) fn offset_buffer<T: OffsetSizeTrait>(offsets: ScalarBuffer<T>) -> OffsetBuffer<T> {
+    let ascend = Isa::best().run(
+        #[inline(always)]
+        || offsets.iter().zip(&offsets[1..]).fold(true, |all, (start, end)| all & (start <= end)),
+    );
+    assert!(ascend && offsets[0] >= T::zero(), "offsets ascend from 0 or more");
+    // SAFETY: that is all that it asks for.
+    unsafe { OffsetBuffer::new_unchecked(offsets) }
 }
 
 pub(super) fn fixed_list(

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int32Array, LargeListArray, MutableArrayData, StructArray, make_array};
-use arrow::buffer::{NullBuffer, OffsetBuffer, ScalarBuffer};
+use arrow::buffer::{NullBuffer, ScalarBuffer};
 use arrow::datatypes::{DataType, Int32Type};
 
 use super::extents::checked_count;
-use super::lists::fixed_list;
+use super::lists::{fixed_list, offset_buffer};
 use super::{Extents, Lists, Sparse, Tensors, cast_exactly, flatten, list_of, plain_values, with_nulls};
 use crate::kernels::Isa;
 use crate::types::{ColumnType, MAX_ELEMENTS, list_child};
@@ -201,7 +201,7 @@ impl Stored {
         let (values, nulls) = (self.values.clone(), self.nulls.clone());
         match (&self.extents, kind) {
             (Extents::Ragged { offsets, .. }, DataType::LargeList(item)) => {
-                Ok(Arc::new(LargeListArray::try_new(item.clone(), OffsetBuffer::new(offsets.clone()), values, nulls)?))
+                Ok(Arc::new(LargeListArray::try_new(item.clone(), offset_buffer(offsets.clone()), values, nulls)?))
             }
             (Extents::Ragged { offsets, .. }, _) => {
                 list_of(kind, offsets.iter().map(|&start| start as usize), values, nulls)

@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Fit, Lazy, Picks};
+use super::{Fit, Lazy, Picks, SHARED_ROWS};
 use crate::column::{Move, Rows, Segments, Tensors, produce, resolve_slice};
 use crate::kernels::{Isa, copy_lines};
 use crate::types::{DType, element_count, order_by_place};
@@ -14,6 +14,9 @@ use crate::{Result, bail};
 
 /// Rows of more elements than this, on average, are worth planning one by one.
 const SHORT_ROW: usize = 4096;
+
+/// The elements of a line that fills vectors, and whose totals stay in the nearest cache.
+const LINE: Range<usize> = 32..4097;
 
 /// The tensors of a batch between two steps.
 #[derive(Clone)]
@@ -42,6 +45,16 @@ impl Value {
         let is_long =
             |joint: &Joint| shape_of(&self.x).iter().product::<usize>() > SHORT_ROW * joint.segments.rows().len;
         self.joint.as_ref().is_some_and(is_long)
+    }
+
+    /// Whether the rows are joined stored floats, in lines of the axes from `kept` on, and too small for threads to share.
+    pub(super) fn has_stored_lines(&self, kept: usize) -> bool {
+        let (Some(joint @ Joint { axis: 0, .. }), Some(x)) = (&self.joint, self.x.stored()) else { return false };
+        let view = x.row_view(0);
+        x.dtype().is_float()
+            && view.is_dense()
+            && LINE.contains(&view.shape()[kept..].iter().product())
+            && view.count() * x.dtype().width() / joint.segments.rows().len < SHARED_ROWS.end
     }
 
     /// Each row on its own, for a step to follow.

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::lazy::Finish;
+use super::lazy::{Dense, Finish};
 use super::{Joint, Lazy};
 use crate::Result;
-use crate::column::{Move, Rows, Segments, Tensors, produce};
+use crate::column::{Move, Rows, Segments, produce};
 use crate::kernels::{Isa, Pacer, Reducer, Tile, Total, write_bytes};
 use crate::types::DType;
 
@@ -18,17 +18,23 @@ impl Joint {
         let (reducer, dtype) = total.reducer(x.dtype());
         let mut order = self.order(x.rank());
         order.sort_by_key(|axis| !axes.contains(axis));
-        let x = x.to(dtype).moved(Move::Permute(order)).computed()?.dense()?;
-        let (lines, kept) =
-            x.with_shape(0, |shape| (shape[1..axes.len()].iter().product(), shape[axes.len()..].to_vec()));
-        Ok(Terms { segments: &self.segments, reducer, x, lines, kept })
+        let (x, axes) = (x.to(dtype).moved(Move::Permute(order)), axes.len());
+        let (lines, kept) = x.lead().with_shape(0, |shape| (shape[1..axes].iter().product(), shape[axes..].to_vec()));
+        let mut terms = Terms { segments: &self.segments, total, reducer, x, axes, lines, kept };
+        if terms.stored_lines(&Pacer::new(Isa::best()))?.is_none() {
+            terms.x = terms.x.computed()?.dense()?.into();
+        }
+        Ok(terms)
     }
 }
 
 pub(super) struct Terms<'a> {
     pub segments: &'a Segments,
+    total: Total,
     reducer: &'static dyn Reducer,
-    x: Tensors,
+    /// Either stored lines, or dense tensors. Its first `axes` axes are folded.
+    x: Lazy,
+    axes: usize,
     /// The terms that each position gives to a total.
     pub lines: usize,
     /// The shape of each row's totals.
@@ -36,17 +42,30 @@ pub(super) struct Terms<'a> {
 }
 
 impl Terms<'_> {
+    fn stored_lines(&self, pacer: &Pacer) -> Result<Option<Dense<'_>>> {
+        let size = [self.segments.total() * self.lines, self.kept.iter().product()];
+        self.x.stored_lines(pacer, self.total, self.axes, size)
+    }
+
     /// Gives `take` the totals of a few rows at a time.
     pub fn fold(&self, mut take: impl FnMut(Range<usize>, &[u8]) -> Result<()>) -> Result<()> {
         let (inner, len) = (self.kept.iter().product::<usize>(), self.segments.rows().len);
         let (pacer, step, mut totals) = (Pacer::new(Isa::best()), TOTALS.div_ceil(inner), Tile::default());
-        pacer.follow(self.x.bytes(), 0);
+        let (cells, stored) = (self.x.lead().bytes(), self.stored_lines(&pacer)?);
+        if stored.is_none() {
+            pacer.follow(cells, 0);
+        }
         (0..len).step_by(step).map(|first| first..len.min(first + step)).try_for_each(|rows| {
-            let (starts, running) = (
-                &self.segments.starts()[rows.start..=rows.end],
-                totals.resized(rows.len() * inner * self.reducer.width()),
-            );
-            self.reducer.start_with_segments(&pacer, self.x.bytes(), starts, [self.lines, inner], running);
+            let running = totals.resized(rows.len() * inner * self.reducer.width());
+            if let Some(stored) = &stored {
+                self.reducer.start(running);
+                for (number, Range { start, end }) in rows.clone().map(|row| self.segments.range(row)).enumerate() {
+                    stored.add_lines(&pacer, start * self.lines..end * self.lines, running, number * inner);
+                }
+            } else {
+                let starts = &self.segments.starts()[rows.start..=rows.end];
+                self.reducer.start_with_segments(&pacer, cells, starts, [self.lines, inner], running);
+            }
             take(rows, running)
         })
     }

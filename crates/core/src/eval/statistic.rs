@@ -106,12 +106,30 @@ pub struct Reduce {
 }
 
 impl Reduce {
+    /// Whether it is one pass over joined rows where they lie, so that it neither stores them nor needs them in cache.
+    fn reads_in_place(&self, operands: &[Value]) -> bool {
+        use Statistic::*;
+        let kept = self.axes.len();
+        let is_by_line = |mask: &Value| {
+            mask.joint.is_some()
+                && mask
+                    .x
+                    .stored()
+                    .is_some_and(|own| own.with_shape(0, |shape| shape[kept..].iter().all(|&size| size == 1)))
+        };
+        matches!(self.statistic, Sum | Mean | WideSum | WideMean | Min | Max | Norm)
+            && !self.skips_nan
+            && self.axes.iter().all(|&axis| axis < kept)
+            && operands[0].has_stored_lines(kept)
+            && operands[1..].iter().all(is_by_line)
+    }
+
     pub(super) fn run(&self, x: Value, inputs: &Inputs) -> Result<Value> {
         let (axes, operands) = (&self.axes[..], inputs.operands(x, self.mask.iter().map(|(mask, _)| mask))?);
         // A segmented fold numbers its terms along the joined axis first.
         let is_position = matches!(self.statistic, Statistic::ArgMin | Statistic::ArgMax);
-        let are_short = !operands[0].has_long_rows();
-        let suits = |axis| !axes.contains(&axis) || are_short && (!is_position || axes[0] == axis);
+        let may_stay = !operands[0].has_long_rows() || self.reads_in_place(&operands);
+        let suits = |axis| !axes.contains(&axis) || may_stay && (!is_position || axes[0] == axis);
         let stretches = |operand, axis, _: &_| self.mask.as_ref().is_some_and(|(_, fit)| fit.stretches(operand, axis));
         let (mut operands, joint) = Value::together(operands, suits, stretches)?;
         let mut over = Over::new(axes, joint.as_ref().filter(|joint| axes.contains(&joint.axis)));

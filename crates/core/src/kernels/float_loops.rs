@@ -175,7 +175,12 @@ impl<K: Partial<P>, A: Source<K::Lanes>, const P: usize> Loop<'_, K, A, P> {
     /// # Safety
     /// The source has those terms.
     #[inline(always)]
-    pub unsafe fn short<F: Fold<P, Word = K::Word>>(self, count: usize, totals: Planes<K::Word, P>) {
+    pub unsafe fn short(
+        self,
+        count: usize,
+        totals: Planes<K::Word, P>,
+        merge: impl Fn([K::Word; P], [K::Word; P]) -> [K::Word; P],
+    ) {
         let (lanes, padded) = (Self::LANES, count.next_power_of_two().min(Self::LANES));
         let (step, before) = (lanes / padded * count, (count - 1) / lanes * lanes);
         let order = K::Lanes::order(|lane| ((lane >> padded.ilog2()) * count + (lane & (padded - 1))) % lanes);
@@ -237,7 +242,7 @@ impl<K: Partial<P>, A: Source<K::Lanes>, const P: usize> Loop<'_, K, A, P> {
                 let is_own = numbers.lt(numbers.all((count - within) as f64));
                 partial = partial.join(K::of(terms.or_else(is_own, self.neutral())));
             }
-            totals.set(at, F::merge(totals.get(at), partial.words()));
+            totals.set(at, merge(totals.get(at), partial.words()));
         }
     }
 

@@ -9,7 +9,7 @@ use super::float_loops::Loop;
 use super::fold::SHORTEST_RUN;
 use super::isa::WithVectors;
 use super::lanes::{Doubles, Lanes, Singles};
-use super::partials::{Best, CompensatedSum, Partial, QuickSum, Source, Squared, Times, WideSum};
+use super::partials::{Best, CompensatedSum, LastSum, Partial, QuickSum, Source, Squared, Times, WideSum};
 use super::planes::Planes;
 use super::reducer::Fold;
 use super::totals::{Extreme, Sum};
@@ -67,6 +67,33 @@ impl Floats<'_> {
             same => same,
         };
         Self { cells: &self.cells[bytes], weights, ..self }
+    }
+
+    /// Writes the dot product of each run of `count` cells with the weights, if all are `float32` and the runs are short.
+    /// Totals in memory would there cost as much as the products.
+    pub fn set_short_products(self, pacer: &Pacer, count: usize, results: &mut [u8]) -> bool {
+        struct Kernel<'a>(&'a Pacer, Times<&'a [f32], &'a [f32]>, usize, &'a mut [f32]);
+        impl WithVectors for Kernel<'_> {
+            #[inline(always)]
+            fn run<S: Vectors>(self, simd: S) {
+                let Self(pacer, source, count, results) = self;
+                let terms = Loop::<LastSum<S>, _, 1> { simd, pacer, source };
+                // SAFETY: there was found to be a run for each result, and the weights repeat.
+                unsafe { terms.short(count, Planes::new(results), |_, [sum]| [sum + 0.0]) }
+            }
+        }
+        let (Weights::Run(factors), DType::Float32, 2..SHORTEST_RUN) = (self.weights, self.dtype, count) else {
+            return false;
+        };
+        assert_eq!(self.cells.len(), count * results.len());
+        let weights = repeated(&cast_slice(factors)[..count]);
+        pacer.isa.dispatch(Kernel(
+            pacer,
+            Times(cast_slice(self.cells), &weights, true),
+            count,
+            cast_slice_mut(results),
+        ));
+        true
     }
 
     /// As [`super::Reducer::add`], of the reducer that `total` has for the dtype.
@@ -155,7 +182,7 @@ impl Task<'_> {
                 weights if ACROSS && inner > 1 => {
                     terms.across(self.form, if let Weights::Mask(mask) = weights { Some(mask) } else { None }, totals)
                 }
-                _ if count < SHORTEST_RUN => terms.short::<F>(count, totals),
+                _ if count < SHORTEST_RUN => terms.short(count, totals, F::merge),
                 Weights::Run(factors) if !ACROSS && factors.len() >= LONG_FACTORS && !self.pacer.prefers_one_stream => {
                     terms.abreast::<F>(count, totals)
                 }

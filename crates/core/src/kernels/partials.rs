@@ -273,6 +273,27 @@ impl<S: Vectors> Partial<1> for QuickSum<S> {
     }
 }
 
+/// Sums in `float32` that have all their terms, and so replace their totals.
+#[derive(Clone, Copy)]
+pub(super) struct LastSum<S: Vectors>(Singles<S>);
+
+impl<S: Vectors> Partial<1> for LastSum<S> {
+    type Lanes = Singles<S>;
+    type Word = f32;
+    one_plane!();
+
+    #[inline(always)]
+    fn join(self, other: Self) -> Self {
+        Self(self.0 + other.0)
+    }
+
+    #[inline(always)]
+    unsafe fn added(self, _: Planes<f32, 1>, _: usize) -> impl Pending<f32, 1> {
+        // Every sum starts from 0, which leaves no negative zero.
+        [self.0 + self.0.all(0.0)]
+    }
+}
+
 /// Adds two sums, each with the rounding error of its own additions beside it.
 #[inline(always)]
 pub(super) fn compensated<T>([a, a_error]: [T; 2], [b, b_error]: [T; 2]) -> [T; 2]

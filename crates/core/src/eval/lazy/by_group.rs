@@ -43,12 +43,6 @@ struct Run<'a> {
 }
 
 impl Lazy {
-    fn elements(&self) -> usize {
-        let count =
-            |rows: Range<usize>| rows.len() * self.lead().with_shape(rows.start, |own| own.iter().product::<usize>());
-        self.rows().blocks().map(count).fold(0, usize::saturating_add)
-    }
-
     /// Whether stored elements, as this many rows, are worth sharing among threads by their groups.
     pub fn is_shared_by_group(&self, rows: usize) -> bool {
         let stored = unwidened(self);

@@ -4,7 +4,7 @@
 //! The parts are also what threads share.
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use super::folder::{Folder, Reduction};
 use super::mapper::Mapper;
@@ -17,6 +17,9 @@ use crate::threads::run_all;
 /// What a part reads if another step is to read that again, and if none is.
 const CACHED_PART: usize = 256 << 10;
 const LONE_PART: usize = 4 << 20;
+
+/// Totals that are this many times smaller than their terms cost little to read again from memory.
+const FEW_TOTALS: usize = 32;
 
 /// The longest line of results that wait for one another. Each keeps its memory until the last is done.
 const DEEPEST: usize = 6;
@@ -48,10 +51,32 @@ pub(super) enum Worker<'a> {
     Fold(Folder<'a>, Reduction),
 }
 
+impl Lazy {
+    /// Whether the tree is a last step on all of one result, which is far smaller than what it was made from.
+    fn only_finishes_totals(&self) -> bool {
+        self.waiting_leaves() == 1
+            && self.elements() == self.awaited(Deferred::count)
+            && self.work(self.elements()) < self.awaited(|deferred| deferred.work) / FEW_TOTALS
+    }
+
+    /// Gives larger parts to the totals that only this tree waits for.
+    pub(super) fn enlarge_parts(&mut self) {
+        match &mut self.node {
+            Node::Deferred(_, deferred) => Arc::get_mut(deferred).into_iter().for_each(Deferred::enlarge_parts),
+            Node::Map(_, operands) => operands.iter_mut().for_each(Self::enlarge_parts),
+            Node::Cast(_, operand) => operand.enlarge_parts(),
+            _ => {}
+        }
+    }
+}
+
 impl Deferred {
     /// `is_read_again` tells whether the parts are worth keeping small enough for the cache.
     pub fn new(mut source: Lazy, reduction: Option<Reduction>, is_read_again: bool) -> Result<Self> {
-        if source.awaited(|deferred| deferred.depth) >= DEEPEST {
+        if !is_read_again && source.only_finishes_totals() {
+            source.enlarge_parts();
+            source = source.resolved()?;
+        } else if source.awaited(|deferred| deferred.depth) >= DEEPEST {
             source = source.resolved()?;
         }
         let reduced = reduction.map_or(0, |reduction| reduction.axes);
@@ -62,19 +87,23 @@ impl Deferred {
             Ok(())
         })?;
 
-        let count = |rows: &Range<usize>| source.lead().with_shape(rows.start, |shape| shape.iter().product::<usize>());
-        let blocks: Vec<_> =
-            source.rows().blocks().map(|rows| (rows.len().saturating_mul(count(&rows)), rows)).collect();
-        let elements = blocks.iter().fold(0usize, |sum, (count, _)| sum.saturating_add(*count));
-        let awaited = source.awaited(|deferred| deferred.work);
-        let work = source.work(elements).max(awaited);
+        let (awaited, own) = (source.awaited(|deferred| deferred.work), source.work(source.elements()));
+        let depth = source.awaited(|deferred| deferred.depth) + 1;
         // The totals of one result alone, with no elements beside them, find nothing in cache.
-        let reads_again = source.waiting_leaves() > 1 || awaited > 0 && source.work(elements) >= awaited / 4;
-        let most = if is_read_again || reads_again { CACHED_PART } else { LONE_PART };
-        let most = (elements / (work / most).max(1)).max(1);
+        let reads_again = source.waiting_leaves() > 1 || awaited > 0 && own >= awaited / 4;
+        let mut deferred = Self { source, reduction, output, parts: Vec::new(), work: own.max(awaited), depth };
+        deferred.cut(if is_read_again || reads_again { CACHED_PART } else { LONE_PART });
+        Ok(deferred)
+    }
 
+    /// Makes parts that each read about this many bytes.
+    fn cut(&mut self, bytes: usize) {
+        let Self { source, output, .. } = &*self;
+        let most = (source.elements() / (self.work / bytes).max(1)).max(1);
+        let reduced = self.reduction.map_or(0, |reduction| reduction.axes);
         let (mut parts, mut filled) = (Vec::<Part>::new(), most);
-        for (count, rows) in blocks {
+        for rows in source.rows().blocks() {
+            let count = source.elements_in(&rows);
             let part = |window: Window| {
                 let end = output.span(rows.clone(), &window).end;
                 Part { rows: rows.clone(), window, end, outcome: OnceLock::new() }
@@ -92,8 +121,15 @@ impl Deferred {
                 filled = count;
             }
         }
-        let depth = source.awaited(|deferred| deferred.depth) + 1;
-        Ok(Self { source, reduction, output, parts, work, depth })
+        self.parts = parts;
+    }
+
+    /// Once it turns out that what the parts read is not read again.
+    fn enlarge_parts(&mut self) {
+        let is_begun = self.parts.iter().any(|part| part.outcome.get().is_some());
+        if self.reduction.is_some() && !is_begun && self.source.waiting_leaves() == 0 {
+            self.cut(LONE_PART);
+        }
     }
 
     /// The result as a leaf. One of few parts gains nothing by waiting.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::leaf::{Leaf, Region};
 use super::{Lazy, Node};
 use crate::Result;
-use crate::kernels::{Floats, Function, MANY_LINES, Pacer, Reducer, Total, View, Weights, suits_as_stored};
+use crate::kernels::{Floats, Function, MANY_LINES, Pacer, Reducer, Total, View, Weights, Window, suits_as_stored};
 use crate::types::DType;
 
 /// A tree that is one leaf: perhaps widened from 16 bits, and perhaps multiplied by another or masked.
@@ -17,7 +17,7 @@ pub(super) struct Direct<'a> {
 }
 
 /// A region's elements, in the shape `[outer, count, inner]`.
-pub(super) struct Dense<'a> {
+pub struct Dense<'a> {
     pub form: [usize; 3],
     floats: Floats<'a>,
     total: Total,
@@ -101,6 +101,22 @@ impl<'a> Direct<'a> {
     }
 }
 
+impl Lazy {
+    /// One row as `[count, inner]`, to be folded along its first `axes` axes, if it is stored floats in lines that
+    /// a loop takes as they lie. The pacer then follows them.
+    pub fn stored_lines(
+        &self,
+        pacer: &Pacer,
+        total: Total,
+        axes: usize,
+        size: [usize; 2],
+    ) -> Result<Option<Dense<'_>>> {
+        let Some(mut direct) = Direct::of(self, total).filter(|_| size[0] > 0 && size[1] > 1) else { return Ok(None) };
+        let dense = direct.read(pacer, &(0..1, &Window::default()), ((1 << axes) - 1) << 1, true)?;
+        Ok(dense.filter(|dense| dense.reducer.is_none() && dense.form == [1, size[0], size[1]]))
+    }
+}
+
 /// A leaf's memory, where a view starts in it, and the bytes that the view spans.
 fn in_memory<'a>(leaf: &mut Leaf<'a>, view: &View) -> Result<(&'a [u8], usize, &'a [u8])> {
     let ((memory, first), width, span) = (leaf.memory(view)?, leaf.tensors().dtype().width(), view.span());
@@ -115,6 +131,23 @@ impl Dense<'_> {
             Some(reducer) => reducer.add(pacer, self.floats.cells, self.form, first, totals, 0),
             None => self.floats.add(pacer, self.total, self.form, totals, 0),
         }
+    }
+
+    /// Adds some of the [stored lines](Lazy::stored_lines) to the totals from number `at` on.
+    pub fn add_lines(&self, pacer: &Pacer, lines: Range<usize>, totals: &mut [u8], at: usize) {
+        let [.., inner] = self.form;
+        self.floats.part(lines.clone(), [self.form[1], 1, inner]).add(
+            pacer,
+            self.total,
+            [1, lines.len(), inner],
+            totals,
+            at,
+        );
+    }
+
+    /// Sets the results of some positions of the outer axis in one step, if they are short dot products in `float32`.
+    pub fn set_products(&self, pacer: &Pacer, outer: Range<usize>, results: &mut [u8]) -> bool {
+        self.form[2] == 1 && self.floats.part(outer, self.form).set_short_products(pacer, self.form[1], results)
     }
 
     /// Sets the totals of some positions of the outer axis.

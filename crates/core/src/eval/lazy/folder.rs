@@ -247,13 +247,15 @@ impl<'a> Folder<'a> {
         }
         let (step, line) = ((TOTALS_AT_ONCE / inner).max(1), inner * finish.dtype.width());
         assert_eq!(target.bytes.len(), outer * line);
+        let is_quick = (self.total, finish.dtype) == (Total::Products, DType::Float32);
         for (out, first) in target.bytes.chunks_mut(step * line).zip((0..outer).step_by(step)) {
-            let running = self.totals.resized(out.len() / finish.dtype.width() * width);
-            dense.start(pacer, first..outer.min(first + step), running);
-            finish.write(self.reducer, running, count as u64, &mut self.results)?;
-            if (self.total, finish.dtype) == (Total::Products, DType::Float32)
-                && !all_finite(pacer.isa, cast_slice(self.results.bytes()))
-            {
+            let part = first..outer.min(first + step);
+            if !(is_quick && dense.set_products(pacer, part.clone(), self.results.resized(out.len()))) {
+                let running = self.totals.resized(out.len() / finish.dtype.width() * width);
+                dense.start(pacer, part, running);
+                finish.write(self.reducer, running, count as u64, &mut self.results)?;
+            }
+            if is_quick && !all_finite(pacer.isa, cast_slice(self.results.bytes())) {
                 return Ok(false);
             }
             // SAFETY: whoever made the target finishes its writes.

@@ -24,6 +24,7 @@ use std::sync::Arc;
 pub use accumulate::Totals;
 pub use by_group::{SHARED_ROWS, SHARED_TOTALS};
 use deferred::Deferred;
+pub use direct::Dense;
 pub use fit::Fit;
 pub use folder::{Finish, sum_overflow};
 use pick::Picked;

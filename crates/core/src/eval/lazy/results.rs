@@ -38,7 +38,10 @@ impl Lazy {
         self.store(None)
     }
 
-    pub(super) fn store(self, writes: Option<Writes>) -> Result<Tensors> {
+    pub(super) fn store(mut self, writes: Option<Writes>) -> Result<Tensors> {
+        if self.is_plain_leaf() {
+            self.enlarge_parts();
+        }
         match &self.node {
             Node::Stored(tensors) if writes.is_some() || !is_scattered(tensors) => Ok(tensors.clone()),
             Node::Deferred(views, deferred) => {
@@ -98,6 +101,14 @@ impl Lazy {
     pub(super) fn waiting_leaves(&self) -> usize {
         usize::from(matches!(self.node, Node::Deferred(..)))
             + self.operands().iter().map(Self::waiting_leaves).sum::<usize>()
+    }
+
+    pub(super) fn elements(&self) -> usize {
+        self.rows().blocks().map(|rows| self.elements_in(&rows)).fold(0, usize::saturating_add)
+    }
+
+    pub(super) fn elements_in(&self, block: &Range<usize>) -> usize {
+        block.len().saturating_mul(self.lead().with_shape(block.start, |shape| shape.iter().product()))
     }
 
     /// Roughly the bytes that are read or written for this many elements.

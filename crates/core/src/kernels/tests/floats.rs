@@ -115,6 +115,24 @@ fn floats_fold_where_they_lie() {
     }
 }
 
+#[test]
+fn short_products_are_written_at_once() {
+    let mut random = fastrand::Rng::with_seed(8);
+    for (count, isa) in (2..32).flat_map(|count| Isa::all().into_iter().map(move |isa| (count, isa))) {
+        let runs = random.usize(1..90);
+        let [terms, weights] =
+            [runs * count, count].map(|len| (0..len).map(|_| f32::from(random.i8(-2..3))).collect::<Vec<_>>());
+        let floats =
+            Floats { dtype: DType::Float32, cells: cast_slice(&terms), weights: Weights::Run(cast_slice(&weights)) };
+        let mut ours = vec![f32::NAN; runs];
+        assert!(floats.set_short_products(&Pacer::new(isa), count, cast_slice_mut(&mut ours)));
+        for (run, ours) in terms.chunks(count).zip(ours) {
+            let expected = run.iter().zip(&weights).fold(0f32, |sum, (term, weight)| sum + term * weight);
+            assert_eq!(ours.to_bits(), expected.to_bits(), "{isa:?}, {run:?} by {weights:?}: {ours}");
+        }
+    }
+}
+
 /// What a machine makes of `x` and `y`, with the result `skip` elements after the start of a buffer.
 fn machined(
     (isa, writes): (Isa, Writes),
