@@ -31,7 +31,7 @@ type Shown<'py> = (Vec<String>, Vec<Bound<'py, PyAny>>);
 #[pyclass(frozen, module = "tensql._native")]
 pub struct Frame {
     /// Apart, because a `DataFrame` runs only once and its copy is dear. The plan is resolved.
-    state: SessionState,
+    state: Box<SessionState>,
     plan: LogicalPlan,
     runtime: Arc<Runtime>,
     rows: OnceLock<Py<Rows>>,
@@ -40,11 +40,11 @@ pub struct Frame {
 impl Frame {
     pub fn new(frame: DataFrame, runtime: Arc<Runtime>) -> Self {
         let (state, plan) = frame.into_parts();
-        Self { state, plan, runtime, rows: OnceLock::new() }
+        Self { state: Box::new(state), plan, runtime, rows: OnceLock::new() }
     }
 
     fn frame(&self) -> DataFrame {
-        DataFrame::new(self.state.clone(), self.plan.clone())
+        DataFrame::new(*self.state.clone(), self.plan.clone())
     }
 
     fn with_distinct_names(&self) -> PyResult<DataFrame> {

@@ -9,6 +9,7 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
 
 use super::tables::define;
+use crate::plan::direct_plan;
 use crate::plan::logical::{keep_tagged, optimized};
 use crate::plan::physical::Flow;
 use crate::repairs::captured_names::{self, Survey};
@@ -131,7 +132,10 @@ pub async fn start_plan(context: &SessionContext, state: SessionState, plan: Log
 pub async fn execute_resolved(state: &SessionState, plan: &LogicalPlan) -> Result<SendableRecordBatchStream> {
     let physical = match plan {
         LogicalPlan::Explain(_) => state.create_physical_plan(plan).await?,
-        _ => state.query_planner().create_physical_plan(&optimized(plan, state)?, state).await?,
+        _ => match direct_plan(plan, state).await? {
+            Some(physical) => physical,
+            None => state.query_planner().create_physical_plan(&optimized(plan, state)?, state).await?,
+        },
     };
     if Flow::from_scan(&physical).is_none() || !Flow::is_throughout(&physical) {
         return execute_stream(physical, state.task_ctx());

@@ -181,8 +181,7 @@ impl ScanExec {
 
     /// Whether its rows are in memory already, so that a batch of them takes none.
     pub fn is_in_memory(&self) -> bool {
-        let is_held = |piece: &Piece| piece.shard.origin.is_none() && piece.shard.reader.is_in_memory();
-        self.filter.is_none() && self.morsels.iter().flatten().all(is_held)
+        self.filter.is_none() && self.morsels.iter().flatten().all(|piece| piece.shard.is_in_memory())
     }
 
     /// The same rows, in morsels and batches of up to `factor` times the size, and of up to `rows` rows. They get smaller

@@ -79,6 +79,10 @@ impl Origin {
 }
 
 impl Shard {
+    pub fn is_in_memory(&self) -> bool {
+        self.origin.is_none() && self.reader.is_in_memory()
+    }
+
     /// The shard that another process has.
     #[cfg(feature = "cluster")]
     pub fn open(name: String, place: &Place, file: File, mut origin: Origin, col_cfg: Arc<ColCfg>) -> Result<Self> {

@@ -142,6 +142,10 @@ impl TensorTable {
         self.shards.now()[0].origin.is_some()
     }
 
+    pub(crate) fn is_in_memory(&self) -> bool {
+        self.shards.now().iter().all(|shard| shard.is_in_memory())
+    }
+
     pub(super) fn description(&self) -> &Description {
         &self.about.description
     }

@@ -65,3 +65,29 @@ def test_sorted_groups(x, keys, groups):
     sums = [x[first::3].sum(0) for first in (2, 0, 1)]
     assert_rows(column(session, f"{query} k"), sums)
     assert_rows(column(session, f"{query} k DESC, k"), sums[::-1])
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        "id, tensor_sum(x, 0), tensor_max(x * 2)",
+        "tensor_slice(x, 0, 0, id % 3) AS part, 7 AS seven, id AS again, id",
+        "1, 'text'",
+        "*",
+        "tensor_sum(x) + tensor_max(x * tensor_sum(x))",
+    ],
+)
+def test_a_table_in_memory_gives_what_a_filter_of_all_its_rows_does(x, columns):
+    """A filter sends the query through DataFusion's planner."""
+    session = session_of(x, 2)
+    direct, usual = (
+        session.sql(f"SELECT {columns} FROM t {rest}").to_arrow() for rest in ["", "WHERE id >= 0"]
+    )
+    assert direct.schema.equals(usual.schema, check_metadata=True)
+    assert direct.num_rows == ROWS
+    assert direct.equals(usual)
+
+
+def test_a_column_that_is_not_used_is_not_computed(x):
+    query = "SELECT s FROM (SELECT tensor_select(x, 0, id * 9) AS fails, tensor_sum(x) AS s FROM t)"
+    assert_same(column(session_of(x, 2), query).to_numpy(), x.sum(1))

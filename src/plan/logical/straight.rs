@@ -20,7 +20,7 @@ use crate::functions::opaque::ConstantFunction;
 const NEEDED: [&str; 3] = ["common_sub_expression_eliminate", "keep_projections_apart", "optimize_projections"];
 
 /// Whether a part of an expression has nothing to simplify or to repair.
-fn is_final(expr: &Expr) -> Result<bool> {
+pub(crate) fn is_final(expr: &Expr) -> Result<bool> {
     Ok(match expr {
         Expr::Alias(_) | Expr::Column(_) | Expr::Literal(..) | Expr::ScalarVariable(..) => true,
         Expr::ScalarFunction(call) if call.func.inner().is::<ConstantFunction>() => !call.args.is_empty(),

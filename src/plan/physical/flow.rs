@@ -8,6 +8,7 @@ use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use datafusion::physical_plan::unnest::UnnestExec;
 
 use super::batch_size::BatchSizeExec;
+use super::compute::ComputeExec;
 use super::ordered_merge::OrderedMergeExec;
 use super::unnest::TensorUnnestExec;
 use crate::Plan;
@@ -33,7 +34,7 @@ impl Flow {
             ($($operator:ty),*) => { $(plan.is::<$operator>())||* };
         }
         match () {
-            _ if is_any!(ProjectionExec, CooperativeExec, OrderedMergeExec) => Some(Self::Batches),
+            _ if is_any!(ProjectionExec, ComputeExec, CooperativeExec, OrderedMergeExec) => Some(Self::Batches),
             _ if is_any!(BatchSizeExec, ScalarSubqueryExec) => Some(Self::Rows),
             _ if is_any!(FilterExec, UnnestExec, TensorUnnestExec) => {
                 Some(if plan.fetch().is_some() { Self::Limited } else { Self::Varying })

@@ -1,6 +1,7 @@
 //! Physical rules, each with the operators that it adds.
 
 mod batch_size;
+mod compute;
 mod crew;
 mod flow;
 mod join_sides;
@@ -16,6 +17,7 @@ mod unnest;
 mod wide_batches;
 
 pub(crate) use batch_size::{SizeBatches, UNKNOWN_ROW_BYTES, field_bytes, row_bytes};
+pub(crate) use compute::ComputeExec;
 pub(crate) use flow::{Flow, passes_rows_on};
 pub(crate) use join_sides::{BuildOnFewerBytes, SortLargeJoins, UNKNOWN_ROWS};
 pub(crate) use keep_order::{KeepOrder, in_one_order};

@@ -9,6 +9,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::ensure_coop::EnsureCooperative;
 use datafusion::physical_optimizer::optimizer::{PhysicalOptimizer, PhysicalOptimizerContext};
 use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 
@@ -39,7 +40,11 @@ pub(super) fn is_straight(plan: &Plan) -> bool {
 }
 
 fn without_projections(plan: &Plan) -> &Plan {
-    plan.downcast_ref::<ProjectionExec>().map_or(plan, |projection| without_projections(projection.input()))
+    if plan.is::<ProjectionExec>() || plan.is::<CooperativeExec>() {
+        without_projections(plan.children()[0])
+    } else {
+        plan
+    }
 }
 
 impl PhysicalOptimizerRule for UnlessStraight {
