@@ -112,6 +112,7 @@ impl Loader {
             runtime: self.runtime.clone(),
             bounds,
             process: std::process::id(),
+            turn: Mutex::default(),
         })
     }
 }
@@ -125,6 +126,8 @@ pub struct Pass {
     runtime: Arc<Runtime>,
     bounds: Arc<Bounds>,
     process: u32,
+    /// Held while a thread waits for a batch.
+    turn: Mutex<()>,
 }
 
 #[pymethods]
@@ -153,10 +156,13 @@ impl Pass {
                 "this pass over the batches was started before a fork; start another in the worker",
             ));
         }
+        let Ok(_turn) = self.turn.try_lock() else {
+            return Err(Error::new_err("another thread is reading these batches; start a pass for each thread"));
+        };
         let slot = || self.pass.lock().unwrap_or_else(PoisonError::into_inner);
         // The pass is put back only after a good batch, so that nothing follows an error as if it were whole.
         let Some(mut pass) = slot().take() else {
-            return Err(Error::new_err("these batches have failed, or another thread is reading them"));
+            return Err(Error::new_err("these batches have failed, or were closed"));
         };
         let value = match pass.ready() {
             Some(value) => value.map(Some).map_err(raise),

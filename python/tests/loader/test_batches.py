@@ -1,8 +1,11 @@
 """Frame.batches gives what padding and stacking the rows with NumPy gives."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pyarrow as pa
 import pytest
+import tensql
 import torch
 from support import (
     DTYPES,
@@ -241,3 +244,19 @@ def test_two_columns_of_one_name(session):
     frame_of(session, x=[1])
     with refused("two columns are called 'x'"):
         session.sql("SELECT a.x, b.x FROM t a, t b").batches(1)
+
+
+def test_threads_that_share_a_pass_are_told_so_and_lose_no_row(session):
+    batches, ids = session.sql("SELECT value AS id FROM range(200000)").batches(1000, "numpy"), []
+
+    def read(_):
+        try:
+            for batch in batches:
+                ids.extend(batch["id"].tolist())
+        except tensql.Error as error:
+            assert "another thread is reading" in str(error)
+
+    batches = iter(batches)
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(read, range(3)))
+    assert sorted(ids) == list(range(200000))
