@@ -130,3 +130,16 @@ def test_what_would_take_memory_stays_in_small_batches(embeddings):
     ]:
         assert not is_shared(session_of(table), query), query
     assert not is_shared(session_of(table, memory_limit="1GB"), "SELECT tensor_sum_agg(x) FROM t GROUP BY k")
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_long_ragged_rows(rng, dtype):
+    """On some processors these are read row by row, and not as one list of lines."""
+    lengths = rng.integers(0, 600, 2 * BYTES // (300 * 131 * np.dtype(dtype).itemsize))
+    lengths[::50] = 0
+    x, keys = random_array(rng, dtype, (lengths.sum(), 131)), skewed_keys(rng, len(lengths))
+    rows = variable_column(np.split(x, lengths.cumsum()[:-1]), dtype, [None, 131])
+    query = "SELECT tensor_sum_agg(x, 0) FROM t GROUP BY k ORDER BY k"
+    found = stacked(session_of(pa.table({"k": keys, "x": rows})), query)
+    sums = [x[keys.repeat(lengths) == key].sum(0, "float64") for key in np.unique(keys)]
+    assert_same(found, np.stack(sums).astype(found.dtype))

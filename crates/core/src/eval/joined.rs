@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::{Fit, Lazy, Picks, SHARED_ROWS};
 use crate::column::{Move, Rows, Segments, Tensors, produce, resolve_slice};
-use crate::kernels::{Isa, copy_lines};
+use crate::kernels::{Isa, SHORTEST_RUN, copy_lines};
 use crate::types::{DType, element_count, order_by_place};
 use crate::{Result, bail};
 
@@ -16,7 +16,7 @@ use crate::{Result, bail};
 const SHORT_ROW: usize = 4096;
 
 /// The elements of a line that fills vectors, and whose totals stay in the nearest cache.
-const LINE: Range<usize> = 32..4097;
+const LINE: Range<usize> = SHORTEST_RUN..4097;
 
 /// The tensors of a batch between two steps.
 #[derive(Clone)]

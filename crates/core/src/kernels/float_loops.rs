@@ -12,6 +12,12 @@ use super::stream::LINE;
 /// The lines that are added to their totals at once.
 const LINES: usize = 8;
 
+/// The short lines that are read once for each vector of their totals, while they are in the nearest cache.
+const SHORT_LINES: usize = 64;
+
+/// The bytes of a run that are worth telling the pacer of.
+const LEAST_STEP: usize = 256;
+
 /// The bytes of a line that is worth fetching on its own.
 const LEAST_PICKED: usize = 512;
 
@@ -92,12 +98,16 @@ impl<K: Partial<P>, A: Source<K::Lanes>, const P: usize> Loop<'_, K, A, P> {
             while at < whole {
                 let end = whole.min(at + K::DEPTH * lanes);
                 while at + 8 * lanes <= end {
-                    self.pacer.step(8 * lanes * A::WIDTH);
-                    let first = self.four([start; 4], [at, at + lanes, at + 2 * lanes, at + 3 * lanes]);
-                    at += 4 * lanes;
-                    let second = self.four([start; 4], [at, at + lanes, at + 2 * lanes, at + 3 * lanes]);
-                    at += 4 * lanes;
-                    partial = partial.join(first.join(second));
+                    let most = (LEAST_STEP / (8 * lanes * A::WIDTH).max(1)).max(1);
+                    let rounds = if most == 1 { 1 } else { most.min((end - at) / (8 * lanes)) };
+                    self.pacer.step(rounds * 8 * lanes * A::WIDTH);
+                    for _ in 0..rounds {
+                        let first = self.four([start; 4], [at, at + lanes, at + 2 * lanes, at + 3 * lanes]);
+                        at += 4 * lanes;
+                        let second = self.four([start; 4], [at, at + lanes, at + 2 * lanes, at + 3 * lanes]);
+                        at += 4 * lanes;
+                        partial = partial.join(first.join(second));
+                    }
                 }
                 self.pacer.step((end - at) * A::WIDTH);
                 while at < end {
@@ -243,6 +253,37 @@ impl<K: Partial<P>, A: Source<K::Lanes>, const P: usize> Loop<'_, K, A, P> {
                 partial = partial.join(K::of(terms.or_else(is_own, self.neutral())));
             }
             totals.set(at, merge(totals.get(at), partial.words()));
+        }
+    }
+
+    /// Adds short lines, of the shape `form`, along its middle axis. A line counts unless its byte of the mask is 0.
+    ///
+    /// A vector takes whatever follows its line too, and those lanes are dropped.
+    #[inline(always)]
+    pub fn masked_short<F: Fold<P, Word = K::Word>>(self, form: [usize; 3], mask: &[u8], totals: Planes<K::Word, P>) {
+        let ([outer, count, inner], zero) = (form, K::Lanes::splat(self.simd, 0.0));
+        for part in 0..outer {
+            let (mut line, end) = (part * count, (part + 1) * count);
+            while line < end {
+                let mask = &mask[line..end.min(line + K::DEPTH.min(SHORT_LINES))];
+                self.pacer.step(mask.len() * inner * A::WIDTH);
+                let mut column = 0;
+                while column < inner {
+                    let mut partial = K::of(self.neutral());
+                    for (number, &counts) in mask.iter().enumerate() {
+                        let terms = self.source.load_padded(self.simd, (line + number) * inner + column, 0);
+                        partial = partial.join(K::of(terms.or_else(zero.lt(zero.all(counts.into())), self.neutral())));
+                    }
+                    let (planes, first) = (partial.planes(), part * inner + column);
+                    for at in 0..Self::LANES.min(inner - column) {
+                        let mut words = F::START;
+                        (0..P).for_each(|plane| words[plane] = planes[plane].lane(at).into());
+                        totals.set(first + at, F::merge(totals.get(first + at), words));
+                    }
+                    column += Self::LANES;
+                }
+                line += mask.len();
+            }
         }
     }
 

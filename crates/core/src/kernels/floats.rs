@@ -50,9 +50,8 @@ impl Floats<'_> {
             && match (total, self.weights) {
                 (Total::Products, Weights::Each(_) | Weights::Run(_)) => is_along,
                 (Total::Sum | Total::Squares | Total::Min | Total::Max, Weights::None) => is_along || is_across,
-                (Total::Sum | Total::Squares | Total::Min | Total::Max, Weights::Mask(_) | Weights::Picked(_)) => {
-                    is_across
-                }
+                (Total::Sum | Total::Squares | Total::Min | Total::Max, Weights::Mask(_)) => inner > 1,
+                (Total::Sum | Total::Squares | Total::Min | Total::Max, Weights::Picked(_)) => is_across,
                 _ => false,
             }
     }
@@ -179,6 +178,9 @@ impl Task<'_> {
         unsafe {
             match self.weights {
                 Weights::Picked(starts) if ACROSS => terms.picked(starts, count, totals),
+                Weights::Mask(mask) if ACROSS && inner < SHORTEST_RUN => {
+                    terms.masked_short::<F>(self.form, mask, totals)
+                }
                 weights if ACROSS && inner > 1 => {
                     terms.across(self.form, if let Weights::Mask(mask) = weights { Some(mask) } else { None }, totals)
                 }

@@ -14,7 +14,7 @@ use super::{Cell, Floats, Isa, Pacer, Reducer, Total, Weights};
 use crate::types::DType;
 
 /// A fold vectorises along a run of this many terms, or across this many neighbouring totals.
-pub(super) const SHORTEST_RUN: usize = 32;
+pub const SHORTEST_RUN: usize = 32;
 
 /// Fewer neighbouring totals, down to this many, are computed `NARROW` at a time if they start afresh.
 pub(super) const FEWEST_TOTALS: usize = 3;

@@ -55,8 +55,8 @@ pub(super) trait Lanes:
     }
 
     #[cfg_attr(not(unoptimised), inline(always))]
-    fn first(self) -> Self::Cell {
-        lane(&[self.vector()], 0)
+    fn lane(self, at: usize) -> Self::Cell {
+        lane(&[self.vector()], at)
     }
 
     /// The greater lane or the lesser, or NaN if either is. Of two that are equal it is the other's.

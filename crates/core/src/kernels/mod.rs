@@ -47,7 +47,7 @@ pub(crate) use cell::{with_cell, with_width};
 pub use convert::{Rounding, convert};
 pub(crate) use copy::{copy, copy_lines};
 pub(crate) use floats::{Floats, Weights};
-pub(crate) use fold::{MANY_LINES, suits_as_stored};
+pub(crate) use fold::{MANY_LINES, SHORTEST_RUN, suits_as_stored};
 pub use isa::Isa;
 pub(crate) use machine::{Machine, Operand};
 pub use map::Function;

@@ -148,7 +148,7 @@ pub(super) trait Partial<const P: usize>: Copy {
         }
         let mut words = [Self::Word::zeroed(); P];
         for (word, plane) in words.iter_mut().zip(self.planes()) {
-            *word = plane.first().into();
+            *word = plane.lane(0).into();
         }
         words
     }

@@ -222,6 +222,12 @@ mod x86 {
             // SAFETY: the caller promises 8 bytes, and `self` the instructions.
             cast(unsafe { _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64(bytes.cast()))) })
         }
+
+        #[cfg_attr(not(unoptimised), inline(always))]
+        unsafe fn widen_few_brains(self, brains: *const half::bf16) -> __m128i {
+            // SAFETY: the caller promises 8 bytes, and `self` the instructions.
+            unsafe { _mm_unpacklo_epi16(_mm_setzero_si128(), _mm_loadl_epi64(brains.cast())) }
+        }
     }
 }
 

@@ -10,6 +10,7 @@ use super::folder::{CACHED_TOTALS, Folder, bits};
 use super::short_rows::Slices;
 use super::{Lazy, Node};
 use crate::Result;
+use crate::column::Tensors;
 use crate::eval::Grouping;
 use crate::kernels::{Floats, Isa, Pacer, Reducer, Tile, Total, Weights, Window};
 use crate::threads::run_all;
@@ -164,6 +165,15 @@ enum GroupAdder<'a> {
         starts: Vec<usize>,
         done: usize,
     },
+    /// Long rows of such lines, each read from its start to its end.
+    Rows {
+        tensors: &'a Tensors,
+        total: Total,
+        reducer: &'static dyn Reducer,
+        pacer: Pacer,
+        rows: Vec<usize>,
+        done: usize,
+    },
     Slices {
         slices: &'a Slices,
         reducer: &'static dyn Reducer,
@@ -183,7 +193,15 @@ impl<'a> GroupAdder<'a> {
         runs: &[(&[usize], usize)],
     ) -> Result<Self> {
         let (reducer, pacer) = (total.reducer(x.dtype).0, Pacer::new(Isa::best()));
+        let rows = || runs.iter().flat_map(|run| run.0).copied();
+        let are_long = |tensors: &Tensors| {
+            let (bytes, line) = (rows().map(|row| tensors.dense_row(row).len()), runs.iter().map(|run| run.1).max());
+            pacer.suits_rows(bytes.sum::<usize>() / rows().count().max(1), line.unwrap_or(0) * tensors.dtype().width())
+        };
         Ok(match reading {
+            Reading::Lines(Slices { tensors, .. }) if are_long(tensors) => {
+                Self::Rows { tensors, total, reducer, pacer, rows: rows().collect(), done: 0 }
+            }
             Reading::Lines(slices) => {
                 let rows = runs.iter().flat_map(|&(rows, inner)| rows.iter().map(move |&row| (row, inner)));
                 let spans = Vec::from_iter(rows.map(|(row, inner)| (slices.tensors.dense_span(row), inner)));
@@ -193,10 +211,7 @@ impl<'a> GroupAdder<'a> {
                 }
                 Self::Lines { slices, total, reducer, pacer, starts, done: 0 }
             }
-            Reading::Slices(slices) => {
-                let rows = runs.iter().flat_map(|run| run.0).copied().collect();
-                Self::Slices { slices, reducer, pacer, rows, done: 0 }
-            }
+            Reading::Slices(slices) => Self::Slices { slices, reducer, pacer, rows: rows().collect(), done: 0 },
             Reading::Tree => Self::Tree(Box::new(Folder::new(x, total)?), bits(axes) | 1),
         })
     }
@@ -217,6 +232,18 @@ impl<'a> GroupAdder<'a> {
                     );
                 }
                 *done += count;
+            }
+            Self::Rows { tensors, total, reducer, pacer, rows, done } => {
+                let (inner, dtype) = (totals.len() / reducer.width(), tensors.dtype());
+                for &row in own {
+                    *done += 1;
+                    let (cells, line) = (tensors.dense_row(row), inner * dtype.width());
+                    pacer.follow_row(cells, rows.get(*done).map_or(&[], |&next| tensors.dense_row(next)), line);
+                    if !cells.is_empty() {
+                        let floats = Floats { dtype, cells, weights: Weights::None };
+                        floats.add(pacer, *total, [1, cells.len() / line, inner], totals, 0);
+                    }
+                }
             }
             Self::Slices { slices, reducer, pacer, rows, done } => {
                 for &row in own {

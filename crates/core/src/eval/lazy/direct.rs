@@ -5,7 +5,9 @@ use std::ops::Range;
 use super::leaf::{Leaf, Region};
 use super::{Lazy, Node};
 use crate::Result;
-use crate::kernels::{Floats, Function, MANY_LINES, Pacer, Reducer, Total, View, Weights, Window, suits_as_stored};
+use crate::kernels::{
+    Floats, Function, MANY_LINES, Pacer, Reducer, SHORTEST_RUN, Total, View, Weights, Window, suits_as_stored,
+};
 use crate::types::DType;
 
 /// A tree that is one leaf: perhaps widened from 16 bits, and perhaps multiplied by another or masked.
@@ -111,7 +113,9 @@ impl Lazy {
         axes: usize,
         size: [usize; 2],
     ) -> Result<Option<Dense<'_>>> {
-        let Some(mut direct) = Direct::of(self, total).filter(|_| size[0] > 0 && size[1] > 1) else { return Ok(None) };
+        let Some(mut direct) = Direct::of(self, total).filter(|_| size[0] > 0 && size[1] >= SHORTEST_RUN) else {
+            return Ok(None);
+        };
         let dense = direct.read(pacer, &(0..1, &Window::default()), ((1 << axes) - 1) << 1, true)?;
         Ok(dense.filter(|dense| dense.reducer.is_none() && dense.form == [1, size[0], size[1]]))
     }

@@ -52,7 +52,11 @@ fn floats_fold_where_they_lie() {
     for case in 0..300 {
         let (dtype, is_across) = (FLOATS[case % 3], random.bool());
         let [outer, count, inner] = if is_across {
-            [random.usize(1..4), random.usize(1..20), random.usize(32..150)]
+            if case % 5 < 2 {
+                [random.usize(1..9), random.usize(1..150), random.usize(2..32)]
+            } else {
+                [random.usize(1..4), random.usize(1..20), random.usize(32..150)]
+            }
         } else if case % 25 == 0 {
             [random.usize(8..20), random.usize(4096..4200), 1]
         } else {
@@ -82,6 +86,7 @@ fn floats_fold_where_they_lie() {
             jobs.push((Total::Products, Weights::Each(bytes(&each_cells, dtype))));
             jobs.push((Total::Products, Weights::Run(bytes(&run_cells, dtype.of_mean()))));
         }
+        jobs.retain(|(_, weights)| inner == 1 || inner >= 32 || matches!(weights, Weights::Mask(_)));
         for (total, weights) in jobs {
             let expected = |place: usize| {
                 let lines = (place / inner * count..).take(count);
