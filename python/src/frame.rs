@@ -30,8 +30,9 @@ type Shown<'py> = (Vec<String>, Vec<Bound<'py, PyAny>>);
 
 #[pyclass(frozen, module = "tensql._native")]
 pub struct Frame {
-    /// Apart, because a `DataFrame` runs only once and its copy is dear. The plan is resolved.
+    /// Apart, because a `DataFrame` runs only once and its copy is dear. The box keeps the Python object small.
     state: Box<SessionState>,
+    /// It is resolved.
     plan: LogicalPlan,
     runtime: Arc<Runtime>,
     rows: OnceLock<Py<Rows>>,

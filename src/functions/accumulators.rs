@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, BooleanArray, LargeBinaryArray};
 use arrow::compute::filter;
 use arrow::row::RowConverter;
 use datafusion::error::Result;
-use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
+use datafusion::logical_expr::{Accumulator, ColumnarValue, EmitTo, GroupsAccumulator};
 use datafusion::scalar::ScalarValue;
 use tensql_core::eval::{Aggregate, Grouping};
 use tensql_core::ops::BoundAggregate;
@@ -103,7 +103,7 @@ impl Feeder {
 }
 
 /// An aggregate under way, for one group or many.
-pub(super) struct Running {
+pub(crate) struct Running {
     feeder: Feeder,
     aggregate: Box<dyn Aggregate>,
     groups: usize,
@@ -112,8 +112,28 @@ pub(super) struct Running {
 }
 
 impl Running {
-    pub fn new(feeder: Feeder) -> Self {
+    pub(super) fn new(feeder: Feeder) -> Self {
         Self { aggregate: (feeder.bound.start)(), feeder, groups: 0, result: None }
+    }
+
+    /// Adds this many rows. An aggregate that takes calls needs no constant repeated, if its first argument counts them.
+    pub fn add(&mut self, arguments: Vec<ColumnarValue>, rows: usize, grouping: Grouping) -> Result<()> {
+        let is_counted = self.feeder.bound.takes_calls && matches!(arguments.first(), Some(ColumnarValue::Array(_)));
+        let columns = arguments.into_iter().map(|argument| argument.into_array(if is_counted { 1 } else { rows }));
+        self.feeder.add(self.aggregate.as_mut(), &columns.collect::<Result<Vec<_>>>()?, grouping)
+    }
+
+    /// Adds the rows that another has had, of which all were in one group.
+    pub fn absorb(&mut self, mut other: Self) -> Result<()> {
+        self.feeder.named(other.aggregate.state(1).and_then(|state| self.aggregate.merge(&state, Grouping::SINGLE)))
+    }
+
+    pub fn finish(mut self, groups: usize) -> Result<ArrayRef> {
+        self.feeder.named(self.aggregate.finish(groups))
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.aggregate.size()
     }
 
     fn emit(

@@ -17,6 +17,7 @@ mod sliding;
 pub(crate) mod udaf;
 pub(crate) mod udf;
 
+pub(crate) use accumulators::Running;
 pub use builder::{DataFusion, TensorExt};
 pub(crate) use comparable::with_plain_floats;
 pub(crate) use constants::constant_of;

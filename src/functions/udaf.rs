@@ -112,22 +112,32 @@ impl TensorUdaf {
         if args.is_distinct {
             return plan_err!("{} does not take DISTINCT; aggregate over a SELECT DISTINCT", self.op.name);
         }
-        let bound = self.bind(args.expr_fields)?;
+        let feeder = self.unordered_feeder(args.expr_fields)?;
         let sort_field = |key: &datafusion::physical_expr::PhysicalSortExpr| {
             Ok(SortField::new_with_options(key.expr.data_type(args.schema)?, key.options))
         };
-        let order = args.order_bys.iter().filter(|_| bound.ordered).map(sort_field).collect::<Result<Vec<_>>>()?;
+        let order =
+            args.order_bys.iter().filter(|_| feeder.bound.ordered).map(sort_field).collect::<Result<Vec<_>>>()?;
         let order = if order.is_empty() { None } else { Some(RowConverter::new(order)?) };
+        Ok(Feeder { order, ..feeder })
+    }
+
+    /// A call with arguments of these fields and no `ORDER BY`, before any rows.
+    pub fn start(&self, fields: &[FieldRef]) -> Result<Running> {
+        self.unordered_feeder(fields).map(Running::new)
+    }
+
+    fn unordered_feeder(&self, fields: &[FieldRef]) -> Result<Feeder> {
         let literals = self.fused.iter().flat_map(|fused| fused.literals.iter().enumerate());
         let literals =
             literals.filter_map(|(index, value)| Some(value.as_ref()?.to_array().map(|array| (index, array))));
         Ok(Feeder {
             name: self.op.name,
-            arguments: args.exprs.len(),
+            arguments: fields.len(),
             literals: literals.collect::<Result<_>>()?,
-            order,
+            order: None,
             shelves: self.shelves.clone(),
-            bound,
+            bound: self.bind(fields)?,
         })
     }
 }

@@ -24,15 +24,12 @@ use crate::functions::{Epoch, Internal};
 use crate::plan::Settings;
 use crate::plan::logical::{Finish, Prepare, SharingPlanner};
 use crate::plan::physical::{
-    AdoptMemoryTables, BuildOnFewerBytes, CopyInsertedRows, KeepOrder, MultiplyPairs, ShareGroups, SizeBatches,
-    SortLargeJoins, SortLargeRows, UnnestNumbers, WidenBatches, unless_straight,
+    AdoptMemoryTables, BuildOnFewerBytes, CopyInsertedRows, KeepOrder, MultiplyPairs, ROOM_FOR_SHARED_GROUPS,
+    ShareGroups, SizeBatches, SortLargeJoins, SortLargeRows, UnnestNumbers, WidenBatches, unless_straight,
 };
 use crate::repairs;
 use crate::sql::{FindTable, Relations, TensorSyntax};
 use crate::store::{CopyAtomically, ReadTensors, StoredAsTensors, format_names};
-
-/// A limit is checked between batches, and one batch of shared groups may start 2 GiB of totals.
-const ROOM_FOR_SHARED_GROUPS: usize = 4 << 30;
 
 /// Adds tensql's functions, `read_tensors`, `unbatch`, `STORED AS TENSORS`, writers, rules and settings to a context.
 ///

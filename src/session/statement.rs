@@ -9,6 +9,7 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
 
 use super::tables::define;
+use crate::Plan;
 use crate::plan::direct_plan;
 use crate::plan::logical::{keep_tagged, optimized};
 use crate::plan::physical::Flow;
@@ -132,15 +133,19 @@ pub async fn start_plan(context: &SessionContext, state: SessionState, plan: Log
 pub async fn execute_resolved(state: &SessionState, plan: &LogicalPlan) -> Result<SendableRecordBatchStream> {
     let physical = match plan {
         LogicalPlan::Explain(_) => state.create_physical_plan(plan).await?,
-        _ => match direct_plan(plan, state).await? {
-            Some(physical) => physical,
+        _ => match direct_plan(plan, state)? {
+            Some(physical) => return execute_without_functions(physical, state),
             None => state.query_planner().create_physical_plan(&optimized(plan, state)?, state).await?,
         },
     };
-    if Flow::from_scan(&physical).is_none() || !Flow::is_throughout(&physical) {
-        return execute_stream(physical, state.task_ctx());
+    if Flow::from_scan(&physical).is_some() && Flow::is_throughout(&physical) {
+        return execute_without_functions(physical, state);
     }
-    // These operators look up no function, so the hundreds that there are need not be copied.
+    execute_stream(physical, state.task_ctx())
+}
+
+/// For operators that look up no function, so that the hundreds that there are need not be copied.
+fn execute_without_functions(physical: Plan, state: &SessionState) -> Result<SendableRecordBatchStream> {
     let (id, config, runtime) = (state.session_id().to_owned(), state.config().clone(), state.runtime_env().clone());
     let (scalars, lambdas, aggregates, windows) = Default::default();
     execute_stream(physical, TaskContext::new(None, id, config, scalars, lambdas, aggregates, windows, runtime).into())

@@ -88,8 +88,7 @@ impl ScanExec {
     /// The same scan of what is left of each piece. The rows keep their numbers.
     pub(super) fn narrowed(mut self, keep: impl Fn(&Piece) -> Option<Piece>) -> Self {
         let (rows, morsels) = (self.rows(), morsels::pack(self.morsels.iter().flatten().filter_map(keep), BATCH_BYTES));
-        let partitions =
-            Partitioning::UnknownPartitioning(morsels.len().min(self.properties.partitioning.partition_count()));
+        let partitions = Partitioning::UnknownPartitioning(morsels.len().min(self.partitions()));
         (self.morsels, self.properties) =
             (morsels.into(), Arc::new(self.properties.as_ref().clone().with_partitioning(partitions)));
         self.progress.iter().for_each(|bar| bar.dec_length((rows - self.rows()) as u64));
@@ -187,7 +186,7 @@ impl ScanExec {
     /// The same rows, in morsels and batches of up to `factor` times the size, and of up to `rows` rows. They get smaller
     /// towards the end, so that all threads end at about the same time.
     pub fn widened(&self, factor: usize, rows: usize, threads: usize) -> Self {
-        let (batch_bytes, partitions) = (factor * BATCH_BYTES, self.properties.partitioning.partition_count());
+        let (batch_bytes, partitions) = (factor * BATCH_BYTES, self.partitions());
         let (mut rest, mut morsels) = (&self.morsels[..], Vec::new());
         while !rest.is_empty() {
             // Threads that take morsels in turn get as much each.
@@ -215,7 +214,7 @@ impl ScanExec {
     /// About the most batches that a partition gives.
     pub fn most_batches(&self) -> usize {
         let batches = |morsel: &Morsel| morsel.iter().map(|piece| piece.len().div_ceil(self.rows_at_once(piece))).sum();
-        let morsels = self.morsels.len().div_ceil(self.properties.partitioning.partition_count().max(1));
+        let morsels = self.morsels.len().div_ceil(self.partitions().max(1));
         morsels * self.morsels.iter().map(batches).max().unwrap_or(0usize)
     }
 
@@ -247,8 +246,22 @@ impl ScanExec {
         self.morsels.iter().flatten().map(|piece| piece.row_bytes).max().unwrap_or(0)
     }
 
+    pub fn partitions(&self) -> usize {
+        self.properties.partitioning.partition_count()
+    }
+
+    /// They are read on the caller's thread.
+    pub fn batches(&self, partition: usize) -> impl Iterator<Item = Result<RecordBatch>> + Send + use<> {
+        let pieces: Vec<_> = match self.batch_bytes {
+            BATCH_BYTES => self.pieces(partition).cloned().collect(),
+            _ => self.morsels_of(partition).flat_map(morsels::joined).collect(),
+        };
+        let scan = Arc::new(self.clone());
+        pieces.into_iter().flat_map(move |piece| scan.clone().read(piece))
+    }
+
     fn morsels_of(&self, partition: usize) -> impl Iterator<Item = &Morsel> {
-        self.morsels.iter().skip(partition).step_by(self.properties.partitioning.partition_count())
+        self.morsels.iter().skip(partition).step_by(self.partitions())
     }
 
     fn pieces(&self, partition: usize) -> impl Iterator<Item = &Piece> {
@@ -317,12 +330,7 @@ impl ExecutionPlan for ScanExec {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let pieces: Vec<_> = match self.batch_bytes {
-            BATCH_BYTES => self.pieces(partition).cloned().collect(),
-            _ => self.morsels_of(partition).flat_map(morsels::joined).collect(),
-        };
-        let (scan, is_near) = (Arc::new(self.clone()), pieces.iter().all(|piece| piece.shard.is_near));
-        let mut batches = pieces.into_iter().flat_map(move |piece| scan.clone().read(piece));
+        let (mut batches, is_near) = (self.batches(partition), self.pieces(partition).all(|piece| piece.shard.is_near));
         let loans = context.session_config().get_extension::<Loans>();
         let batches = std::iter::from_fn(move || Loans::during(loans.as_ref(), || batches.next()));
         let is_counted = matches!(context.memory_pool().memory_limit(), MemoryLimit::Finite(_));

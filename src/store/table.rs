@@ -219,6 +219,11 @@ impl TensorTable {
         Ok(Some(like(Arc::new(Schema::new(fields)), Shards::new(shards))))
     }
 
+    /// A scan of all the rows of some columns.
+    pub(crate) fn whole(&self, state: &dyn Session, columns: &Vec<usize>) -> Result<ScanExec> {
+        self.unfiltered(&self.shards.now(), state, Some(columns), &[], None)
+    }
+
     /// A scan that skips what is known not to pass the filters, and applies none.
     fn unfiltered(
         &self,

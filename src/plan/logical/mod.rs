@@ -39,7 +39,7 @@ pub(crate) use refuse::refusal;
 pub(crate) use sharing::SharingPlanner;
 #[cfg(feature = "cluster")]
 pub(crate) use sharing::with_shared_tensors;
-pub(crate) use straight::{is_final, optimized};
+pub(crate) use straight::{are_plain_keys, is_final, optimized, with_scanned_table};
 pub(crate) use unify::unify;
 
 /// Whether a plan has any tensor or any of our functions. Plans without are left exactly as they are.

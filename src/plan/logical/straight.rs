@@ -9,7 +9,7 @@ use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::expr::AggregateFunctionParams;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{Expr, LogicalPlan, TableScan};
 use datafusion::optimizer::Optimizer;
 
 use super::constants::{is_ours, varies};
@@ -34,11 +34,16 @@ pub(crate) fn is_final(expr: &Expr) -> Result<bool> {
 }
 
 /// Whether these are distinct columns whose values are equal just when their bits are.
-fn are_plain_keys<'a>(keys: impl Iterator<Item = &'a Expr>, input: &LogicalPlan) -> bool {
+pub(crate) fn are_plain_keys<'a>(keys: impl Iterator<Item = &'a Expr>, input: &LogicalPlan) -> bool {
     let is_plain = |kind: &DataType| kind.is_integer() || kind.is_string();
     let mut seen = HashSet::new();
     keys.map(|key| input.schema().maybe_index_of_column(key.try_as_col()?))
         .all(|key| key.is_some_and(|key| seen.insert(key) && is_plain(input.schema().field(key).data_type())))
+}
+
+/// What `find` makes of a scan's table, if that is one of ours and the scan has no filter.
+pub(crate) fn with_scanned_table<T>(scan: &TableScan, find: impl FnOnce(&TensorTable) -> T) -> Option<T> {
+    source_as_provider(&scan.source).ok().filter(|_| scan.filters.is_empty())?.downcast_ref().map(find)
 }
 
 fn is_straight(plan: &LogicalPlan) -> Result<bool> {
@@ -58,11 +63,7 @@ fn is_straight(plan: &LogicalPlan) -> Result<bool> {
             &[]
         }
         LogicalPlan::SubqueryAlias(_) => &[],
-        LogicalPlan::TableScan(scan) => {
-            return Ok(
-                scan.filters.is_empty() && source_as_provider(&scan.source).is_ok_and(|own| own.is::<TensorTable>())
-            );
-        }
+        LogicalPlan::TableScan(scan) => return Ok(with_scanned_table(scan, |_| ()).is_some()),
         _ => return Ok(false),
     };
     for expr in computed {

@@ -50,10 +50,15 @@ impl PhysicalOptimizerRule for SizeBatches {
 
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
         let most = config.execution.batch_size.get();
-        let is_default = most == ExecutionOptions::default().batch_size.get();
-        let most = if is_default && only_computes_fixed_shapes(&plan) { MOST_SMALL_ROWS } else { most };
+        let most =
+            if has_default_batches(config) && only_computes_fixed_shapes(&plan) { MOST_SMALL_ROWS } else { most };
         resize(plan, most, most, most)
     }
+}
+
+/// A size that the user has set is never exceeded.
+pub(super) fn has_default_batches(config: &ConfigOptions) -> bool {
+    config.execution.batch_size == ExecutionOptions::default().batch_size
 }
 
 /// Whether a plan only computes columns from one of our scans, and their types tell their sizes.

@@ -13,6 +13,7 @@ mod own_rows;
 mod pairs;
 mod shared_groups;
 mod straight;
+mod totals;
 mod unnest;
 mod wide_batches;
 
@@ -25,8 +26,9 @@ pub(crate) use large_sort::SortLargeRows;
 pub(crate) use memory_tables::AdoptMemoryTables;
 pub(crate) use own_rows::{CopyInsertedRows, owned_batch};
 pub(crate) use pairs::MultiplyPairs;
-pub(crate) use shared_groups::ShareGroups;
+pub(crate) use shared_groups::{ROOM_FOR_SHARED_GROUPS, ShareGroups};
 pub(crate) use straight::unless_straight;
+pub(crate) use totals::TotalsExec;
 pub(crate) use unnest::UnnestNumbers;
 pub(crate) use wide_batches::WidenBatches;
 

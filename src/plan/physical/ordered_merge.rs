@@ -22,8 +22,8 @@ use tensql_core::types::ColumnType;
 use tokio::sync::{mpsc, oneshot};
 
 use super::Flow;
-use super::batch_size::BatchSizeExec;
 use super::crew::{Crew, Job, Jobs};
+use super::shared_groups::only_wraps;
 use crate::Plan;
 use crate::store::ScanExec;
 
@@ -120,8 +120,8 @@ fn has_short_jobs(plan: &Plan) -> bool {
 
 /// Whether each partition gives one row of totals, for its share of a table of tensors in memory.
 pub(super) fn totals_memory(plan: &Plan) -> bool {
-    if let Some(sized) = plan.downcast_ref::<BatchSizeExec>() {
-        return totals_memory(&sized.input);
+    if only_wraps(plan) {
+        return totals_memory(plan.children()[0]);
     }
     let is_one_group =
         |own: &&AggregateExec| *own.mode() == AggregateMode::Partial && own.group_expr().is_true_no_grouping();

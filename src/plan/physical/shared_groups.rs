@@ -6,8 +6,9 @@
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
-use datafusion::common::config::{ConfigOptions, ExecutionOptions};
+use datafusion::common::config::ConfigOptions;
 use datafusion::error::Result;
+use datafusion::logical_expr::AggregateUDF;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
@@ -19,12 +20,12 @@ use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
-use datafusion::physical_plan::replace_children_if_necessary;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
 use tensql_core::eval::SHARED_ROWS;
 
-use super::batch_size::BatchSizeExec;
+use super::batch_size::{BatchSizeExec, has_default_batches};
 use super::straight::is_straight;
 use crate::Plan;
 use crate::functions::internal::Internal;
@@ -40,6 +41,9 @@ const BATCH_BYTES_FOR_EACH: usize = 16 << 20;
 
 /// The most bytes in a batch, which Ctrl-C waits for.
 const LARGEST_BATCH: usize = 1 << 30;
+
+/// A limit is checked between batches, and one batch of shared groups may start 2 GiB of totals.
+pub(crate) const ROOM_FOR_SHARED_GROUPS: usize = 4 << 30;
 
 #[derive(Debug)]
 pub(crate) struct ShareGroups {
@@ -57,7 +61,7 @@ impl PhysicalOptimizerRule for ShareGroups {
     }
 
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        if config.execution.batch_size != ExecutionOptions::default().batch_size {
+        if !has_default_batches(config) {
             return Ok(plan);
         }
         let shared = share(plan.clone(), true, config.execution.target_partitions)?;
@@ -80,7 +84,7 @@ fn share(plan: Plan, is_free: bool, threads: usize) -> Result<Plan> {
     replace_children_if_necessary(plan, children)
 }
 
-fn only_wraps(plan: &Plan) -> bool {
+pub(super) fn only_wraps(plan: &Plan) -> bool {
     plan.is::<BatchSizeExec>() || plan.is::<CooperativeExec>()
 }
 
@@ -106,11 +110,12 @@ fn as_one(plan: &Plan, threads: usize) -> Result<Option<Plan>> {
     let is_plain_call = |call: &AggregateFunctionExpr| {
         call.order_bys().is_empty() && call.expressions().iter().all(|argument| is_plain(argument, &schema))
     };
+    let is_shared = |call: &AggregateFunctionExpr| shares_groups(call.fun(), &call.expressions(), &schema);
     let suits = (groups.is_single() || groups.is_true_no_grouping())
         && groups.expr().iter().all(|(key, _)| is_plain(key, &schema))
         && first.filter_expr().iter().all(Option::is_none)
-        && calls.iter().any(|call| shares_groups(call, &schema))
-        && calls.iter().all(|call| is_plain_call(call) || shares_groups(call, &schema));
+        && calls.iter().any(|call| is_shared(call))
+        && calls.iter().all(|call| is_plain_call(call) || is_shared(call));
     let Some(input) = (if suits { in_large_batches(first.input(), threads)? } else { None }) else { return Ok(None) };
     let (filters, typed_from) = (first.filter_expr().to_vec(), first.input_schema());
     let single =
@@ -118,10 +123,9 @@ fn as_one(plan: &Plan, threads: usize) -> Result<Option<Plan>> {
     Ok(Some(Arc::new(single) as Plan).filter(|single| single.schema() == plan.schema()))
 }
 
-fn shares_groups(call: &AggregateFunctionExpr, schema: &Schema) -> bool {
-    let arguments = call.expressions();
+pub(super) fn shares_groups(function: &AggregateUDF, arguments: &[Arc<dyn PhysicalExpr>], schema: &Schema) -> bool {
     let fields = arguments.iter().map(|argument| argument.return_field(schema)).collect::<Result<Vec<_>>>().ok();
-    let bound = TensorUdaf::of(call.fun()).zip(fields).and_then(|(udaf, fields)| udaf.try_bind(&fields).ok()?);
+    let bound = TensorUdaf::of(function).zip(fields).and_then(|(udaf, fields)| udaf.try_bind(&fields).ok()?);
     bound.is_some_and(|bound| bound.shares_groups) && is_stored(&arguments[0])
 }
 
@@ -139,22 +143,27 @@ fn is_stored(expr: &Arc<dyn PhysicalExpr>) -> bool {
 }
 
 /// The same rows in one partition of large batches, if those take no memory and threads can share them.
+pub(super) fn whole_scan(scan: &ScanExec, threads: usize) -> Option<ScanExec> {
+    if !scan.is_in_memory() || scan.rows() == 0 {
+        return None;
+    }
+    let (schema, whole) = (scan.schema(), scan.in_one_partition(LARGEST_BATCH));
+    // Twice the least leaves room for null rows and offsets.
+    let shared = (2 * SHARED_ROWS.start).max(threads * ROW_BYTES_FOR_EACH)..SHARED_ROWS.end;
+    let is_shared = |column: usize| {
+        let mut sizes = whole.row_bytes_of(column);
+        sizes.all(|bytes| {
+            shared.contains(&bytes) && bytes * whole.rows() / whole.blocks() >= threads * BATCH_BYTES_FOR_EACH
+        })
+    };
+    let mut tensors = (0..schema.fields().len()).filter(|&column| schema.field(column).data_type().is_nested());
+    tensors.all(is_shared).then_some(whole)
+}
+
+/// The same plan on a [`whole_scan`], if it does next to nothing to the scan's rows.
 fn in_large_batches(plan: &Plan, threads: usize) -> Result<Option<Plan>> {
-    if let Some(scan) = plan.downcast_ref::<ScanExec>() {
-        if !scan.is_in_memory() || scan.rows() == 0 {
-            return Ok(None);
-        }
-        let (schema, whole) = (plan.schema(), scan.in_one_partition(LARGEST_BATCH));
-        // Twice the least leaves room for null rows and offsets.
-        let shared = (2 * SHARED_ROWS.start).max(threads * ROW_BYTES_FOR_EACH)..SHARED_ROWS.end;
-        let is_shared = |column: usize| {
-            let mut sizes = whole.row_bytes_of(column);
-            sizes.all(|bytes| {
-                shared.contains(&bytes) && bytes * whole.rows() / whole.blocks() >= threads * BATCH_BYTES_FOR_EACH
-            })
-        };
-        let mut tensors = (0..schema.fields().len()).filter(|&column| schema.field(column).data_type().is_nested());
-        return Ok(tensors.all(is_shared).then(|| Arc::new(whole) as Plan));
+    if let Some(scan) = plan.downcast_ref() {
+        return Ok(whole_scan(scan, threads).map(|whole| Arc::new(whole) as Plan));
     }
     let is_light = plan.downcast_ref::<ProjectionExec>().is_some_and(|projection| {
         let schema = projection.input().schema();

@@ -5,16 +5,17 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::FieldRef;
-use datafusion::common::config::{ConfigOptions, ExecutionOptions};
+use arrow::datatypes::{FieldRef, Schema};
+use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::AggregateExec;
-use datafusion::physical_plan::replace_children_if_necessary;
+use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
 use tensql_core::column::{BATCH_BYTES, MOST_SMALL_ROWS};
 use tensql_core::types::ColumnType;
 
+use super::batch_size::has_default_batches;
 use super::ordered_merge::OrderedMergeExec;
 use super::passes_rows_on;
 use crate::Plan;
@@ -39,7 +40,7 @@ impl PhysicalOptimizerRule for WidenBatches {
     }
 
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        if config.execution.batch_size != ExecutionOptions::default().batch_size {
+        if !has_default_batches(config) {
             return Ok(plan);
         }
         let threads = config.execution.target_partitions;
@@ -75,28 +76,32 @@ fn widened(top: &Plan, threads: usize, is_aggregated: bool) -> Result<Option<Pla
     let next = |plan: &&Plan| passes_rows_on(plan).then(|| plan.children()[0].clone());
     let mut steps: Vec<_> = std::iter::successors(Some(top.clone()), |plan| next(&plan)).collect();
     let bottom = steps.pop().expect("a pipeline has its top");
-    let Some(scan) = bottom.downcast_ref::<ScanExec>().filter(|scan| scan.is_in_memory() && scan.has_usual_batches())
-    else {
-        return Ok(None);
-    };
-    let measured = |plan: &Plan| plan.schema().fields().iter().map(measure).collect::<Option<Vec<_>>>();
-    let Some(scanned) = measured(&bottom).filter(|_| ColumnType::occurs_among(bottom.schema().fields())) else {
-        return Ok(None);
-    };
+    let scan = bottom.downcast_ref().and_then(|scan| widened_scan(scan, &steps, threads, is_aggregated));
+    let rebuilt = |input, step: Plan| replace_children_if_necessary(step, vec![input]);
+    scan.map(|scan| steps.into_iter().rev().try_fold(Arc::new(scan) as Plan, rebuilt)).transpose()
+}
+
+/// The scan of such a pipeline, whose other operators are `steps`.
+pub(super) fn widened_scan(scan: &ScanExec, steps: &[Plan], threads: usize, is_aggregated: bool) -> Option<ScanExec> {
+    let schema = scan.schema();
+    if !(scan.is_in_memory() && scan.has_usual_batches() && ColumnType::occurs_among(schema.fields())) {
+        return None;
+    }
+    let measured = |schema: &Schema| schema.fields().iter().map(measure).collect::<Option<Vec<_>>>();
+    let scanned = measured(&schema)?;
     // Sizes that vary are taken to be in a result what they are in the table.
     let free = scanned.iter().map(|&(_, free)| free).max().unwrap_or(0);
     let varying: usize = scanned.iter().filter(|column| column.1 == free).map(|column| column.0).sum();
     let scale = if free == 0 { 1 } else { scan.row_bytes().div_ceil(varying.max(1)) };
     let bytes =
         |(bytes, own): (usize, usize)| (own <= free).then(|| bytes.saturating_mul(if own > 0 { scale } else { 1 }));
-    let row_bytes =
-        |plan: &Plan| measured(plan)?.into_iter().try_fold(0usize, |sum, column| sum.checked_add(bytes(column)?));
-    let computed = steps.iter().filter(|step| step.schema() != bottom.schema());
-    let Some(made) = computed.map(row_bytes).try_fold(1, |most, bytes| Some(bytes?.max(most))) else { return Ok(None) };
+    let row_bytes = |plan: &Plan| {
+        measured(&plan.schema())?.into_iter().try_fold(0usize, |sum, column| sum.checked_add(bytes(column)?))
+    };
+    let computed = steps.iter().filter(|step| step.schema() != schema);
+    let made = computed.map(row_bytes).try_fold(1, |most, bytes| Some(bytes?.max(most)))?;
 
     let room = if is_aggregated || !steps.is_empty() { scan.row_bytes() / made } else { 1 };
-    let factor = room.clamp(1, GROWTH);
     let rows = (BATCH_BYTES / made).clamp(1, if free == 0 { MOST_SMALL_ROWS } else { MOST_VARIABLE_ROWS });
-    let rebuilt = |input, step: Plan| replace_children_if_necessary(step, vec![input]);
-    steps.into_iter().rev().try_fold(Arc::new(scan.widened(factor, rows, threads)) as Plan, rebuilt).map(Some)
+    Some(scan.widened(room.clamp(1, GROWTH), rows, threads))
 }

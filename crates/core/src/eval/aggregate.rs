@@ -24,7 +24,7 @@ impl Grouping<'_> {
     }
 
     /// That of some of the rows.
-    pub(super) fn of_rows(self, rows: Range<usize>) -> Self {
+    pub fn of_rows(self, rows: Range<usize>) -> Self {
         Self { groups: self.groups.map(|groups| &groups[rows]), ..self }
     }
 
