@@ -145,7 +145,9 @@ pub(super) fn largest(x: Lazy, axis: usize, k: usize, dim: &str) -> Result<[Lazy
     })?;
     let (last, dtype) = (x.rank() - 1, x.dtype());
     let to_last = (0..=last).filter(|&other| other != axis).chain([axis]).collect();
-    let runs = x.moved(Move::Permute(to_last)).to(dtype.comparable()).computed()?.dense()?;
+    // It holds every value of 16 bits, in half the bytes of a wide integer.
+    let ranked = if dtype.width() <= 2 { DType::Float32 } else { dtype.comparable() };
+    let runs = x.moved(Move::Permute(to_last)).to(ranked).computed()?.dense()?;
     let shape = |row, shape: &mut [usize]| {
         runs.with_shape(row, |sizes| shape.copy_from_slice(sizes));
         shape[last] = k;

@@ -6,7 +6,7 @@ use super::lazy::{Dense, Finish};
 use super::{Joint, Lazy};
 use crate::Result;
 use crate::column::{Move, Rows, Segments, produce};
-use crate::kernels::{Isa, Pacer, Reducer, Tile, Total, write_bytes};
+use crate::kernels::{Isa, Pacer, Reducer, Tile, Total, lead_of_segments, write_bytes};
 use crate::types::DType;
 
 /// The totals that a fold keeps in cache before it finishes them.
@@ -53,7 +53,7 @@ impl Terms<'_> {
         let (pacer, step, mut totals) = (Pacer::new(Isa::best()), TOTALS.div_ceil(inner), Tile::default());
         let (cells, stored) = (self.x.lead().bytes(), self.stored_lines(&pacer)?);
         if stored.is_none() {
-            pacer.follow(cells, 0);
+            pacer.follow(cells, lead_of_segments(cells.len() / len.max(1), inner));
         }
         (0..len).step_by(step).map(|first| first..len.min(first + step)).try_for_each(|rows| {
             let running = totals.resized(rows.len() * inner * self.reducer.width());

@@ -28,6 +28,9 @@ pub const MANY_LINES: usize = 8 * SIDE_BY_SIDE;
 const SORTED: usize = 256;
 const LONGEST_SORTED: usize = 31;
 
+/// Bytes that are fetched this far ahead are still in cache when their turn comes.
+const LONGEST_LEAD: usize = 128 << 10;
+
 /// The sets of such totals that share one loop.
 const PARTS: usize = 4;
 
@@ -39,6 +42,11 @@ pub fn suits_as_stored(total: Total, [outer, count, inner]: [usize; 3], starts_a
         _ if count >= MANY_LINES => !total.is_position(),
         _ => starts_afresh && inner >= FEWEST_TOTALS && outer > 2 * PARTS,
     }
+}
+
+/// How far ahead to fetch segments of about `bytes` that have `inner` totals each. Those with few are read out of order.
+pub fn lead_of_segments(bytes: usize, inner: usize) -> usize {
+    if inner < SHORTEST_RUN { (SORTED * bytes).min(LONGEST_LEAD) } else { 0 }
 }
 
 pub(super) struct Loops<F, const P: usize>(PhantomData<F>);

@@ -30,6 +30,8 @@ pub(super) struct Deferred {
     reduction: Option<Reduction>,
     output: Output,
     parts: Vec<Part>,
+    /// Those of the source.
+    elements: usize,
     /// Roughly the bytes that all the parts read, here or in a result that they wait for.
     work: usize,
     depth: usize,
@@ -54,9 +56,10 @@ pub(super) enum Worker<'a> {
 impl Lazy {
     /// Whether the tree is a last step on all of one result, which is far smaller than what it was made from.
     fn only_finishes_totals(&self) -> bool {
+        let totals = self.awaited(Deferred::count);
         self.waiting_leaves() == 1
-            && self.elements() == self.awaited(Deferred::count)
-            && self.work(self.elements()) < self.awaited(|deferred| deferred.work) / FEW_TOTALS
+            && self.work(totals) < self.awaited(|deferred| deferred.work) / FEW_TOTALS
+            && self.elements() == totals
     }
 
     /// Gives larger parts to the totals that only this tree waits for.
@@ -87,11 +90,13 @@ impl Deferred {
             Ok(())
         })?;
 
-        let (awaited, own) = (source.awaited(|deferred| deferred.work), source.work(source.elements()));
+        let elements = source.elements();
+        let (awaited, own) = (source.awaited(|deferred| deferred.work), source.work(elements));
         let depth = source.awaited(|deferred| deferred.depth) + 1;
         // The totals of one result alone, with no elements beside them, find nothing in cache.
         let reads_again = source.waiting_leaves() > 1 || awaited > 0 && own >= awaited / 4;
-        let mut deferred = Self { source, reduction, output, parts: Vec::new(), work: own.max(awaited), depth };
+        let mut deferred =
+            Self { source, reduction, output, parts: Vec::new(), elements, work: own.max(awaited), depth };
         deferred.cut(if is_read_again || reads_again { CACHED_PART } else { LONE_PART });
         Ok(deferred)
     }
@@ -99,7 +104,7 @@ impl Deferred {
     /// Makes parts that each read about this many bytes.
     fn cut(&mut self, bytes: usize) {
         let Self { source, output, .. } = &*self;
-        let most = (source.elements() / (self.work / bytes).max(1)).max(1);
+        let most = (self.elements / (self.work / bytes).max(1)).max(1);
         let reduced = self.reduction.map_or(0, |reduction| reduction.axes);
         let (mut parts, mut filled) = (Vec::<Part>::new(), most);
         for rows in source.rows().blocks() {

@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
+use super::folder::bits;
 use super::leaf::{Leaf, Region};
 use super::{Lazy, Node};
 use crate::Result;
+use crate::column::Tensors;
 use crate::kernels::{
     Floats, Function, MANY_LINES, Pacer, Reducer, SHORTEST_RUN, Total, View, Weights, Window, suits_as_stored,
 };
@@ -104,6 +106,11 @@ impl<'a> Direct<'a> {
 }
 
 impl Lazy {
+    /// The tensors, if these are stored floats of 16 bits that were widened.
+    pub fn stored_halves(&self) -> Option<&Tensors> {
+        unwidened(self).stored().filter(|own| own.dtype() != self.dtype)
+    }
+
     /// One row as `[count, inner]`, to be folded along its first `axes` axes, if it is stored floats in lines that
     /// a loop takes as they lie. The pacer then follows them.
     pub fn stored_lines(
@@ -116,7 +123,7 @@ impl Lazy {
         let Some(mut direct) = Direct::of(self, total).filter(|_| size[0] > 0 && size[1] >= SHORTEST_RUN) else {
             return Ok(None);
         };
-        let dense = direct.read(pacer, &(0..1, &Window::default()), ((1 << axes) - 1) << 1, true)?;
+        let dense = direct.read(pacer, &(0..1, &Window::default()), bits(&Vec::from_iter(0..axes)), true)?;
         Ok(dense.filter(|dense| dense.reducer.is_none() && dense.form == [1, size[0], size[1]]))
     }
 }
