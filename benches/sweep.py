@@ -20,6 +20,9 @@ SHORTEST_PEER = 0.005
 # A peer's form that is this many times slower than another is not timed again.
 HOPELESS = 2
 
+# Where a peer takes less, a slow spell of the machine is a large share of a time, so the rounds are tripled.
+SHORT_PEER = 0.05
+
 # The error allowed, as a share of the largest value or of 1, by the bytes of the narrower float.
 TOLERANCES = {2: 2e-2, 4: 1e-3, 8: 1e-9}
 SAMPLES = 100_003
@@ -84,6 +87,7 @@ def measure(data: Input, name: str, ours: Job, peers: list[Job], rounds: int) ->
         if not agree(result, sample(kept.pop()), data.real):
             raise SystemExit(f"{name}: tensql disagrees with the peers' form {number + 1}")
     hopeful = [peer for peer, time in zip(peers, first, strict=True) if time < HOPELESS * min(first)]
+    rounds *= 3 if min(first) < SHORT_PEER else 1
     time, *others = medians(dict(enumerate([ours, *hopeful])), rounds).values()
     return time, min(others)
 
