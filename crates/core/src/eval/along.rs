@@ -2,6 +2,7 @@
 
 use std::mem::MaybeUninit;
 
+use super::directions::normalize;
 use super::lazy::sum_overflow;
 use super::statistic::Over;
 use super::{Chain, Gather, Held, Inputs, Joint, Lazy, Value};
@@ -60,13 +61,6 @@ fn log_softmax(x: Lazy, over: &Over) -> Result<Lazy> {
     let shifted = shifted(x, over)?;
     let sum = over.sum(shifted.clone().map(Function::Exp), shifted.dtype())?;
     shifted.zip(Function::Sub, over.spread(sum.map(Function::Log))?)
-}
-
-/// Divides by the norm.
-pub(super) fn normalize(x: Lazy, over: &Over) -> Result<Lazy> {
-    let dtype = x.dtype().of_mean();
-    let norm = over.spread(over.norm(x.clone())?.to(dtype))?;
-    x.to(dtype).zip(Function::Div, norm)
 }
 
 /// Minus the log-softmax at each target.
@@ -145,9 +139,7 @@ pub(super) fn largest(x: Lazy, axis: usize, k: usize, dim: &str) -> Result<[Lazy
     })?;
     let (last, dtype) = (x.rank() - 1, x.dtype());
     let to_last = (0..=last).filter(|&other| other != axis).chain([axis]).collect();
-    // It holds every value of 16 bits, in half the bytes of a wide integer.
-    let ranked = if dtype.width() <= 2 { DType::Float32 } else { dtype.comparable() };
-    let runs = x.moved(Move::Permute(to_last)).to(ranked).computed()?.dense()?;
+    let runs = x.moved(Move::Permute(to_last)).computed()?.dense()?;
     let shape = |row, shape: &mut [usize]| {
         runs.with_shape(row, |sizes| shape.copy_from_slice(sizes));
         shape[last] = k;
@@ -156,13 +148,13 @@ pub(super) fn largest(x: Lazy, axis: usize, k: usize, dim: &str) -> Result<[Lazy
     let (mut values, mut positions) = (Tile::default(), Vec::new());
     // SAFETY: the target is filled from a tile of its own size.
     let values = unsafe {
-        produce(runs.dtype(), last + 1, runs.rows(), shape, |rows, target| {
+        produce(kernels::ranked(dtype), last + 1, runs.rows(), shape, |rows, target| {
             let (view, first) = (runs.view(rows), positions.len());
             let values = values.resized(target.bytes.len());
             positions.resize(first + target.view().count(), 0);
             if !values.is_empty() {
-                let cells = (runs.dtype(), runs.dense_bytes(&view));
-                kernels::top_k(Isa::best(), cells, [view.shape()[last + 1], k], values, &mut positions[first..]);
+                let (cells, sizes) = ((dtype, runs.dense_bytes(&view)), [view.shape()[last + 1], k]);
+                kernels::top_k(Isa::best(), cells, sizes, values, &mut positions[first..]);
             }
             target.bytes.write_copy_of_slice(values);
             Ok(())

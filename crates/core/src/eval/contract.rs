@@ -2,15 +2,12 @@
 
 use std::mem::MaybeUninit;
 
-use super::along::normalize;
+use super::directions::cosine;
 use super::lazy::Finish;
-use super::statistic::Over;
-use super::{Chain, Fit, Lazy, Statistic, Value};
+use super::{Chain, Fit, Lazy, Value};
 use crate::Result;
 use crate::column::{Rows, Target, Tensors, produce};
-use crate::kernels::{
-    Factor, Function, Isa, SHORTEST_RUN, Tile, Total, View, Window, half_cosines, list_positions, merge_axes, multiply,
-};
+use crate::kernels::{Factor, Function, Isa, Tile, Total, View, list_positions, merge_axes, multiply};
 use crate::types::DType;
 
 /// Packing a matrix pays once the other has this many rows or columns, and the product this many terms.
@@ -36,61 +33,14 @@ impl Contract {
         let only_a_is_constant = is_constant(&operands[0]) && !is_constant(&operands[1]);
         let (mut operands, joint) = Value::together(operands, |axis| axis < self.kept, repeats)?;
         let (b, a) = (operands.remove(1), operands.remove(0));
-        let axes: Vec<_> = (self.kept..a.rank()).collect();
-        if !self.cosine {
-            return Ok(Value { x: contract(a, b, axes.len(), &self.fit)?, joint });
-        }
-        // With one side of length 1, no product leaves the range of the other's elements.
-        let over = Over::new(&axes, None);
-        let (many, unit) = if only_a_is_constant { (b, normalize(a, &over)?) } else { (a, normalize(b, &over)?) };
-        if let Some(cosines) = of_halves(&many, &unit, self.kept)? {
-            return Ok(Value { x: cosines.into(), joint });
-        }
-        let norm = Statistic::Norm.of(many.clone(), &over, "")?;
-        let (a, b) = if only_a_is_constant { (unit, many) } else { (many, unit) };
-        let cosine = contract(a, b, axes.len(), &self.fit)?.zip(Function::Div, norm)?;
-        // Rounding may pass 1, where an arc cosine would fail.
-        Ok(Value { x: cosine.zip_number(Function::Min, 1.0)?.zip_number(Function::Max, -1.0)?, joint })
-    }
-}
-
-/// The cosines of stored 16-bit vectors with one of length 1, in one pass. `None` for any other operands.
-fn of_halves(many: &Lazy, unit: &Lazy, kept: usize) -> Result<Option<Tensors>> {
-    let Some(x) = many.stored_halves().filter(|_| unit.rows().len == 1 && unit.rows().is_valid(0)) else {
-        return Ok(None);
-    };
-    let sizes = unit.lead().with_shape(0, <[_]>::to_vec);
-    let is_run = |rows| {
-        let view = x.view(rows);
-        view.is_dense() && view.shape()[kept + 1..] == sizes[kept..]
-    };
-    let is_one = sizes[..kept].iter().all(|&size| size == 1) && sizes.iter().product::<usize>() >= SHORTEST_RUN;
-    if !(is_one && x.rows().blocks().all(is_run)) {
-        return Ok(None);
-    }
-    let unit = unit.clone().computed()?.dense()?;
-    let unit = bytemuck::cast_slice(unit.dense_bytes(&unit.row_view(0)));
-    let shape = |row, shape: &mut [usize]| {
-        x.with_shape(row, |sizes| shape.copy_from_slice(&sizes[..kept]));
-        Ok(())
-    };
-    let write = |rows, target: &mut Target| {
-        let (view, to) = (x.view(rows), target.view());
-        let bytes = view.count() * x.dtype().width();
-        let part = |window: &Window, part: &mut Target| {
-            let mut view = view;
-            window.narrow(&mut view);
-            half_cosines(Isa::best(), (x.dtype(), x.dense_bytes(&view)), unit, part.cells());
-            Ok(())
+        let x = if self.cosine {
+            cosine([a, b], usize::from(!only_a_is_constant), self.kept, &self.fit)?.into()
+        } else {
+            let count = a.rank() - self.kept;
+            contract(a, b, count, &self.fit)?
         };
-        match bytes {
-            0 => Ok(()),
-            _ if Window::pays(bytes) => target.in_parts(&to, Window::cut_view(&to, bytes), &part),
-            _ => part(&Window::default(), target),
-        }
-    };
-    // SAFETY: the kernel writes a cosine for each run, and a block without runs has an empty target.
-    unsafe { produce(DType::Float32, kept, x.rows(), shape, write) }.map(Some)
+        Ok(Value { x, joint })
+    }
 }
 
 /// Sums `a * b` over their last `count` axes. They have one rank, and one dtype that sums have.

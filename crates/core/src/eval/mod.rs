@@ -7,6 +7,7 @@ mod chain;
 mod collate;
 mod concat;
 mod contract;
+mod directions;
 mod folding;
 mod gather;
 mod images;

@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::order::{Key, Ordered};
-use super::{Isa, Pacer};
+use super::{Isa, Pacer, Rounding, Tile, convert};
 use crate::types::DType;
 
 /// The elements in a group. Group `g` of `n` is the elements `g`, `g + n` and so on.
@@ -17,10 +17,30 @@ const GROUP: usize = 16;
 /// In a run of up to this many, each element's rank is counted.
 const FEW: usize = 16;
 
+/// The elements that are converted at a time, and stay in cache.
+const CONVERTED: usize = 8 << 10;
+
+/// The narrowest dtype that is ranked as it is, and holds every value of this one.
+pub fn ranked(dtype: DType) -> DType {
+    if dtype.width() <= 2 { DType::Float32 } else { dtype.comparable() }
+}
+
 /// For each run of `len` elements, writes its `k` largest and their positions, ties by lowest position.
 ///
-/// `dtype` is its own [`DType::comparable`], and `k` is from 1 to `len`.
+/// `k` is from 1 to `len`, and the values have the [`ranked`] dtype.
 pub fn top_k(isa: Isa, (dtype, runs): (DType, &[u8]), [len, k]: [usize; 2], values: &mut [u8], positions: &mut [i64]) {
+    let (wide, count) = (ranked(dtype), CONVERTED.div_ceil(len));
+    if wide != dtype {
+        let (pacer, mut tile) = (Pacer::new(isa), Tile::default());
+        pacer.follow(runs, 0);
+        let results = values.chunks_mut(count * k * wide.width()).zip(positions.chunks_mut(count * k));
+        for (runs, (values, positions)) in runs.chunks(count * len * dtype.width()).zip(results) {
+            let cells = tile.resized(runs.len() / dtype.width() * wide.width());
+            convert(&pacer, (dtype, runs), (wide, cells), Rounding::Allowed).expect("it holds every value");
+            top_k(isa, (wide, cells), [len, k], values, positions);
+        }
+        return;
+    }
     match dtype {
         DType::Float32 => each_run::<f32>(isa, cast_slice(runs), [len, k], cast_slice_mut(values), positions),
         DType::Float64 => each_run::<f64>(isa, cast_slice(runs), [len, k], cast_slice_mut(values), positions),
