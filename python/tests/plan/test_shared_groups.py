@@ -143,3 +143,18 @@ def test_long_ragged_rows(rng, dtype):
     found = stacked(session_of(pa.table({"k": keys, "x": rows})), query)
     sums = [x[keys.repeat(lengths) == key].sum(0, "float64") for key in np.unique(keys)]
     assert_same(found, np.stack(sums).astype(found.dtype))
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_long_rows_are_added_in_stored_order_on_any_number_of_threads(rng, is_sorted):
+    lengths = rng.integers(0, 200, BYTES // (90 * 67 * 8))
+    rows = np.split(rng.standard_normal((lengths.sum(), 67)), lengths.cumsum()[:-1])
+    keys = skewed_keys(rng, len(rows))
+    keys = np.sort(keys) if is_sorted else keys
+    rows = [None if number % 29 == 0 else row for number, row in enumerate(rows)]
+    table = pa.table({"k": keys, "x": variable_column(rows, "float64", [None, 67])})
+    query = "SELECT tensor_sum_agg(x, 0) FROM t GROUP BY k ORDER BY k"
+    alone, together = (stacked(session_of(table, threads), query) for threads in (1, 2))
+    assert_same(alone, together)
+    sums = np.stack([np.zeros(67) if row is None else row.sum(0) for row in rows])
+    np.testing.assert_allclose(alone, by_key(sums, keys, lambda part: part.sum(0)), atol=1e-10)

@@ -139,26 +139,6 @@ impl Pacer {
         self.is_one_stream.set(is_quick && self.prefers_one_stream);
     }
 
-    /// Whether rows of this many bytes, which lie apart, are best folded one by one, across lines of `line` bytes.
-    pub fn suits_rows(&self, bytes: usize, line: usize) -> bool {
-        self.prefers_one_stream && self.lead_of_rows(line) <= LONGEST_LEAD.min(bytes / 4)
-    }
-
-    fn lead_of_rows(&self, line: usize) -> usize {
-        NEAR + line * self.lines_at_once(line)
-    }
-
-    /// Follows such a row to its end, and then has the start of the `next` fetched.
-    #[inline]
-    pub fn follow_row(&self, row: &[u8], next: &[u8], line: usize) {
-        let (lead, start) = (self.lead_of_rows(line), row.as_ptr().addr().saturating_sub(NEAR));
-        self.follow(&[], 0);
-        self.is_one_stream.set(true);
-        self.followed[0].set(start + lead);
-        self.followed[1].set(start + row.len());
-        self.want(next.as_ptr(), lead.min(next.len()));
-    }
-
     /// Tells that a kernel is about to pass this many bytes.
     #[inline(always)]
     pub(super) fn step(&self, bytes: usize) {

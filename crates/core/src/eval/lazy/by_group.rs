@@ -7,10 +7,10 @@ use std::ops::Range;
 use super::accumulate::{PLANNED_ROW, Totals};
 use super::direct::unwidened;
 use super::folder::{CACHED_TOTALS, Folder, bits};
+use super::in_order::InOrder;
 use super::short_rows::Slices;
 use super::{Lazy, Node};
 use crate::Result;
-use crate::column::Tensors;
 use crate::eval::Grouping;
 use crate::kernels::{Floats, Isa, Pacer, Reducer, Tile, Total, Weights, Window};
 use crate::threads::run_all;
@@ -92,10 +92,15 @@ impl Lazy {
         grouping: Grouping,
         totals: &mut impl Totals,
     ) -> Result<()> {
-        let (rows, reducer) = (self.sorted_rows(grouping), total.reducer(self.dtype).0);
-        let work = unwidened(self).work(self.elements());
+        let reducer = total.reducer(self.dtype).0;
+        if let Reading::Lines(slices) = reading
+            && let Some(rows) = InOrder::new(&slices.tensors, grouping, totals)
+        {
+            return rows.add_to(totals.slab(), total, reducer);
+        }
+        let ((rows, ends), work) = (self.sorted_rows(grouping), unwidened(self).work(self.elements()));
         let share = rows.len().div_ceil(if Window::pays(work) { Window::shares(work) } else { 1 });
-        let apart = run_all(shares(&rows, share, grouping, totals), |runs| {
+        let apart = run_all(shares(&rows, &ends, share, totals), |runs| {
             let all: Vec<_> = runs.iter().map(|run| (run.rows, run.place.len() / reducer.width())).collect();
             let (mut adder, mut apart) = (GroupAdder::new(self, reading, (axes, total), &all)?, Vec::new());
             for Run { rows, place, totals } in runs {
@@ -114,8 +119,8 @@ impl Lazy {
         Ok(())
     }
 
-    /// The rows that are not null, after a stable counting sort by group.
-    fn sorted_rows(&self, grouping: Grouping) -> Vec<usize> {
+    /// The rows that are not null, after a stable counting sort by group, and where those of each group end.
+    fn sorted_rows(&self, grouping: Grouping) -> (Vec<usize>, Vec<usize>) {
         let mut places = vec![0; grouping.total];
         self.rows().blocks().flatten().for_each(|row| places[grouping.group(row)] += 1);
         let count = places.iter_mut().fold(0, |start, place| start + std::mem::replace(place, start));
@@ -124,14 +129,14 @@ impl Lazy {
             sorted[places[grouping.group(row)]] = row;
             places[grouping.group(row)] += 1;
         }
-        sorted
+        (sorted, places)
     }
 }
 
 /// Cuts sorted rows into shares of about `most`. The cuts do not depend on the number of threads.
-fn shares<'a>(rows: &'a [usize], most: usize, grouping: Grouping, totals: &'a mut impl Totals) -> Vec<Vec<Run<'a>>> {
-    let groups = rows.chunk_by(|&a, &b| grouping.group(a) == grouping.group(b));
-    let mut groups: Vec<_> = groups.map(|rows| (totals.place(grouping.group(rows[0])), rows)).collect();
+fn shares<'a>(rows: &'a [usize], ends: &[usize], most: usize, totals: &'a mut impl Totals) -> Vec<Vec<Run<'a>>> {
+    let spans = std::iter::once(&0).chain(ends).zip(ends).enumerate().filter(|(_, (start, end))| start < end);
+    let mut groups = Vec::from_iter(spans.map(|(group, (&start, &end))| (totals.place(group), &rows[start..end])));
     groups.retain(|(place, _)| !place.is_empty());
     groups.sort_unstable_by_key(|(place, _)| place.start);
     let (mut rest, mut done, mut filled, mut shares) = (totals.slab(), 0, most, Vec::<Vec<Run>>::new());
@@ -163,15 +168,8 @@ enum GroupAdder<'a> {
         reducer: &'static dyn Reducer,
         pacer: Pacer,
         starts: Vec<usize>,
-        done: usize,
-    },
-    /// Long rows of such lines, each read from its start to its end.
-    Rows {
-        tensors: &'a Tensors,
-        total: Total,
-        reducer: &'static dyn Reducer,
-        pacer: Pacer,
-        rows: Vec<usize>,
+        /// Where each run's lines end among those.
+        ends: std::vec::IntoIter<usize>,
         done: usize,
     },
     Slices {
@@ -193,34 +191,34 @@ impl<'a> GroupAdder<'a> {
         runs: &[(&[usize], usize)],
     ) -> Result<Self> {
         let (reducer, pacer) = (total.reducer(x.dtype).0, Pacer::new(Isa::best()));
-        let rows = || runs.iter().flat_map(|run| run.0).copied();
-        let are_long = |tensors: &Tensors| {
-            let (bytes, line) = (rows().map(|row| tensors.dense_row(row).len()), runs.iter().map(|run| run.1).max());
-            pacer.suits_rows(bytes.sum::<usize>() / rows().count().max(1), line.unwrap_or(0) * tensors.dtype().width())
-        };
         Ok(match reading {
-            Reading::Lines(Slices { tensors, .. }) if are_long(tensors) => {
-                Self::Rows { tensors, total, reducer, pacer, rows: rows().collect(), done: 0 }
-            }
             Reading::Lines(slices) => {
-                let rows = runs.iter().flat_map(|&(rows, inner)| rows.iter().map(move |&row| (row, inner)));
-                let spans = Vec::from_iter(rows.map(|(row, inner)| (slices.tensors.dense_span(row), inner)));
-                let mut starts = Vec::with_capacity(spans.iter().map(|(span, inner)| span.len() / inner).sum());
-                for (span, inner) in spans {
-                    starts.extend((0..span.len() / inner).map(|line| span.start + line * inner));
+                let (mut starts, mut ends) = (Vec::with_capacity(runs.iter().map(|run| run.0.len()).sum()), Vec::new());
+                for &(rows, inner) in runs {
+                    // Counting a row's lines would take a division.
+                    for Range { mut start, end } in rows.iter().map(|&row| slices.tensors.dense_span(row)) {
+                        while start < end {
+                            starts.push(start);
+                            start += inner;
+                        }
+                    }
+                    ends.push(starts.len());
                 }
-                Self::Lines { slices, total, reducer, pacer, starts, done: 0 }
+                Self::Lines { slices, total, reducer, pacer, starts, ends: ends.into_iter(), done: 0 }
             }
-            Reading::Slices(slices) => Self::Slices { slices, reducer, pacer, rows: rows().collect(), done: 0 },
+            Reading::Slices(slices) => {
+                let rows = runs.iter().flat_map(|run| run.0).copied().collect();
+                Self::Slices { slices, reducer, pacer, rows, done: 0 }
+            }
             Reading::Tree => Self::Tree(Box::new(Folder::new(x, total)?), bits(axes) | 1),
         })
     }
 
     fn add(&mut self, own: &[usize], totals: &mut [u8]) -> Result<()> {
         match self {
-            Self::Lines { slices: Slices { tensors, .. }, total, reducer, pacer, starts, done } => {
+            Self::Lines { slices: Slices { tensors, .. }, total, reducer, pacer, starts, ends, done } => {
                 let inner = totals.len() / reducer.width();
-                let count = own.iter().map(|&row| tensors.dense_span(row).len()).sum::<usize>() / inner;
+                let count = ends.next().expect("each run has an end") - *done;
                 let weights = Weights::Picked(&starts[*done..]);
                 if count > 0 {
                     Floats { dtype: tensors.dtype(), cells: tensors.bytes(), weights }.add(
@@ -232,18 +230,6 @@ impl<'a> GroupAdder<'a> {
                     );
                 }
                 *done += count;
-            }
-            Self::Rows { tensors, total, reducer, pacer, rows, done } => {
-                let (inner, dtype) = (totals.len() / reducer.width(), tensors.dtype());
-                for &row in own {
-                    *done += 1;
-                    let (cells, line) = (tensors.dense_row(row), inner * dtype.width());
-                    pacer.follow_row(cells, rows.get(*done).map_or(&[], |&next| tensors.dense_row(next)), line);
-                    if !cells.is_empty() {
-                        let floats = Floats { dtype, cells, weights: Weights::None };
-                        floats.add(pacer, *total, [1, cells.len() / line, inner], totals, 0);
-                    }
-                }
             }
             Self::Slices { slices, reducer, pacer, rows, done } => {
                 for &row in own {

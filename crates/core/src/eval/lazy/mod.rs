@@ -10,6 +10,7 @@ mod deferred;
 mod direct;
 mod fit;
 mod folder;
+mod in_order;
 mod leaf;
 mod load;
 mod lower;
