@@ -18,6 +18,10 @@ pub struct Effect {
 }
 
 impl Effect {
+    pub fn only_reads(&self) -> bool {
+        self.kind == "reads"
+    }
+
     /// It must be asked before the statement runs.
     pub fn of(context: &SessionContext, plan: &LogicalPlan) -> Result<Self> {
         let creates = |kind, name, if_not_exists: bool| -> Result<_> {

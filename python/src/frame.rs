@@ -30,8 +30,8 @@ type Shown<'py> = (Vec<String>, Vec<Bound<'py, PyAny>>);
 
 #[pyclass(frozen, module = "tensql._native")]
 pub struct Frame {
-    /// Apart, because a `DataFrame` runs only once and its copy is dear. The box keeps the Python object small.
-    state: Box<SessionState>,
+    /// Apart, because a `DataFrame` runs only once and its copy is dear.
+    state: Arc<SessionState>,
     /// It is resolved.
     plan: LogicalPlan,
     runtime: Arc<Runtime>,
@@ -41,11 +41,15 @@ pub struct Frame {
 impl Frame {
     pub fn new(frame: DataFrame, runtime: Arc<Runtime>) -> Self {
         let (state, plan) = frame.into_parts();
-        Self { state: Box::new(state), plan, runtime, rows: OnceLock::new() }
+        Self { state: Arc::new(state), plan, runtime, rows: OnceLock::new() }
+    }
+
+    pub fn state(&self) -> &Arc<SessionState> {
+        &self.state
     }
 
     fn frame(&self) -> DataFrame {
-        DataFrame::new(*self.state.clone(), self.plan.clone())
+        DataFrame::new(SessionState::clone(&self.state), self.plan.clone())
     }
 
     fn with_distinct_names(&self) -> PyResult<DataFrame> {
@@ -55,9 +59,10 @@ impl Frame {
 
     /// All the rows of a frame, with their tensors tagged, in at least one batch.
     fn tagged_rows(&self, py: Python, frame: DataFrame) -> PyResult<Table> {
-        let mut table = self
-            .runtime
-            .wait(py, async { Table::collect(with_tagged_results(frame)?.execute_stream().await?).await })?;
+        let mut table = self.runtime.wait(py, async {
+            let (state, plan) = tensql::resolve(with_tagged_results(frame)?)?.into_parts();
+            Table::collect(execute_resolved(&state, &plan).await?).await
+        })?;
         table.batches.retain(|batch| batch.num_rows() > 0);
         if table.batches.is_empty() {
             table.batches.push(RecordBatch::new_empty(table.schema.clone()));

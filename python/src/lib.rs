@@ -11,6 +11,7 @@ mod registry;
 mod rows;
 mod runtime;
 mod session;
+mod states;
 mod stream;
 mod table;
 mod values;

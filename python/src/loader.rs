@@ -1,7 +1,7 @@
 //! Padded batches for training, as Python's iterators.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, TryLockError};
 
 use datafusion::prelude::DataFrame;
 use pyo3::prelude::*;
@@ -156,9 +156,10 @@ impl Pass {
                 "this pass over the batches was started before a fork; start another in the worker",
             ));
         }
-        let Ok(_turn) = self.turn.try_lock() else {
+        let turn = self.turn.try_lock();
+        if matches!(turn, Err(TryLockError::WouldBlock)) {
             return Err(Error::new_err("another thread is reading these batches; start a pass for each thread"));
-        };
+        }
         let slot = || self.pass.lock().unwrap_or_else(PoisonError::into_inner);
         // The pass is put back only after a good batch, so that nothing follows an error as if it were whole.
         let Some(mut pass) = slot().take() else {

@@ -15,12 +15,14 @@ use tensql::{ReadOptions, TensorTable};
 use crate::effect::{Effect, full_name};
 use crate::frame::Frame;
 use crate::runtime::Runtime;
+use crate::states::States;
 use crate::table::Table;
 use crate::{Error, raise, raise_core, wire};
 
 #[pyclass(frozen, module = "tensql._native")]
 pub struct Session {
     context: SessionContext,
+    states: States,
     runtime: Arc<Runtime>,
 }
 
@@ -34,7 +36,7 @@ impl Session {
         if let Some(url) = cluster {
             context = runtime.wait_quietly(py, &runtime.bounds(), attach(context, url, Reach::Stores))?;
         }
-        Ok(Self { context, runtime: Arc::new(runtime) })
+        Ok(Self { context, states: States::default(), runtime: Arc::new(runtime) })
     }
 
     fn full_name(&self, name: &str) -> String {
@@ -76,8 +78,9 @@ impl Session {
 
     fn sql(&self, py: Python, query: &str, parameters: Option<&[u8]>) -> PyResult<(Frame, Effect)> {
         let parameters = parameters.map(wire::parameters).transpose().map_err(raise_core)?;
-        let (frame, effect) = self.runtime.wait(py, async {
-            let (state, plan) = plan_text(&self.context, query, parameters.as_ref()).await?;
+        let (state, version) = self.states.take(py, &self.context);
+        let started = self.runtime.wait(py, async {
+            let (state, plan) = plan_text(state, query, parameters.as_ref()).await?;
             let effect = Effect::of(&self.context, &plan)?;
             let frame = start_plan(&self.context, state, plan).await?;
             // DataFusion leaves a statement that writes until its result is read, and would run it again each time.
@@ -85,8 +88,13 @@ impl Session {
                 return Ok((self.context.read_batches(frame.collect().await?)?, effect));
             }
             Ok((frame, effect))
-        })?;
-        Ok((Frame::new(frame, self.runtime.clone()), effect))
+        });
+        let started = started.map(|(frame, effect)| (Frame::new(frame, self.runtime.clone()), effect));
+        match &started {
+            Ok((frame, effect)) if effect.only_reads() => self.states.keep(py, frame.state(), version),
+            _ => self.states.forget(py),
+        }
+        started
     }
 
     fn table(&self, py: Python, name: &str) -> PyResult<Frame> {

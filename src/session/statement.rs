@@ -33,17 +33,16 @@ pub fn resolve(frame: DataFrame) -> Result<DataFrame> {
 /// Runs a statement as [`SessionContext::sql`] does, and [`resolve`]s the frame. Unlike that, it takes `-x` and `NOT x`
 /// of a tensor, `FROM t` for `SELECT * FROM t`, `FROM 'path'` for `FROM read_tensors('path')`, and `SUMMARIZE`.
 pub async fn sql(context: &SessionContext, statement: &str) -> Result<DataFrame> {
-    let (state, plan) = plan_text(context, statement, None).await?;
+    let (state, plan) = plan_text(context.state(), statement, None).await?;
     start_plan(context, state, plan).await
 }
 
-/// Plans a statement, with these values for its placeholders. The state is the one to run it in.
+/// Plans a statement, with these values for its placeholders. The state comes back as it was, to run it in.
 pub async fn plan_text(
-    context: &SessionContext,
+    mut state: SessionState,
     text: &str,
     parameters: Option<&Parameters>,
 ) -> Result<(SessionState, LogicalPlan)> {
-    let mut state = context.state();
     parameters.iter().try_for_each(|parameters| parameters.register(&mut state))?;
     let statement = || {
         let mut statement = parse(&state, text)?;
@@ -51,6 +50,7 @@ pub async fn plan_text(
         Ok(statement)
     };
     let plan = plan_statement(&state, statement).await?;
+    parameters.iter().try_for_each(|parameters| parameters.deregister(&mut state))?;
     Ok((state, plan))
 }
 

@@ -53,6 +53,11 @@ impl Parameters {
         Ok(())
     }
 
+    /// A plan holds the functions that it calls.
+    pub(crate) fn deregister(&self, state: &mut SessionState) -> Result<()> {
+        self.0.keys().try_for_each(|name| state.deregister_udf(&function_name(name)).map(drop))
+    }
+
     pub(crate) fn substitute(&self, statement: &mut Statement) -> Result<()> {
         if matches!(statement, Statement::Statement(inner) if matches!(**inner, ast::Statement::Prepare { .. })) {
             return Ok(());
