@@ -1,14 +1,18 @@
 """Measures how time and memory grow with the data, and the fixed costs. See docs/benchmarks.md."""
 
 import argparse
+import functools
+import operator
 import subprocess
 import sys
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import memory
 import numpy as np
+import polars as pl
 import ragged
+import tensql
 import workloads
 from contest import Setting, milliseconds, parser_of, print_header, print_row
 from tables import Column, floats, in_memory
@@ -34,6 +38,9 @@ assert table["total"][0].as_py() == 12
 """
 
 REPEATS = 100
+
+# The smaller length of an expression, and number of aggregates.
+TERMS = 80
 
 
 class Growth(NamedTuple):
@@ -99,7 +106,39 @@ def ten_rows(arguments: argparse.Namespace) -> Iterator[Growth]:
     yield Growth(what, f"{plain:.0f} µs", f"{tensor:.0f} µs", tensor / plain, 1.5)
 
 
-PARTS = {"time": times, "memory": peaks, "start": start, "ten_rows": ten_rows}
+def planning(arguments: argparse.Namespace) -> Iterator[Growth]:
+    x, session = floats((10, 4)).astype(np.float64), tensql.Session()
+    session.register("t", {"x": x})
+    frame = tensql.to_polars(session.table("t"))
+
+    def sum_in_sql(count: int) -> Any:
+        return session.sql(f"SELECT x{''.join(f' + {k}' for k in range(count))} FROM t").to_arrow()
+
+    def sum_in_polars(count: int) -> Any:
+        return frame.select(functools.reduce(operator.add, range(count), pl.col("x").tensor))
+
+    def aggregates_in_sql(count: int) -> Any:
+        calls = ", ".join(f"tensor_sum_agg(x * {k})" for k in range(count))
+        return session.sql(f"SELECT {calls} FROM t").to_arrow()
+
+    def aggregates_in_polars(count: int) -> Any:
+        return frame.select((pl.col("x").tensor * k).tensor.sum_agg().alias(str(k)) for k in range(count))
+
+    for what, unit, query, expected in [
+        ("a sum in SQL", "terms", sum_in_sql, x + sum(range(TERMS))),
+        ("a sum in Polars", "terms", sum_in_polars, x + sum(range(TERMS))),
+        ("aggregates in SQL", "aggregates", aggregates_in_sql, x.sum(0)[None] * (TERMS - 1)),
+        ("aggregates in Polars", "aggregates", aggregates_in_polars, x.sum(0)[None] * (TERMS - 1)),
+    ]:
+        last = tensql.to_arrow(query(TERMS)).columns[-1].combine_chunks()
+        np.testing.assert_allclose(last.to_numpy_ndarray(), expected, err_msg=what)
+        jobs = {count: functools.partial(query, count) for count in (TERMS, 10 * TERMS)}
+        measured = medians(jobs, arguments.rounds)
+        texts = (f"{milliseconds(time)} for {count:,} {unit}" for count, time in measured.items())
+        yield Growth(f"Planning {what}", *texts, measured[10 * TERMS] / measured[TERMS], LINEAR)
+
+
+PARTS = {"time": times, "memory": peaks, "start": start, "ten_rows": ten_rows, "planning": planning}
 
 
 def main() -> None:

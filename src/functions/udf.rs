@@ -16,6 +16,7 @@ use tensql_core::types::Constant;
 
 use super::call::{Call, signature};
 use super::internal::Internal;
+use super::kept_names::KeptName;
 use crate::cores::with_idle_cores;
 use crate::error::running;
 use crate::store::with_origin;
@@ -33,6 +34,7 @@ pub(crate) struct TensorUdf {
     pub function: Function,
     pub call: Call<Bound>,
     signature: Signature,
+    pub(super) kept_name: KeptName,
 }
 
 pub(crate) fn scalar_udf(op: &'static Op) -> ScalarUDF {
@@ -51,7 +53,7 @@ impl Internal {
         } else {
             Volatility::Immutable
         });
-        TensorUdf { function: Function::Internal(self), call: Call::new(Some(Vec::new())), signature }.into()
+        TensorUdf::new(Function::Internal(self), Some(Vec::new()), signature).into()
     }
 
     pub(crate) fn is_called_by(&self, expr: &Expr) -> bool {
@@ -74,22 +76,29 @@ impl Internal {
 }
 
 impl TensorUdf {
+    fn new(function: Function, constants: Option<Vec<Option<Constant>>>, signature: Signature) -> Self {
+        Self { function, call: Call::new(constants), signature, kept_name: KeptName::default() }
+    }
+
     pub fn of(udf: &ScalarUDF) -> Option<&Self> {
         udf.inner().downcast_ref()
     }
 
     pub fn of_op(op: &'static Op, constants: Option<Vec<Option<Constant>>>) -> ScalarUDF {
-        Self { function: Function::Op(op), call: Call::new(constants), signature: signature(op) }.into()
+        Self::new(Function::Op(op), constants, signature(op)).into()
     }
 
     pub fn with_constants(&self, constants: Vec<Option<Constant>>) -> ScalarUDF {
-        Self { function: self.function.clone(), call: Call::new(Some(constants)), signature: self.signature.clone() }
-            .into()
+        Self::new(self.function.clone(), Some(constants), self.signature.clone()).into()
+    }
+
+    pub(super) fn with_name(op: &'static Op, kept_name: KeptName) -> ScalarUDF {
+        Self { kept_name, ..Self::new(Function::Op(op), None, signature(op)) }.into()
     }
 
     pub fn fused(fused: Fused, constants: Vec<Option<Constant>>) -> ScalarUDF {
         let (name, signature) = (fused.to_string(), Signature::user_defined(Volatility::Immutable));
-        Self { function: Function::Fused(fused, name), call: Call::new(Some(constants)), signature }.into()
+        Self::new(Function::Fused(fused, name), Some(constants), signature).into()
     }
 
     /// Whether it, or any call that is fused into it, has a property.
@@ -130,6 +139,11 @@ impl ScalarUDFImpl for TensorUdf {
             Function::Fused(_, name) => name,
             Function::Internal(internal) => internal.name(),
         }
+    }
+
+    fn schema_name(&self, args: &[Expr]) -> Result<String> {
+        let parts = || Vec::from_iter(args.iter().map(|arg| arg.schema_name().to_string()));
+        Ok(self.kept_name.0.clone().unwrap_or_else(|| format!("{}({})", self.name(), parts().join(","))))
     }
 
     fn signature(&self) -> &Signature {

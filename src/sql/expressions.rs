@@ -8,8 +8,8 @@ use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, Operator, li
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 use tensql_core::types::{ColumnType, list_child};
 
-use crate::functions::TensorExt;
 use crate::functions::operators::{is_tensor, operator_call, tensor_field};
+use crate::functions::{TensorExt, named_if_long};
 use crate::plan::logical::{is_ours, refusal, unify};
 use crate::repairs::fractional_bits;
 use crate::repairs::hours_of_dates::keep_hours;
@@ -70,7 +70,7 @@ impl ExprPlanner for TensorSyntax {
         let operands = [&expr.right, &expr.left];
         match parsed_operator(&expr.op).and_then(operator_call) {
             Some(call) if operands.iter().any(|operand| is_tensor(operand, schema)) => {
-                Ok(PlannerResult::Planned(call(expr.left.tensor(), expr.right)))
+                Ok(PlannerResult::Planned(call(named_if_long(expr.left).tensor(), expr.right)))
             }
             None if let Some(field) = operands.iter().find_map(|operand| tensor_field(operand, schema)) => {
                 Err(refusal(&format!("the operator {}", expr.op), &expr.op.to_string(), &field))

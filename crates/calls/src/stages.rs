@@ -89,7 +89,26 @@ impl Stages {
             };
             stages.0.push(Stage { arg, source, uses });
         }
+        stages.bind_fused()?;
         Ok(stages)
+    }
+
+    /// Until now each call was bound alone, so that a nest is bound once and not at each of its levels. Fusing may
+    /// change the order in which a result is stored, and so the type of what reads it.
+    fn bind_fused(&mut self) -> Result<()> {
+        let mut changed = vec![false; self.0.len()];
+        for stage in 0..self.0.len() {
+            let Source::Call(fused, inputs, _) = &self.0[stage].source else { continue };
+            let bound = match fused.count() {
+                2.. => fused.bind(&self.args(inputs))?,
+                _ if inputs.iter().any(|&input| changed[input]) => fused.op.bind_scalar(&self.args(inputs))?,
+                _ => continue,
+            };
+            let Stage { arg, source: Source::Call(.., own), .. } = &mut self.0[stage] else { continue };
+            changed[stage] = *arg.field != bound.field;
+            (arg.field, **own) = (bound.field.clone().into(), bound);
+        }
+        Ok(())
     }
 
     pub fn args(&self, stages: &[usize]) -> Vec<Arg> {
@@ -105,7 +124,6 @@ impl Stages {
             return constant(bound.field.clone().into(), bound.run(&values).map_err(|error| error.in_call(op.name))?);
         }
         let (fused, inputs) = self.absorb(op, arguments, bound.takes_calls);
-        let bound = if fused.count() > 1 { fused.bind(&self.args(&inputs))? } else { bound };
         Ok((Arg { field: bound.field.clone().into(), constant: None }, Source::Call(fused, inputs, Box::new(bound))))
     }
 

@@ -50,3 +50,40 @@ def test_two_hundred_terms(session, rng):
     sql = "x" + "".join(f" {'+-'[k % 3 == 0]} x * {k}" for k in range(2, 201))
     factor = sum(-k if k % 3 == 0 else k for k in range(1, 201))
     assert_rows(column(session, f"SELECT {sql} FROM t"), each(lambda x: x * factor, rows))
+
+
+def test_a_long_sum_is_named_as_its_calls_are_and_found_among_the_groups(session):
+    x = np.arange(12).reshape(4, 3) % 6
+    session.register("t", {"x": x})
+    sql, name = "x", "t.x"
+    for k in range(150):
+        sql, name = f"{sql} + {k}", f"tensor_add({name},Int64({k}))"
+    query = f"SELECT {sql}, count(*) FROM t WHERE tensor_all({sql} > 0) GROUP BY {sql} ORDER BY"
+    found = session.sql(f"{query} max(tensor_sum(x))").to_arrow()
+    assert found.column_names[0] == name
+    assert_rows(found[0], x[:2] + sum(range(150)))
+
+
+@pytest.mark.parametrize(
+    ("columns", "count"),
+    [
+        ("tensor_exp(x) * 2 AS a, tensor_exp(x) + 1 AS b", 1),
+        ("tensor_sum(tensor_exp(x) * 2) + 1 AS a, tensor_sum(tensor_exp(x) * 2) + 2 AS b", 1),
+        ("tensor_exp(x) / tensor_sum(tensor_exp(x)) AS a", 1),
+        ("tensor_exp(x + 1) * 2 AS a, tensor_exp(x + 2) * 2 AS b", 2),
+    ],
+)
+def test_a_repeated_call_is_computed_once(session, rng, columns, count):
+    register(session, rng, "float64")
+    plan = session.sql(f"EXPLAIN SELECT {columns} FROM t")
+    assert plan.to_arrow()["plan"][-1].as_py().count("tensor_exp") == count
+
+
+@pytest.mark.parametrize("terms", [7, 8, 9, 16, 17])
+@pytest.mark.parametrize("alias", ["x", "y"])
+def test_part_of_a_long_sum_is_found_among_the_groups(session, terms, alias):
+    session.register("t", {"x": np.ones((4, 3), "int64")})
+    key = "x" + " + 1" * terms
+    assert_rows(
+        column(session, f"SELECT {key} + 5 AS {alias} FROM t GROUP BY {key}"), [np.full(3, terms + 6)]
+    )

@@ -2,11 +2,13 @@
 //!
 //! It belongs to the analyzer because it changes types: a fused call stores its result row-major.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use arrow::datatypes::FieldRef;
 use datafusion::common::DFSchema;
+use datafusion::common::cse::HashNode;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::{AggregateFunction, ScalarFunction};
@@ -65,26 +67,56 @@ pub(super) fn is_marked(expr: &Expr) -> bool {
     matches!(expr, Expr::Alias(alias) if alias.name == REPEATED)
 }
 
+/// How often a node's expressions are computed, by their hashes. Two that share one only stay apart needlessly.
+#[derive(Default)]
+struct Uses {
+    counts: HashMap<u64, usize>,
+    seen: HashSet<u64>,
+    /// The hashes of the parts of each call of ours, from the leaves up.
+    calls: Vec<Vec<u64>>,
+}
+
+impl Uses {
+    /// Counts the parts of an expression, and gives its hash. It is made from theirs, so that each is read once.
+    #[recursive::recursive]
+    fn hash(&mut self, expr: &Expr) -> Result<u64> {
+        let (mut hasher, mut parts) = (DefaultHasher::new(), Vec::new());
+        expr.apply_children(|part| self.hash(part).map(|hash| parts.push(hash)).map(|()| TreeNodeRecursion::Continue))?;
+        expr.hash_node(&mut hasher);
+        parts.hash(&mut hasher);
+        let hash = hasher.finish();
+        if !is_ours(expr) || self.seen.insert(hash) {
+            parts.iter().for_each(|&part| self.count(part));
+        }
+        self.calls.extend(is_ours(expr).then_some(parts));
+        Ok(hash)
+    }
+
+    fn count(&mut self, hash: u64) {
+        if self.seen.contains(&hash) {
+            *self.counts.entry(hash).or_default() += 1;
+        }
+    }
+}
+
 /// Marks the arguments that a node computes more than once. Left apart, DataFusion computes each once.
 pub(super) fn mark_repeated(node: LogicalPlan) -> Result<LogicalPlan> {
-    let mut counts = HashMap::<Expr, usize>::new();
-    node.apply_expressions(|expr| {
-        expr.apply(|expr| {
-            let count = is_ours(expr).then(|| *counts.entry(expr.clone()).and_modify(|count| *count += 1).or_insert(1));
-            Ok(if count > Some(1) { TreeNodeRecursion::Jump } else { TreeNodeRecursion::Continue })
-        })
-    })?;
+    let mut uses = Uses::default();
+    node.apply_expressions(|expr| uses.hash(expr).map(|hash| uses.count(hash)).map(|()| TreeNodeRecursion::Continue))?;
+    let Uses { mut counts, calls, .. } = uses;
     counts.retain(|_, count| *count > 1);
     if counts.is_empty() {
         return Ok(node);
     }
-    let mark = |mut expr: Expr| {
-        for arg in arguments(&mut expr).iter_mut().filter(|arg| counts.contains_key(arg)) {
+    let mut calls = calls.into_iter();
+    let mut mark = |mut expr: Expr| {
+        let parts = is_ours(&expr).then(|| calls.next()).flatten().unwrap_or_default();
+        for (arg, _) in arguments(&mut expr).iter_mut().zip(parts).filter(|(_, hash)| counts.contains_key(hash)) {
             *arg = std::mem::take(arg).alias(REPEATED);
         }
         Ok(Transformed::yes(expr))
     };
-    Ok(map_keeping_names(node, |expr| expr.transform_down(mark))?.data)
+    Ok(map_keeping_names(node, |expr| expr.transform_up(&mut mark))?.data)
 }
 
 fn fields(args: &[Expr], schema: &DFSchema) -> Result<Vec<FieldRef>> {
