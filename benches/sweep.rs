@@ -6,7 +6,7 @@ use std::hint::black_box;
 use std::sync::Arc;
 use std::time::Instant;
 
-use arrow::array::{ArrayRef, BooleanArray, Float32Array, Float64Array, Int64Array};
+use arrow::array::{ArrayRef, BooleanArray, FixedSizeBinaryArray, Float32Array, Float64Array, Int64Array};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field};
 use tensql_core::Result;
@@ -24,9 +24,10 @@ const ROUNDS: usize = 2;
 const GROUPS: usize = 1000;
 
 /// A name, a dtype, the fewest and the most positions, and `d`.
-const LAYOUTS: [(&str, DType, [usize; 3]); 10] = [
+const LAYOUTS: [(&str, DType, [usize; 3]); 11] = [
     ("wide", DType::Float32, [64, 64, 768]),
     ("float16", DType::Float16, [64, 64, 768]),
+    ("bfloat16", DType::BFloat16, [64, 64, 768]),
     ("float64", DType::Float64, [64, 64, 768]),
     ("uint8", DType::UInt8, [64, 64, 768]),
     ("narrow_8", DType::Float32, [4, 4, 8]),
@@ -105,13 +106,17 @@ fn column(values: ArrayRef, dims: Vec<Dim>, lengths: &[usize]) -> Result<ArrayRe
         offsets.push(offsets[offsets.len() - 1] + (length * inner.iter().product::<usize>()) as i64);
     }
     let extents = Extents::new(dims.len(), offsets, shapes.collect::<Vec<_>>());
-    let kind = ColumnType::from(TensorType::new(DType::from_arrow(values.data_type()).expect("a dtype"), dims)?);
+    let kind = ColumnType::from(TensorType::new(DType::of_elements(values.data_type()).expect("a dtype"), dims)?);
     Stored { values, len: lengths.len(), nulls: None, extents }.to_array(&kind, &kind.tagged())
 }
 
 fn values(count: usize, dtype: DType) -> Result<ArrayRef> {
     let mut random = fastrand::Rng::with_seed(0);
     let floats = Float32Array::from_iter_values((0..count).map(|_| 1.0 + random.f32() * 8.0));
+    if dtype == DType::BFloat16 {
+        let halves = floats.values().iter().map(|&float| half::bf16::from_f32(float).to_ne_bytes());
+        return Ok(Arc::new(FixedSizeBinaryArray::try_from_iter(halves)?));
+    }
     Ok(cast_with_options(&floats, &dtype.to_arrow(), &CastOptions { safe: false, ..Default::default() })?)
 }
 

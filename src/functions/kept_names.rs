@@ -4,6 +4,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::Expr;
 use tensql_core::ops::Op;
 
@@ -35,12 +36,25 @@ fn unnamed(expr: &Expr) -> Option<(&'static Op, &Expr)> {
     }
 }
 
+/// Whether every column has its table. One without may still gain one, which would change the name.
+fn has_final_name(expr: &Expr) -> bool {
+    let look = |node: &Expr| {
+        Ok(match node {
+            Expr::Column(column) if column.relation.is_none() => TreeNodeRecursion::Stop,
+            Expr::ScalarFunction(call) if TensorUdf::of(&call.func).is_some_and(|udf| udf.kept_name.0.is_some()) => {
+                TreeNodeRecursion::Jump
+            }
+            _ => TreeNodeRecursion::Continue,
+        })
+    };
+    expr.apply(look).is_ok_and(|end| end != TreeNodeRecursion::Stop)
+}
+
 /// The left operand of an operator that has just been parsed.
 pub(crate) fn named_if_long(mut expr: Expr) -> Expr {
     let Some(top @ (op, _)) = unnamed(&expr) else { return expr };
     let is_long = std::iter::successors(Some(top), |&(_, first)| unnamed(first)).nth(NAMED_LEVELS - 1).is_some();
-    // A column without its table may still gain one, which would change the name.
-    if is_long && expr.column_refs().iter().all(|column| column.relation.is_some()) {
+    if is_long && has_final_name(&expr) {
         let name = KeptName(Some(expr.schema_name().to_string()));
         if let Expr::ScalarFunction(call) = &mut expr {
             call.func = Arc::new(TensorUdf::with_name(op, name));

@@ -24,8 +24,8 @@ use crate::functions::{Epoch, Internal};
 use crate::plan::Settings;
 use crate::plan::logical::{Finish, Prepare, SharingPlanner};
 use crate::plan::physical::{
-    AdoptMemoryTables, BuildOnFewerBytes, CopyInsertedRows, KeepOrder, MultiplyPairs, ROOM_FOR_SHARED_GROUPS,
-    ShareGroups, SizeBatches, SortLargeJoins, SortLargeRows, UnnestNumbers, WidenBatches, unless_straight,
+    AdoptMemoryTables, BuildOnFewerBytes, CopyInsertedRows, KeepOrder, MultiplyPairs, ShareGroups, SizeBatches,
+    SortLargeJoins, SortLargeRows, UnnestNumbers, WidenBatches, room_for_shared_groups, unless_straight,
 };
 use crate::repairs;
 use crate::sql::{FindTable, Relations, TensorSyntax};
@@ -74,7 +74,7 @@ pub fn register(context: &SessionContext) -> Result<()> {
     }
     physical.push(Arc::new(KeepOrder));
     physical.push(Arc::new(SizeBatches));
-    if limit.is_none_or(|bytes| bytes >= ROOM_FOR_SHARED_GROUPS) {
+    if room_for_shared_groups(&*context.runtime_env().memory_pool).is_some() {
         physical.insert(0, Arc::new(ShareGroups { is_early: true }));
         physical.push(Arc::new(ShareGroups { is_early: false }));
     }

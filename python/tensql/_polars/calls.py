@@ -25,6 +25,8 @@ class Call:
     arguments: Sequence[Call | pl.Expr] = ()
     # An aggregate's own expression, which is what any call around it takes but another aggregate.
     result: pl.Expr | None = None
+    # Its nodes, or more where a part is used twice. It is set once the call is an expression's.
+    size: int = 1
 
 
 def is_aggregate(call: Call) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, cast
 
 import polars as pl
@@ -12,6 +13,7 @@ from tensql import _native
 from tensql._constants import constant, setting
 from tensql._polars.calls import REGISTRY, Call, is_aggregate, plugin
 from tensql._polars.functions import Functions
+from tensql._polars_frames import require_tensor_types
 
 # NumPy's names for the functions that are ours too.
 _UFUNCS = {
@@ -86,6 +88,11 @@ class TensorExpr(_Operators, pl.Expr):
     # `None` if the next call must take it as a column.
     _call: Call | pl.Expr | None = None
 
+    @cached_property
+    def _pyexpr(self) -> Any:  # type: ignore[override]
+        """Polars' own form lists all the calls and their constants, so the links of a chain never make theirs."""
+        return plugin(cast(Call, self._call))[0]._pyexpr
+
     @property
     def tensor(self) -> TensorNamespace:
         """The tensor functions."""
@@ -97,12 +104,16 @@ def column(name: str) -> TensorExpr:
 
 
 def _calling(call: Call) -> TensorExpr:
+    require_tensor_types()
+    size = 1 + sum(part.size if isinstance(part, Call) else 1 for part in call.arguments)
+    if size < _native.MOST_NODES and not is_aggregate(call):
+        return _adopted(pl.Expr(), replace(call, size=size))
     expr, nodes = plugin(call)
     if nodes >= _native.MOST_NODES:
         return _adopted(expr, None)
     if is_aggregate(call):
-        return _adopted(expr, replace(call, result=expr) if expr.meta.root_names() else None)
-    return _adopted(expr, call)
+        return _adopted(expr, replace(call, result=expr, size=nodes) if expr.meta.root_names() else None)
+    return _adopted(expr, replace(call, size=nodes))
 
 
 def _adopted(expr: pl.Expr, call: Call | None) -> TensorExpr:

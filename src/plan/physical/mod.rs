@@ -26,7 +26,7 @@ pub(crate) use large_sort::SortLargeRows;
 pub(crate) use memory_tables::AdoptMemoryTables;
 pub(crate) use own_rows::{CopyInsertedRows, owned_batch};
 pub(crate) use pairs::MultiplyPairs;
-pub(crate) use shared_groups::{ROOM_FOR_SHARED_GROUPS, ShareGroups};
+pub(crate) use shared_groups::{ShareGroups, room_for_shared_groups};
 pub(crate) use straight::unless_straight;
 pub(crate) use totals::TotalsExec;
 pub(crate) use unnest::UnnestNumbers;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use arrow::datatypes::Schema;
 use datafusion::common::config::ConfigOptions;
 use datafusion::error::Result;
+use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool};
 use datafusion::logical_expr::AggregateUDF;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::expressions::Column;
@@ -43,7 +44,15 @@ const BATCH_BYTES_FOR_EACH: usize = 16 << 20;
 const LARGEST_BATCH: usize = 1 << 30;
 
 /// A limit is checked between batches, and one batch of shared groups may start 2 GiB of totals.
-pub(crate) const ROOM_FOR_SHARED_GROUPS: usize = 4 << 30;
+const ROOM_FOR_SHARED_GROUPS: usize = 4 << 30;
+
+/// The bytes that a pool may give, if those leave room for shared groups.
+pub(crate) fn room_for_shared_groups(pool: &dyn MemoryPool) -> Option<usize> {
+    match pool.memory_limit() {
+        MemoryLimit::Finite(bytes) => Some(bytes).filter(|&bytes| bytes >= ROOM_FOR_SHARED_GROUPS),
+        _ => Some(usize::MAX),
+    }
+}
 
 #[derive(Debug)]
 pub(crate) struct ShareGroups {

@@ -11,7 +11,7 @@ use arrow::compute::{SortColumn, SortOptions, lexsort_to_indices, take_arrays};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::logical_expr::{AggregateUDF, EmitTo};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
@@ -23,15 +23,14 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Par
 use futures::{TryStreamExt, stream};
 use tensql_core::column::batch_of;
 use tensql_core::eval::Grouping;
-use tensql_core::threads::run_all;
+use tensql_core::threads::try_all;
 use tokio::runtime::Handle;
 
 use super::batch_size::{field_bytes, has_default_batches};
-use super::shared_groups::{ROOM_FOR_SHARED_GROUPS, shares_groups, whole_scan};
+use super::shared_groups::{room_for_shared_groups, shares_groups, whole_scan};
 use super::wide_batches::widened_scan;
 use crate::Plan;
 use crate::cores::with_idle_cores;
-use crate::error::running;
 use crate::functions::Running;
 use crate::functions::udaf::TensorUdaf;
 use crate::store::ScanExec;
@@ -64,11 +63,8 @@ impl TotalsExec {
         schema: SchemaRef,
         state: &SessionState,
     ) -> Option<Self> {
-        let limit = match state.runtime_env().memory_pool.memory_limit() {
-            MemoryLimit::Finite(bytes) => bytes,
-            _ => usize::MAX,
-        };
-        if limit < ROOM_FOR_SHARED_GROUPS || !has_default_batches(state.config_options()) {
+        let limit = room_for_shared_groups(&*state.runtime_env().memory_pool)?;
+        if !has_default_batches(state.config_options()) {
             return None;
         }
         let threads = state.config().target_partitions();
@@ -134,15 +130,15 @@ impl TotalsExec {
         let grouping =
             columns.first().map_or(Grouping::SINGLE, |key| Grouping { groups: Some(&groups), total: key.len() });
         let runtime = Handle::try_current().ok();
-        let partial = run_all(Vec::from_iter(0..self.scan.partitions()), |partition| {
+        let partial = try_all(Vec::from_iter(0..self.scan.partitions()), |partition| {
             // Its kernels ask the runtime how many threads there may be.
             let _inside = runtime.as_ref().map(Handle::enter);
-            Ok(self.totals(partition, grouping, memory))
+            self.totals(partition, grouping, memory)
         });
-        let mut partial = partial.map_err(running)?.into_iter();
-        let mut totals = partial.next().expect("a scan has a partition")?;
+        let mut partial = partial?.into_iter();
+        let mut totals = partial.next().expect("a scan has a partition");
         for others in partial {
-            totals.iter_mut().zip(others?).try_for_each(|(own, other)| own.absorb(other))?;
+            totals.iter_mut().zip(others).try_for_each(|(own, other)| own.absorb(other))?;
         }
         for running in totals {
             columns.push(running.finish(grouping.total)?);

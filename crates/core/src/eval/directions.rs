@@ -41,10 +41,10 @@ fn rescaled(x: &Lazy, norms: &Tensors, over: &Over) -> Result<Option<Lazy>> {
 pub(super) fn cosine(mut sides: [Lazy; 2], unit: usize, kept: usize, fit: &Fit) -> Result<Tensors> {
     let (axes, many) = (Vec::from_iter(kept..sides[0].rank()), 1 - unit);
     let over = Over::new(&axes, None);
-    fit.shapes(&sides.each_ref().map(Lazy::lead))?;
     sides[unit] = normalize(sides[unit].clone(), &over)?;
     if let Some(cosines) = of_halves(&sides[many], &sides[unit], kept)? {
-        return Ok(cosines);
+        // Sizes that only happen to be 1 are refused, as `contract` would.
+        return fit.shapes(&sides.each_ref().map(Lazy::lead)).map(|_| cosines);
     }
     let with_norms = |sides: [Lazy; 2]| -> Result<_> {
         let (norms, [a, b]) = (Statistic::Norm.of(sides[many].clone(), &over, "")?.kept()?, sides);

@@ -7,20 +7,17 @@ use half::{bf16, f16};
 
 use super::float_loops::Loop;
 use super::isa::WithVectors;
-use super::partials::{QuickSum, Squared, Times, Twice};
+use super::partials::{QuickSum, SAFE_SQUARES, Squared, Times, Twice};
 use super::totals::Sum;
 use super::vectors::Vectors;
 use super::{Isa, Pacer, SHORTEST_RUN};
 use crate::types::DType;
 
-/// With such a sum of squares, no sum in `float32` has overflowed or lost a term that counts.
-const SAFE_SQUARES: std::ops::Range<f64> = 1e-20..1e37;
-
 /// Writes the cosine of each run with `unit`, which has length 1 and at least [`SHORTEST_RUN`] elements.
 pub fn half_cosines(isa: Isa, (dtype, runs): (DType, &[u8]), unit: &[f32], cosines: &mut [MaybeUninit<f32>]) {
     assert!(unit.len() >= SHORTEST_RUN && runs.len() == 2 * unit.len() * cosines.len());
     let pacer = &Pacer::new(isa);
-    pacer.follow_fold(runs, 0, 0, true);
+    pacer.follow_fold(runs, 0, [1, 2], true);
     match dtype {
         DType::Float16 => isa.dispatch(Kernel::<f16> { pacer, runs: cast_slice(runs), unit, cosines }),
         _ => isa.dispatch(Kernel::<bf16> { pacer, runs: cast_slice(runs), unit, cosines }),

@@ -9,7 +9,9 @@ use super::float_loops::Loop;
 use super::fold::SHORTEST_RUN;
 use super::isa::WithVectors;
 use super::lanes::{Doubles, Lanes, Singles};
-use super::partials::{Best, CompensatedSum, LastSum, Partial, QuickSum, Source, Squared, Times, WideSum};
+use super::partials::{
+    Best, CompensatedSum, LastSum, Partial, QuickSum, SAFE_SQUARES, Source, Squared, Times, WideSum,
+};
 use super::planes::Planes;
 use super::reducer::Fold;
 use super::totals::{Extreme, Sum};
@@ -139,6 +141,9 @@ impl Floats<'_> {
         }
         match self.dtype {
             DType::Float16 => of_dtype!(f16, f32, Singles, QuickSum, QuickSum),
+            DType::BFloat16 if total == Total::Squares && form[2] == 1 && form[1] >= SHORTEST_RUN => {
+                pacer.isa.dispatch(BrainSquares(task, cast_slice(self.cells)))
+            }
             DType::BFloat16 => of_dtype!(bf16, f32, Singles, WideSum, QuickSum),
             DType::Float32 => of_dtype!(f32, f32, Singles, WideSum, QuickSum),
             _ => of_dtype!(f64, f64, Doubles, CompensatedSum, CompensatedSum),
@@ -190,6 +195,29 @@ impl Task<'_> {
                 }
                 _ => terms.along::<F>(count, totals),
             }
+        }
+    }
+}
+
+/// Squares along long runs of `bfloat16`. In `float64` they would be slower than memory, and no square cancels another.
+struct BrainSquares<'a>(Task<'a>, &'a [bf16]);
+
+impl WithVectors for BrainSquares<'_> {
+    #[inline(always)]
+    fn run<S: Vectors>(self, simd: S) {
+        let Self(Task { pacer, form: [outer, count, _], totals, at, .. }, cells) = self;
+        assert!(count >= SHORTEST_RUN);
+        for (total, run) in cast_slice_mut::<_, f64>(totals)[at..][..outer].iter_mut().zip(cells.chunks_exact(count)) {
+            let source = Squared(run);
+            // SAFETY: the run has this many terms, which fill a vector.
+            *total += unsafe {
+                match (Loop::<QuickSum<S>, _, 1> { simd, pacer, source }).run::<Sum<f32>>(0, count) {
+                    [squares] if SAFE_SQUARES.contains(&squares) => squares,
+                    // The run is in cache now, and must not move the pacer again.
+                    _ => Loop::<WideSum<S>, _, 1> { simd, pacer: &Pacer::new(pacer.isa), source }
+                        .run::<Sum<f32>>(0, count)[0],
+                }
+            };
         }
     }
 }

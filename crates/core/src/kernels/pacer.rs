@@ -130,10 +130,11 @@ impl Pacer {
         if self.prefers_one_stream && LINES / 2 * line <= LONGEST_LEAD { LINES / 2 } else { LINES }
     }
 
-    /// As [`Self::follow`], for a fold along runs or, if `line` is not 0, across lines of that many bytes. Only one
+    /// As [`Self::follow`], for a fold across lines of `inner` cells of this width, or along runs if that is 1. Only one
     /// that `is_quick`, as those of floats are, gains from one stream.
     #[inline]
-    pub fn follow_fold(&self, memory: &[u8], start: usize, line: usize, is_quick: bool) {
+    pub fn follow_fold(&self, memory: &[u8], start: usize, [inner, width]: [usize; 2], is_quick: bool) {
+        let line = if inner == 1 { 0 } else { inner.max(CHUNK) * width };
         let lead = line * if is_quick { self.lines_at_once(line) } else { LINES };
         self.follow(if lead <= LONGEST_LEAD { memory } else { &[] }, start + lead);
         self.is_one_stream.set(is_quick && self.prefers_one_stream);

@@ -239,6 +239,9 @@ impl<S: Vectors> Partial<1> for WideSum<S> {
 #[derive(Clone, Copy)]
 pub(super) struct QuickSum<S: Vectors>(Singles<S>);
 
+/// Where a [`QuickSum`] of squares comes to this, it has neither overflowed nor lost a term that counts.
+pub(super) const SAFE_SQUARES: std::ops::Range<f64> = 1e-20..1e37;
+
 struct Widened<S: Vectors>([Doubles<S>; 2]);
 
 impl<S: Vectors> Pending<f64, 1> for Widened<S> {

@@ -33,9 +33,9 @@ impl Window {
         bytes >= FEWEST_PARTS * PART_BYTES
     }
 
-    /// The parts that threads take of this much work.
+    /// The parts that threads take of this much work: one, unless sharing pays.
     pub fn shares(bytes: usize) -> usize {
-        bytes / PART_BYTES
+        if Self::pays(bytes) { bytes / PART_BYTES } else { 1 }
     }
 
     /// About `count` windows along `axes`, outermost first, so that they follow one another in row-major order.

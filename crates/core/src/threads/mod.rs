@@ -78,6 +78,11 @@ pub fn with_threads<R>(most: usize, work: impl FnOnce() -> R) -> R {
 
 /// The results of all the tasks, in order, or the first one's error.
 pub fn run_all<T: Send, R: Send>(tasks: Vec<T>, run: impl Fn(T) -> Result<R> + Sync) -> Result<Vec<R>> {
+    try_all(tasks, run)
+}
+
+/// As [`run_all`], for an engine's own errors.
+pub fn try_all<T: Send, R: Send, E: Send>(tasks: Vec<T>, run: impl Fn(T) -> Result<R, E> + Sync) -> Result<Vec<R>, E> {
     const UNPOISONED: &str = "no task runs under the lock";
     let (waiting, done) = (Mutex::new(tasks.into_iter().enumerate()), Mutex::new(Vec::new()));
     let run_next = || {

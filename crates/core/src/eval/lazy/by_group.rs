@@ -99,7 +99,7 @@ impl Lazy {
             return rows.add_to(totals.slab(), total, reducer);
         }
         let ((rows, ends), work) = (self.sorted_rows(grouping), unwidened(self).work(self.elements()));
-        let share = rows.len().div_ceil(if Window::pays(work) { Window::shares(work) } else { 1 });
+        let share = rows.len().div_ceil(Window::shares(work));
         let apart = run_all(shares(&rows, &ends, share, totals), |runs| {
             let all: Vec<_> = runs.iter().map(|run| (run.rows, run.place.len() / reducer.width())).collect();
             let (mut adder, mut apart) = (GroupAdder::new(self, reading, (axes, total), &all)?, Vec::new());

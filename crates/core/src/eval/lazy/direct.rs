@@ -97,9 +97,9 @@ impl<'a> Direct<'a> {
             _ => Weights::None,
         };
         let (memory, start, cells) = in_memory(&mut self.cells, &view)?;
-        let line = if form[2] == 1 { 0 } else { form[2].max(256) * dtype.width() };
         // Many short lines are added as fewer long ones.
-        pacer.follow_fold(memory, start, line, has_loop || dtype.is_float() && form[1] >= MANY_LINES);
+        let is_quick = has_loop || dtype.is_float() && form[1] >= MANY_LINES;
+        pacer.follow_fold(memory, start, [form[2], dtype.width()], is_quick);
         let (floats, reducer) = (Floats { dtype, cells, weights }, (!has_loop).then_some(self.reducer));
         Ok(Some(Dense { form, floats, total: self.total, reducer }))
     }

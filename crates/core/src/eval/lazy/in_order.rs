@@ -49,7 +49,7 @@ impl<'a> InOrder<'a> {
     }
 
     pub fn add_to(&self, slab: &mut [u8], total: Total, reducer: &'static dyn Reducer) -> Result<()> {
-        let count = if Window::pays(self.bytes) { Window::shares(self.bytes) } else { 1 };
+        let count = Window::shares(self.bytes);
         let shares = self.rows.chunks(self.rows.len().div_ceil(count).max(1)).enumerate().collect();
         // With the number of the share whose turn it is, and those that wait for theirs.
         let joined = Mutex::new((slab, 0, HashMap::new()));
@@ -74,7 +74,7 @@ impl<'a> InOrder<'a> {
     fn folded(&self, rows: &[Placed], total: Total, reducer: &dyn Reducer) -> Tile {
         let (pacer, dtype, mut own) = (Pacer::new(Isa::best()), self.tensors.dtype(), Tile::default());
         let (start, line) = (self.tensors.dense_span(rows[0].0).start, rows[0].1.len() / reducer.width());
-        pacer.follow_fold(self.tensors.bytes(), start * dtype.width(), line.max(256) * dtype.width(), true);
+        pacer.follow_fold(self.tensors.bytes(), start * dtype.width(), [line, dtype.width()], true);
         let mut rest = own.resized(bytes_of_totals(rows));
         for run in runs(rows) {
             let totals = rest.split_off_mut(..run[0].1.len()).expect("room for each run");

@@ -11,6 +11,9 @@ fn stored(dtype: DType, values: &[f64]) -> Vec<u64> {
     let mut words = vec![0u64; values.len()];
     match dtype {
         DType::Float16 => cast_slice_mut(&mut words).iter_mut().zip(values).for_each(|(to, &v)| *to = f16::from_f64(v)),
+        DType::BFloat16 => {
+            cast_slice_mut(&mut words).iter_mut().zip(values).for_each(|(to, &v)| *to = half::bf16::from_f64(v))
+        }
         DType::Float32 => cast_slice_mut(&mut words).iter_mut().zip(values).for_each(|(to, &v)| *to = v as f32),
         _ => cast_slice_mut(&mut words).copy_from_slice(values),
     }
@@ -49,8 +52,8 @@ fn totals_of((isa, in_one_stream): (Isa, bool), total: Total, floats: Floats, fo
 #[test]
 fn floats_fold_where_they_lie() {
     let mut random = fastrand::Rng::with_seed(5);
-    for case in 0..300 {
-        let (dtype, is_across) = (FLOATS[case % 3], random.bool());
+    for case in 0..400 {
+        let (dtype, is_across) = (if case < 300 { FLOATS[case % 3] } else { DType::BFloat16 }, random.bool());
         let [outer, count, inner] = if is_across {
             if case % 5 < 2 {
                 [random.usize(1..9), random.usize(1..150), random.usize(2..32)]
