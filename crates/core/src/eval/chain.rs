@@ -30,8 +30,8 @@ enum Source {
 #[derive(Clone)]
 pub struct Chain {
     source: Source,
-    /// Each with the function that added it, where that is not the outermost one.
-    steps: Vec<(Step, Option<&'static str>)>,
+    /// Each with the function that added it, where that is not the outermost one. Every call of a nest copies the list.
+    steps: Vec<(Arc<Step>, Option<&'static str>)>,
     pub tensor: TensorType,
     /// The column's fill, for as long as the steps leave its values as they are.
     pub fill: Option<Constant>,
@@ -103,7 +103,7 @@ impl Chain {
     /// Adds a step, whose result has the type `tensor`.
     pub fn then(mut self, step: Step, tensor: TensorType) -> Self {
         self.is_sparse &= step.keeps_zeros() && tensor.rank() > 0;
-        self.steps.push((step, None));
+        self.steps.push((step.into(), None));
         self.typed(tensor)
     }
 
@@ -181,16 +181,21 @@ impl Chain {
         self.cast(dtype, Rounding::Allowed)
     }
 
+    fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.steps.iter().map(|(step, _)| &**step)
+    }
+
     /// Its one value, if it reads no input.
     pub(super) fn literal(&self) -> Option<Tensors> {
-        let is_view = |(step, _): &(Step, _)| matches!(step, Step::Move(_) | Step::Cast(..));
-        (matches!(self.source, Source::Value(_)) && self.steps.iter().all(is_view)).then(|| self.run(&[]).ok())?
+        let is_view = |step: &Step| matches!(step, Step::Move(_) | Step::Cast(..));
+        (matches!(self.source, Source::Value(_)) && self.steps().all(is_view)).then(|| self.run(&[]).ok())?
     }
 
     /// Its last element-wise step and what comes before that, if nothing follows but the check of a fused call.
     pub(super) fn last_map(&self) -> Option<(Self, &Map)> {
-        let count = self.steps.len() - usize::from(matches!(self.steps.last()?.0, Step::Conform(_)));
-        let ((Step::Map(map), _), before) = self.steps[..count].split_last()? else { return None };
+        let count = self.steps.len() - usize::from(matches!(*self.steps.last()?.0, Step::Conform(_)));
+        let ((last, _), before) = self.steps[..count].split_last()?;
+        let Step::Map(map) = &**last else { return None };
         Some((Self { steps: before.to_vec(), ..self.clone() }, map))
     }
 
@@ -276,7 +281,7 @@ impl Chain {
     /// Whether it plainly gives the same for every row.
     pub(super) fn is_constant(&self, inputs: &Inputs) -> bool {
         !matches!(self.source, Source::Input { index, .. } | Source::Converted(index, ..) if inputs.arrays[index].len() != 1)
-            && self.steps.iter().all(|(step, _)| matches!(step, Step::Move(_) | Step::Cast(..) | Step::Conform(_)))
+            && self.steps().all(|step| matches!(step, Step::Move(_) | Step::Cast(..) | Step::Conform(_)))
     }
 
     /// Computes the tensors.
@@ -293,7 +298,7 @@ impl Chain {
     fn untouched_order(&self) -> Option<Vec<usize>> {
         let Source::Input { column, .. } = &self.source else { return None };
         let order = (!column.is_sparse && !self.is_sparse).then(|| column.order.clone())?;
-        self.steps.iter().try_fold(order, |order, (step, _)| match step {
+        self.steps().try_fold(order, |order, step| match step {
             Step::Conform(_) => Some(order),
             Step::Move(Move::Permute(axes)) => Some(axes.iter().map(|&axis| order[axis]).collect()),
             _ => None,
@@ -321,7 +326,7 @@ impl Chain {
         {
             let stored = Stored::read(&input(inputs, *index, *field)?, column)?;
             let mut now = ColumnType { fill: None, ..column.clone() };
-            for (step, _) in &self.steps {
+            for step in self.steps() {
                 match step {
                     Step::Move(Move::Permute(axes)) => now.order = axes.iter().map(|&axis| now.order[axis]).collect(),
                     Step::Conform(tensor) => stored.check(&ColumnType { tensor: tensor.clone(), ..now.clone() })?,
