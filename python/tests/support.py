@@ -188,6 +188,13 @@ def collated(rows, value=0, side="right"):
     return np.stack([resized(row, shape, value, side) for row in rows])
 
 
+def session_of(table, threads=2, **settings):
+    """A new session, with the table as `t`."""
+    session = tensql.Session(threads=threads, **settings)
+    session.register("t", table)
+    return session
+
+
 def records(session, query):
     return session.sql(query).to_arrow().to_pylist()
 

@@ -90,7 +90,7 @@ class TensorExpr(_Operators, pl.Expr):
 
     @cached_property
     def _pyexpr(self) -> Any:  # type: ignore[override]
-        """Polars' own form lists all the calls and their constants, so the links of a chain never make theirs."""
+        """What Polars reads. It copies every call and constant, so it waits until it is wanted."""
         return plugin(cast(Call, self._call))[0]._pyexpr
 
     @property

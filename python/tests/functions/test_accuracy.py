@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+from ml_dtypes import bfloat16
 from model.bounds import ULPS
 from model.elements import APPROXIMATE
 from support import FLOATS, assert_same, column, to_rows
@@ -128,6 +129,17 @@ def test_a_float32_dot_with_a_vector_that_is_not_finite(session, rng, odd):
     session.register("t", pa.table({"x": rows_of(x)}))
     found = session.sql("SELECT tensor_dot(x, $w) FROM t", {"w": w}).to_arrow().column(0)
     assert_same(found.to_numpy(), (x.astype("float64") * w).sum(1).astype("float32"))
+
+
+@pytest.mark.parametrize("size", [31, 32, 77, 768, 100_003])
+def test_bfloat16_norms_whose_squares_float32_cannot_hold(session, rng, size):
+    scales = np.array([1, 0, 1e-39, 1e-30, 1e-22, 1e-12, 1e-10, 1e17, 1e19, 1e30, 1e35, 1, 1, 1e-25])
+    x = rng.normal(size=(2, len(scales), size)) * scales[:, None]
+    x[:, -3, -1], x[:, -2, 0], x[:, -1, 5] = NAN, -INF, 1
+    x = x.astype(bfloat16)
+    session.register("t", {"x": x})
+    found = session.sql("SELECT tensor_norm(x, 1) AS norm FROM t").to_numpy("norm")
+    assert_close(found, np.linalg.norm(x.astype("float64"), axis=-1), "float32", 3e-7)
 
 
 @pytest.mark.parametrize("mean", [0.1, 1, 1000])

@@ -88,6 +88,24 @@ def test_norms_that_the_dtype_cannot_hold(session, rng, dtype, powers, size, dim
         np.testing.assert_allclose(found[f"c{number}"], unit_x @ unit_y[0, 0], atol=error)
 
 
+@pytest.mark.parametrize("dim", ["pos", "d"])
+@pytest.mark.parametrize("longest", [5, 400])
+def test_ragged_rows_with_extreme_norms(session, rng, dim, longest):
+    rows = [rng.choice([-30.0, 29, 31], (length, 40)) for length in [2, longest, 1, longest - 1]]
+    scaled = [
+        np.ldexp(row, power).astype("float32") for row, power in zip(rows, [0, 123, 0, -145], strict=True)
+    ]
+    session.register("t", pa.table({"x": variable_column(scaled, "float32", [None, 40], ["pos", "d"])}))
+    found = session.sql(
+        f"SELECT tensor_normalize(x, '{dim}'), tensor_cosine(x, -x, '{dim}') FROM t"
+    ).to_arrow()
+    for unit, cosine, row in zip(to_rows(found[0]), to_rows(found[1]), rows, strict=True):
+        np.testing.assert_allclose(
+            unit, row / np.linalg.norm(row, axis=int(dim == "d"), keepdims=True), atol=1e-6
+        )
+        np.testing.assert_allclose(cosine, -1, atol=1e-6)
+
+
 def test_a_size_that_only_happens_to_be_1_is_not_stretched(session):
     columns = {name: [np.ones((length, 40), "float16")] for name, length in [("x", 5), ("y", 1)]}
     columns = {

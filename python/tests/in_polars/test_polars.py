@@ -7,6 +7,7 @@ import pickle
 import subprocess
 import sys
 from contextlib import contextmanager
+from copy import deepcopy
 
 import numpy as np
 import polars as pl
@@ -346,6 +347,17 @@ def test_a_long_chain(frame, x):
     for _ in range(500):
         chain = chain.tensor + 1
     assert_rows(tensql.to_arrow(frame.select(chain))["x"], x + 500)
+
+
+def test_any_link_of_a_chain_can_be_used_later(frame, x):
+    weights = np.ones((2, 3), "float32")
+    links = [X.tensor * weights]
+    weights[:] = 7
+    for _ in range(300):
+        links.append(links[-1] + 1)
+    for number in [300, 0, 126, 127, 128, 129]:
+        check(frame, deepcopy(links[number]), x + number)
+        check(frame, links[number] - links[1], np.full_like(x, number - 1))
 
 
 def test_a_reused_subexpression_is_computed_once(frame, x):

@@ -3,8 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-import tensql
-from support import assert_rows, assert_same, column, refused, to_rows, variable_column
+from support import assert_rows, assert_same, column, refused, session_of, to_rows, variable_column
 
 from arrays import rows_of
 
@@ -20,12 +19,6 @@ def table():
     k, word = rng.integers(-3, 4, len(x)), rng.choice(WORDS, len(x))
     whole = pa.table({"id": np.arange(len(x)), "word": pa.array(word), "x": rows_of(x), "k": k})
     return pa.Table.from_batches(whole.to_batches(ROWS)), x, k, word
-
-
-def session_of(rows, threads=2):
-    session = tensql.Session(threads=threads)
-    session.register("t", rows)
-    return session
 
 
 @pytest.mark.parametrize("threads", [1, 2])

@@ -3,19 +3,12 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-import tensql
-from support import assert_same, column, fixed_column, random_array, to_rows, variable_column
+from support import assert_same, column, fixed_column, random_array, session_of, to_rows, variable_column
 
 from arrays import rows_of
 
 # Enough for two threads.
 BYTES = 34 << 20
-
-
-def session_of(table, threads=2, **settings):
-    session = tensql.Session(threads=threads, **settings)
-    session.register("t", table)
-    return session
 
 
 def is_shared(session, query):
