@@ -38,7 +38,7 @@ macro_rules! kernels {
             fn run<S: Vectors>(self, simd: S) {
                 let Self { pacer, runs, unit, cosines } = self;
                 for (run, cosine) in runs.chunks_exact(unit.len()).zip(cosines) {
-                    let products = Loop::<QuickSum<S>, _, 1> { simd, pacer, source: Twice(Times(run, unit, false)) };
+                    let products = Loop::<QuickSum<S>, _, 1> { simd, pacer, source: Twice(Times(run, unit)) };
                     let squares = Loop::<QuickSum<S>, _, 1> { simd, pacer, source: Twice(Squared(run)) };
                     // SAFETY: the run and the unit have this many terms, which fill a vector.
                     let ([dot], [squares]) = unsafe {

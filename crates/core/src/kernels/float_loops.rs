@@ -319,13 +319,17 @@ impl<K: Partial<P>, A: Source<K::Lanes>, const P: usize> Loop<'_, K, A, P> {
             // It may overlap the one before, so it starts from the totals as they were.
             let at_end = added!(last);
             while at < last {
-                if !FETCH {
-                    self.pacer.step(N * Self::LANES * A::WIDTH);
-                } else if (at * A::WIDTH).is_multiple_of(LINE) {
+                let bytes = if FETCH { LINE } else { 2 * LINE };
+                let end = last.next_multiple_of(Self::LANES).min(at + bytes / A::WIDTH);
+                if FETCH {
                     fetch!(at);
+                } else {
+                    self.pacer.step(N * (end - at) * A::WIDTH);
                 }
-                added!(at).store(totals, at);
-                at += Self::LANES;
+                while at < end {
+                    added!(at).store(totals, at);
+                    at += Self::LANES;
+                }
             }
             if FETCH {
                 fetch!(last);

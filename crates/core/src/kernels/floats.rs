@@ -10,7 +10,7 @@ use super::fold::SHORTEST_RUN;
 use super::isa::WithVectors;
 use super::lanes::{Doubles, Lanes, Singles};
 use super::partials::{
-    Best, CompensatedSum, LastSum, Partial, QuickSum, SAFE_SQUARES, Source, Squared, Times, WideSum,
+    Best, CompensatedSum, LastSum, Partial, QuickSum, SAFE_SQUARES, Shared, Source, Squared, Times, WideSum,
 };
 use super::planes::Planes;
 use super::reducer::Fold;
@@ -73,7 +73,7 @@ impl Floats<'_> {
     /// Writes the dot product of each run of `count` cells with the weights, if all are `float32` and the runs are short.
     /// Totals in memory would there cost as much as the products.
     pub fn set_short_products(self, pacer: &Pacer, count: usize, results: &mut [u8]) -> bool {
-        struct Kernel<'a>(&'a Pacer, Times<&'a [f32], &'a [f32]>, usize, &'a mut [f32]);
+        struct Kernel<'a>(&'a Pacer, Times<&'a [f32], Shared<&'a [f32]>>, usize, &'a mut [f32]);
         impl WithVectors for Kernel<'_> {
             #[inline(always)]
             fn run<S: Vectors>(self, simd: S) {
@@ -90,7 +90,7 @@ impl Floats<'_> {
         let weights = repeated(&cast_slice(factors)[..count]);
         pacer.isa.dispatch(Kernel(
             pacer,
-            Times(cast_slice(self.cells), &weights, true),
+            Times(cast_slice(self.cells), Shared(&weights)),
             count,
             cast_slice_mut(results),
         ));
@@ -123,14 +123,14 @@ impl Floats<'_> {
                 let terms = cast_slice(self.cells);
                 match (total, self.weights) {
                     (_, Weights::Each(factors)) => {
-                        let (weights, repeat) = (cast_slice(&factors[..self.cells.len()]), false);
-                        run!(Sum<$wide>, $products<S>, false, Times<&'a [$cell], &'a [$cell]> = Times(terms, weights, repeat))
+                        let weights = cast_slice(&factors[..self.cells.len()]);
+                        run!(Sum<$wide>, $products<S>, false, Times<&'a [$cell], &'a [$cell]> = Times(terms, weights))
                     }
                     (_, Weights::Run(factors)) => {
                         let factors = &cast_slice(factors)[..form[1]];
                         let short = (factors.len() < SHORTEST_RUN).then(|| repeated(factors));
-                        let (weights, repeat) = (short.as_ref().map_or(factors, |short| &short[..]), true);
-                        run!(Sum<$wide>, $products<S>, false, Times<&'a [$cell], &'a [$wide]> = Times(terms, weights, repeat))
+                        let weights = Shared(short.as_ref().map_or(factors, |short| &short[..]));
+                        run!(Sum<$wide>, $products<S>, false, Times<&'a [$cell], Shared<&'a [$wide]>> = Times(terms, weights))
                     }
                     (Total::Min, _) => run!(Extreme<$wide, false>, Best<$lanes<S>, false>, true, &'a [$cell] = terms),
                     (Total::Max, _) => run!(Extreme<$wide, true>, Best<$lanes<S>, true>, true, &'a [$cell] = terms),

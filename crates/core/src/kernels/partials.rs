@@ -63,9 +63,13 @@ pub(super) struct Twice<A>(pub A);
 #[derive(Clone, Copy)]
 pub(super) struct Less<A>(pub A, pub f64);
 
-/// Products with an element for each term or, if the last field is true, for each position in a run.
+/// Products with an element for each term.
 #[derive(Clone, Copy)]
-pub(super) struct Times<A, B>(pub A, pub B, pub bool);
+pub(super) struct Times<A, B>(pub A, pub B);
+
+/// Elements for each position in a run, which all runs share.
+#[derive(Clone, Copy)]
+pub(super) struct Shared<A>(pub A);
 
 /// Implements both loads from one expression, in which `load!` reads an inner source.
 macro_rules! source {
@@ -109,9 +113,10 @@ source!([A] Squared<A>, |this, simd, at, within, load| {
     term * term
 });
 source!([A] Twice<A> where 2, |this, simd, at, within, load| load!(this.0, at));
+source!([A] Shared<A>, |this, simd, _at, within, load| load!(this.0, within));
 source!([A] Less<A>, |this, simd, at, within, load| load!(this.0, at) - L::splat(simd, this.1));
 source!([A, B] Times<A, B>, |this, simd, at, within, load| {
-    let (term, weight): (L, L) = (load!(this.0, at), load!(this.1, if this.2 { within } else { at }));
+    let (term, weight): (L, L) = (load!(this.0, at), load!(this.1, at));
     term * weight
 });
 

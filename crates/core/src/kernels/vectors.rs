@@ -191,7 +191,11 @@ mod x86 {
 
         intrinsics! {
             fn widen_halves(halves: __m128i) -> Self::f32s { cast(_mm256_cvtph_ps(halves)) }
-            fn widen_brains(brains: __m128i) -> Self::f32s { cast(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(brains))) }
+            fn widen_brains(brains: __m128i) -> Self::f32s {
+                // Each word takes two zero bytes and then its own two. The load does the broadcast.
+                let order = by_lane(|at| 0x0100_8080 + 0x0202_0000 * at as u32);
+                cast(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(brains), order))
+            }
             fn narrow_singles(singles: Self::f32s) -> __m128i {
                 _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(singles))
             }
