@@ -88,7 +88,11 @@ def measure(data: Input, name: str, ours: Job, peers: list[Job], rounds: int) ->
             raise SystemExit(f"{name}: tensql disagrees with the peers' form {number + 1}")
     hopeful = [peer for peer, time in zip(peers, first, strict=True) if time < HOPELESS * min(first)]
     rounds *= 3 if min(first) < SHORT_PEER else 1
-    time, *others = medians(dict(enumerate([ours, *hopeful])), rounds).values()
+    contenders = dict(enumerate([ours, *hopeful]))
+    time, *others = medians(contenders, rounds).values()
+    # The worst of hundreds of short medians is mostly noise. The longer one stands, better or worse.
+    if SHORTEST_PEER <= min(others) < TARGET * time:
+        time, *others = medians(contenders, 3 * rounds).values()
     return time, min(others)
 
 
