@@ -92,7 +92,7 @@ def test_extremes_of_awkward_lanes(session, rng, dtype, size):
 def test_top_k_of_awkward_lanes(session, rng, dtype, size):
     x = awkward_lanes(rng, dtype, size)
     order = descending(x)
-    for k in {min(k, size) for k in (0, 1, 5, 200, size)}:
+    for k in {min(k, size) for k in (0, 1, 5, 40, 200, size)}:
         column, axis = ("x", 1) if k in (1, 200) or rng.random() < 0.6 else ("y", 0)
         calls = [f"tensor_top_k({column}, {axis}, {k})['{part}']" for part in ("indices", "values")]
         indices, values = (each if axis else each.T for each in evaluate(session, *calls, x=x, y=x.T))

@@ -12,6 +12,9 @@ pub trait Key: Cell + Ord + Into<i64> + std::ops::Not<Output = Self> {
 
     /// The one above it, if there is one.
     fn next(self) -> Self;
+
+    /// Half-way to another, rounded down.
+    fn middle(self, other: Self) -> Self;
 }
 
 pub trait Ordered: Cell {
@@ -52,6 +55,11 @@ macro_rules! float_keys {
             #[inline(always)]
             fn next(self) -> Self {
                 self.saturating_add(1)
+            }
+
+            #[inline(always)]
+            fn middle(self, other: Self) -> Self {
+                (self & other) + ((self ^ other) >> 1)
             }
         }
 

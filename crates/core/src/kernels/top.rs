@@ -4,6 +4,7 @@
 //! and only the groups that pass it are read again.
 
 use std::cmp::Reverse;
+use std::hint::select_unpredictable;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
@@ -16,6 +17,9 @@ const GROUP: usize = 16;
 
 /// In a run of up to this many, each element's rank is counted.
 const FEW: usize = 16;
+
+/// Up to this many candidates are ranked by comparing every pair, in vectors.
+const COUNTED: usize = 4 * GROUP;
 
 /// The elements that are converted at a time, and stay in cache.
 const CONVERTED: usize = 8 << 10;
@@ -53,22 +57,18 @@ fn each_run<T: Ordered>(isa: Isa, runs: &[T], [len, k]: [usize; 2], values: &mut
     if len <= FEW {
         return each_short_run(runs, [len, k], values, positions);
     }
-    let mut search =
-        Search { maxima: Vec::new(), coarse: Vec::new(), groups: Vec::new(), positions: Vec::new(), found: Vec::new() };
-    let pacer = Pacer::new(isa);
+    let (mut search, pacer) = (Search::default(), Pacer::new(isa));
     for ((run, values), positions) in runs.chunks(len).zip(values.chunks_mut(k)).zip(positions.chunks_mut(k)) {
-        let start = run.as_ptr().addr() - runs.as_ptr().addr();
         pacer.begin();
-        pacer.want_after(cast_slice(runs), start + size_of_val(run)..start + 2 * size_of_val(run));
-        search.candidates(&pacer, run, k);
-        if search.found.len() > 2 * k {
-            search.found.select_nth_unstable(k);
-            search.found.truncate(k);
+        if pacer.prefers_one_stream {
+            pacer.want(run.as_ptr_range().end.cast(), size_of_val(run));
+        } else {
+            let start = run.as_ptr().addr() - runs.as_ptr().addr();
+            pacer.want_after(cast_slice(runs), start + size_of_val(run)..start + 2 * size_of_val(run));
         }
-        search
-            .found
-            .sort_unstable_by_key(|&(Reverse(key), at)| i128::from(!Into::<i64>::into(key)) << 32 | i128::from(at));
-        for ((value, position), &(_, at)) in values.iter_mut().zip(positions).zip(&search.found) {
+        search.candidates(&pacer, run, k);
+        search.sort(&pacer, run, k);
+        for ((value, position), &at) in values.iter_mut().zip(positions).zip(&search.found) {
             (*value, *position) = (run[at as usize], at.into());
         }
     }
@@ -94,12 +94,16 @@ fn each_short_run<T: Ordered>(runs: &[T], [len, k]: [usize; 2], values: &mut [T]
     }
 }
 
+#[derive(Default)]
 struct Search<K> {
     maxima: Vec<K>,
     coarse: Vec<K>,
     groups: Vec<u32>,
-    positions: Vec<u32>,
-    found: Vec<(Reverse<K>, u32)>,
+    /// Positions in the run.
+    found: Vec<u32>,
+    keys: Vec<K>,
+    ranks: Vec<u32>,
+    pairs: Vec<(Reverse<K>, u32)>,
 }
 
 /// Writes the positions that pass `test` to the start of `kept`, and counts them. It writes every one and keeps only
@@ -125,36 +129,109 @@ fn group_maxima<T: Copy, K: Key>(pacer: &Pacer, cells: &[T], key: impl Fn(T) -> 
     }
 }
 
+/// The `k`th largest key, by halving the range in which it lies. Counting takes vectors and no branch, unlike a
+/// quickselect.
+#[inline(always)]
+fn kth_largest<K: Key>(pacer: &Pacer, keys: &[K], k: usize) -> K {
+    let least_from =
+        |bound: K| keys.iter().fold(K::HIGHEST, |least, &key| least.min(if key < bound { K::HIGHEST } else { key }));
+    let (mut low, mut high) = (least_from(K::LOWEST), keys.iter().fold(K::LOWEST, |most, &key| most.max(key)));
+    let count_above = |bound: K| keys.iter().map(|&key| u32::from(key > bound)).sum::<u32>() as usize;
+    // Where most keys are the least, as in a sparse run, halving would take a step for each bit.
+    if count_above(low) < k {
+        return low;
+    }
+    while low < high {
+        pacer.step(GROUP * GROUP * size_of::<K>());
+        let middle = low.middle(high);
+        let above = count_above(middle);
+        if above == k {
+            return least_from(middle.next());
+        }
+        (low, high) = select_unpredictable(above > k, (middle.next(), high), (low, middle));
+    }
+    low
+}
+
 impl<K: Key> Search<K> {
+    /// Puts the `k` largest of those that were found first, in order.
+    fn sort<T: Ordered<Key = K>>(&mut self, pacer: &Pacer, run: &[T], k: usize) {
+        let count = self.found.len();
+        if count > COUNTED {
+            self.pairs.clear();
+            self.pairs.extend(self.found.iter().map(|&at| (Reverse(run[at as usize].key()), at)));
+            if count > 2 * k {
+                self.pairs.select_nth_unstable(k);
+                self.pairs.truncate(k);
+            }
+            let as_one = |&(Reverse(key), at): &(Reverse<K>, u32)| i128::from(!key.into()) << 32 | i128::from(at);
+            self.pairs.sort_unstable_by_key(as_one);
+            return self.found.iter_mut().zip(&self.pairs).for_each(|(at, pair)| *at = pair.1);
+        }
+        let (keys, ranks) = (&mut self.keys, &mut self.ranks);
+        keys.clear();
+        keys.extend(self.found.iter().map(|&at| run[at as usize].key()));
+        keys.resize(count.next_multiple_of(GROUP), K::LOWEST);
+        ranks.resize(keys.len(), 0);
+        pacer.isa.run(
+            #[inline(always)]
+            || {
+                for (&own, ranks) in keys.as_chunks::<GROUP>().0.iter().zip(ranks.as_chunks_mut::<GROUP>().0) {
+                    pacer.step(count * GROUP * size_of::<K>());
+                    let mut above = [0; GROUP];
+                    for &key in &keys[..count] {
+                        // Otherwise the compiler makes its vectors along this loop, and not of the lanes.
+                        std::hint::black_box(());
+                        above.iter_mut().zip(own).for_each(|(above, own)| *above += u32::from(key > own));
+                    }
+                    *ranks = above;
+                }
+            },
+        );
+        // Equal keys have one rank, and fill the places from there on in the order of their positions.
+        let (mut sorted, mut ties) = ([0; COUNTED], [0u8; COUNTED]);
+        for (&rank, &at) in ranks.iter().zip(&self.found) {
+            let (first, ties) = (rank as usize, &mut ties[rank as usize]);
+            let mut place = first + usize::from(*ties);
+            while place > first && sorted[place - 1] > at {
+                sorted[place] = sorted[place - 1];
+                place -= 1;
+            }
+            (sorted[place], *ties) = (at, *ties + 1);
+        }
+        self.found.copy_from_slice(&sorted[..count]);
+    }
+
     /// Finds `k` or more elements, among which are the `k` largest.
     fn candidates<T: Ordered<Key = K>>(&mut self, pacer: &Pacer, run: &[T], k: usize) {
         self.found.clear();
         let coarse = (4 * k).next_multiple_of(GROUP);
         if run.len() < 2 * coarse {
-            return self.found.extend(run.iter().zip(0..).map(|(cell, at)| (Reverse(cell.key()), at)));
+            return self.found.extend(0..run.len() as u32);
         }
-        let count = (run.len() / GROUP).next_multiple_of(GROUP).max(coarse);
-        pacer.isa.run(
+        // An odd number of vectors keeps a group's members out of one another's sets in the cache.
+        let count = (run.len() / GROUP).next_multiple_of(GROUP).max(coarse) | GROUP;
+        let threshold = pacer.isa.run(
             #[inline(always)]
             || {
                 group_maxima(pacer, run, T::key, count, &mut self.maxima);
                 group_maxima(pacer, &self.maxima, |key| key, coarse, &mut self.coarse);
+                kth_largest(pacer, &self.coarse, k)
             },
         );
-        let threshold = *self.coarse.select_nth_unstable(coarse - k).1;
 
         self.groups.resize(count, 0);
         let passed = keep(0..count, |group| self.maxima[group] > threshold, &mut self.groups);
-        self.positions.resize(run.len().min((passed + 1) * run.len().div_ceil(count)), 0);
+        self.found.resize(run.len().min((passed + 1) * run.len().div_ceil(count)), 0);
         let (bound, mut found) = (T::of_key(threshold), 0);
         for &group in &self.groups[..passed] {
             pacer.step(GROUP * GROUP * size_of::<T>());
             let members = (0..(run.len() - group as usize).div_ceil(count)).map(|line| group as usize + line * count);
             // SAFETY: the members of a group lie in the run.
             let is_above = |at: usize| unsafe { run.get_unchecked(at) }.is_above(bound);
-            found += keep(members, is_above, &mut self.positions[found..]);
+            found += keep(members, is_above, &mut self.found[found..]);
         }
-        self.found.extend(self.positions[..found].iter().map(|&at| (Reverse(run[at as usize].key()), at)));
+        self.found.truncate(found);
 
         // The rest are the first that equal the threshold, of which there may be very many.
         self.groups.clear();
@@ -163,7 +240,7 @@ impl<K: Key> Search<K> {
             let lines = (0..run.len()).step_by(count);
             let in_order = lines.flat_map(|line| self.groups.iter().map(move |&group| line + group as usize));
             let ties = in_order.filter(|&at| run.get(at).is_some_and(|cell| cell.key() == threshold));
-            self.found.extend(ties.take(k - found).map(|at| (Reverse(threshold), at as u32)));
+            self.found.extend(ties.take(k - found).map(|at| at as u32));
         }
     }
 }
