@@ -10,7 +10,6 @@ import polars as pl
 
 from tensql import _native
 from tensql._constants import Node
-from tensql._polars_frames import require_tensor_types
 
 REGISTRY = {function["name"]: function for function in _native.registry()}
 
@@ -35,7 +34,6 @@ def is_aggregate(call: Call) -> bool:
 
 def plugin(call: Call) -> tuple[pl.Expr, int]:
     """The expression of a call, and its number of nodes."""
-    require_tensor_types()
     nodes: list[Node] = []
     inputs: list[pl.Expr] = []
     places: dict[Hashable, int] = {}

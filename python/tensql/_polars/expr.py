@@ -112,7 +112,7 @@ def _calling(call: Call) -> TensorExpr:
     if nodes >= _native.MOST_NODES:
         return _adopted(expr, None)
     if is_aggregate(call):
-        return _adopted(expr, replace(call, result=expr, size=nodes) if expr.meta.root_names() else None)
+        return _adopted(expr, replace(call, result=expr) if expr.meta.root_names() else None)
     return _adopted(expr, replace(call, size=nodes))
 
 
@@ -166,4 +166,5 @@ class TensorNamespace(_Operators, Functions[TensorExpr]):
         return _calling(self._arguments(name, values))
 
     def _plain(self, name: str, *values: Any) -> pl.Expr:
+        require_tensor_types()
         return plugin(self._arguments(name, values))[0]

@@ -5,8 +5,7 @@ import time
 import numpy as np
 import pyarrow as pa
 import pytest
-import tensql
-from support import assert_rows, assert_same, column, refused
+from support import assert_rows, assert_same, column, refused, session_of
 
 from arrays import rows_of
 
@@ -19,15 +18,13 @@ def x():
     return np.random.default_rng(0).integers(-9, 10, (ROWS, 4096)).astype("float32")
 
 
-def session_of(x, threads, **columns):
-    session = tensql.Session(threads=threads)
-    session.register("t", pa.table({"id": np.arange(ROWS), "x": rows_of(x), **columns}))
-    return session
+def with_ids(x, threads, **columns):
+    return session_of(pa.table({"id": np.arange(ROWS), "x": rows_of(x), **columns}), threads)
 
 
 @pytest.mark.parametrize("threads", [1, 2, 5])
 def test_rows_keep_their_order(x, threads):
-    session = session_of(x, threads)
+    session = with_ids(x, threads)
     for _ in range(5):
         assert_same(column(session, "SELECT tensor_sum(x) FROM t").to_numpy(), x.sum(1))
         assert_rows(column(session, "SELECT tensor_sum_agg(x * 2) FROM t"), [x.sum(0) * 2])
@@ -35,7 +32,7 @@ def test_rows_keep_their_order(x, threads):
 
 @pytest.mark.parametrize("threads", [2, 5])
 def test_a_slow_reader_and_one_that_leaves(x, threads):
-    frame = session_of(x, threads).sql("SELECT id, x + 1 AS y FROM t")
+    frame = with_ids(x, threads).sql("SELECT id, x + 1 AS y FROM t")
     left = pa.RecordBatchReader.from_stream(frame)
     assert left.read_next_batch()["id"][0].as_py() == 0
     ids = []
@@ -50,7 +47,7 @@ def test_a_slow_reader_and_one_that_leaves(x, threads):
 @pytest.mark.parametrize("row", [0, 300, ROWS - 1])
 def test_the_first_bad_row_is_reported(x, threads, row):
     at = np.where(np.arange(ROWS) < row, 0, 5000 + np.arange(ROWS))
-    session = session_of(x, threads, at=at)
+    session = with_ids(x, threads, at=at)
     with refused(f"index {5000 + row} "):
         column(session, "SELECT tensor_select(x, 0, at) FROM t")
     with refused(f"index {5000 + row} " if row == ROWS - 1 else "out of range"):
@@ -60,7 +57,7 @@ def test_the_first_bad_row_is_reported(x, threads, row):
 @pytest.mark.parametrize("keys", [[3, None, -1], ["b", None, "a"], [1.5, None, -1.5]])
 @pytest.mark.parametrize("groups", ["k", "k, k"])
 def test_sorted_groups(x, keys, groups):
-    session = session_of(x, 2, k=keys * (ROWS // 3))
+    session = with_ids(x, 2, k=keys * (ROWS // 3))
     query = f"SELECT m FROM (SELECT k, tensor_sum_agg(x) AS m FROM t GROUP BY {groups}) AS g ORDER BY"
     sums = [x[first::3].sum(0) for first in (2, 0, 1)]
     assert_rows(column(session, f"{query} k"), sums)
@@ -79,7 +76,7 @@ def test_sorted_groups(x, keys, groups):
 )
 def test_a_table_in_memory_gives_what_a_filter_of_all_its_rows_does(x, columns):
     """A filter sends the query through DataFusion's planner."""
-    session = session_of(x, 2)
+    session = with_ids(x, 2)
     direct, usual = (
         session.sql(f"SELECT {columns} FROM t {rest}").to_arrow() for rest in ["", "WHERE id >= 0"]
     )
@@ -90,4 +87,4 @@ def test_a_table_in_memory_gives_what_a_filter_of_all_its_rows_does(x, columns):
 
 def test_a_column_that_is_not_used_is_not_computed(x):
     query = "SELECT s FROM (SELECT tensor_select(x, 0, id * 9) AS fails, tensor_sum(x) AS s FROM t)"
-    assert_same(column(session_of(x, 2), query).to_numpy(), x.sum(1))
+    assert_same(column(with_ids(x, 2), query).to_numpy(), x.sum(1))

@@ -5,16 +5,13 @@ import re
 import numpy as np
 import pyarrow as pa
 import pytest
-import tensql
-from support import assert_rows, assert_same, column, random_array, to_rows, variable_column
+from support import assert_rows, assert_same, column, random_array, session_of, to_rows, variable_column
 
 from arrays import rows_of
 
 
-def session_of(batches, threads):
-    session = tensql.Session(threads=threads)
-    session.register("t", pa.Table.from_batches(batches))
-    return session
+def with_batches(batches, threads):
+    return session_of(pa.Table.from_batches(batches), threads)
 
 
 def numbers(session, query):
@@ -41,7 +38,7 @@ def test_many_short_rows(rng, ragged, batch_rows, threads):
         )
     else:
         x = rows_of(values.reshape(-1, 2, 2))
-    session = session_of(pa.table({"id": id, "x": x}).to_batches(batch_rows), threads)
+    session = with_batches(pa.table({"id": id, "x": x}).to_batches(batch_rows), threads)
     owners = np.repeat(id, lengths)
     sums = np.bincount(owners, values.sum(1, "float64"), len(id)).astype("float32")
 
@@ -74,7 +71,7 @@ def test_batches_that_are_merged(rng, rows, count):
     stored[:, 0] = random_array(rng, "float32", (len(stored), 64))
     x, starts = rows_of(stored), range(count)
     batches = [pa.record_batch({"id": np.arange(rows) + at * rows, "x": x[at : at + rows]}) for at in starts]
-    session = session_of(batches, threads=1)
+    session = with_batches(batches, threads=1)
     firsts = np.concatenate([stored[at : at + rows, 0] for at in starts]).astype("float64")
     sums = firsts.sum(1).astype("float32")
 
@@ -97,7 +94,7 @@ def test_products_of_more_unbatched_rows_than_a_batch_holds(rng, threads):
     w = random_array(rng, "float32", 8)
     table = pa.table({"id": range(20), "x": variable_column(rows, "float32", [None, 8], ["pos", "d"])})
     query = "SELECT id, pos_index, tensor_dot(x, tensor($w, ['d'])) AS dot FROM unbatch(t, 'pos')"
-    found = session_of(table.to_batches(15), threads).sql(query, {"w": w}).to_arrow()
+    found = with_batches(table.to_batches(15), threads).sql(query, {"w": w}).to_arrow()
     assert found["id"].to_pylist() == [id for id, row in enumerate(rows) for _ in row]
     assert found["pos_index"].to_pylist() == [at for row in rows for at in range(len(row))]
     products = np.concatenate(rows).astype("float64") @ w

@@ -28,6 +28,9 @@ pub const CHUNK: usize = 256;
 /// How far ahead of a fold the next lines are fetched, where one stream is faster than eight pages.
 const NEAR: usize = 4 << 10;
 
+/// A fold takes shorter lines several at a time, so they count as having this many cells.
+const SHORTEST_LINE: usize = 256;
+
 /// Lines that are read side by side over more than this are left to the processor to fetch.
 const LONGEST_LEAD: usize = 64 << 10;
 
@@ -134,7 +137,7 @@ impl Pacer {
     /// that `is_quick`, as those of floats are, gains from one stream.
     #[inline]
     pub fn follow_fold(&self, memory: &[u8], start: usize, [inner, width]: [usize; 2], is_quick: bool) {
-        let line = if inner == 1 { 0 } else { inner.max(CHUNK) * width };
+        let line = if inner == 1 { 0 } else { inner.max(SHORTEST_LINE) * width };
         let lead = line * if is_quick { self.lines_at_once(line) } else { LINES };
         self.follow(if lead <= LONGEST_LEAD { memory } else { &[] }, start + lead);
         self.is_one_stream.set(is_quick && self.prefers_one_stream);
