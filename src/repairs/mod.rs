@@ -41,6 +41,7 @@ mod plans;
 mod printed_constants;
 pub(crate) mod refused_negations;
 mod repeated_projections;
+pub(crate) mod repeated_sort_keys;
 mod running_extremes;
 mod set_operations;
 mod shared_assignments;

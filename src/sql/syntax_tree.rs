@@ -12,7 +12,7 @@ use datafusion::sql::sqlparser::ast::{
 
 use crate::render::secrets::shown;
 use crate::repairs::syntax::visit;
-use crate::repairs::{ignored_clauses, using_joins};
+use crate::repairs::{ignored_clauses, repeated_sort_keys, using_joins};
 
 /// Makes `FROM t` mean `SELECT * FROM t`, where DataFusion 55 would select no column, and `FROM 'path'` read a store.
 /// The repairs that work on syntax get their turn too.
@@ -29,6 +29,7 @@ pub(crate) fn prepare_syntax(mut statement: Statement, keys_in_where: bool) -> R
         type Break = DataFusionError;
 
         fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<DataFusionError> {
+            repeated_sort_keys::repair(query);
             flow(ignored_clauses::check_query(query))
         }
 
