@@ -16,8 +16,8 @@ ROOT = Path(__file__).parent.parent
 LAYERS = {
     "crates/core/src": ["error", "names", "types", "threads", "kernels", "column", "eval", "ops"],
     "src": [
-        *["error", "cores", "render", "files", "store", "functions", "repairs", "plan", "sql", "session"],
-        *["loader", "arrays", "cluster", "cli"],
+        *["error", "cores", "memory", "render", "files", "store", "functions", "repairs", "plan", "sql"],
+        *["session", "loader", "arrays", "cluster", "cli"],
     ],
 }
 

@@ -22,9 +22,8 @@ use datafusion::error::DataFusionError;
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 
-// Large results cost more in page faults than in arithmetic. This allocator reuses memory, in huge pages.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: tensql::Allocator = tensql::Allocator;
 
 pyo3::create_exception!(tensql, Error, PyException, "A fault in a query, a setting or the data.");
 

@@ -5,12 +5,13 @@ use std::path::Path;
 use datafusion::common::exec_datafusion_err;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::prelude::SessionContext;
-use datafusion::sql::parser::{DFParser, Statement};
+use datafusion::sql::parser::Statement;
 
 use super::output::{self, Format};
 use crate::error_message;
 use crate::render::progress::with_progress;
 use crate::session::{execute_resolved, plan_statement, start_plan};
+use crate::sql::parse_script;
 
 pub(super) async fn run(context: &SessionContext, text: &str, file: Option<&Path>, format: Format) -> Result<()> {
     let located = |error: DataFusionError, place: String| match file {
@@ -19,8 +20,8 @@ pub(super) async fn run(context: &SessionContext, text: &str, file: Option<&Path
         }
         _ => error,
     };
-    let statements = DFParser::parse_sql(&crate::sql::respelt(text.trim_start_matches('\u{feff}')))
-        .map_err(|error| located(error, String::new()))?;
+    let statements =
+        parse_script(text.trim_start_matches('\u{feff}')).map_err(|error| located(error, String::new()))?;
     for (number, statement) in (1..).zip(statements) {
         run_statement(context, statement, format)
             .await

@@ -165,7 +165,7 @@ async fn wait_for(scheduler: &Scheduler, seconds: u16) -> Result<Connection> {
 
 /// 70% of what the machine has, or of what the process's group may use.
 fn default_memory() -> usize {
-    crate::session::Memory::now().map_or(0, |machine| machine.total / 10 * 7)
+    crate::memory::Memory::now().map_or(0, |machine| machine.total / 10 * 7)
 }
 
 /// Each task gets its cores' share of `memory`, which is unlimited if it is 0.

@@ -15,7 +15,6 @@ use bytes::Bytes;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{exec_err, internal_err};
 use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{Distribution, EquivalenceProperties};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -38,6 +37,7 @@ use super::input::Input;
 use super::{Expr, relay, version};
 use crate::Plan;
 use crate::files::batches::batch_bytes;
+use crate::memory::limit_of;
 use crate::plan::physical::{BatchSizeExec, SortLargeRows, UnnestNumbers};
 use crate::repairs::{RunLeftAfresh, UnprintConstants};
 
@@ -114,7 +114,7 @@ impl FragmentExec {
         let plan = Codec::new(Baggage::read(&self.code.baggage)?, inputs).read(&self.code.operators, context)?;
         let options = context.session_config().options();
         let mut plan = UnnestNumbers.optimize(UnprintConstants.optimize(plan, options)?, options)?;
-        if let MemoryLimit::Finite(bytes) = context.memory_pool().memory_limit() {
+        if let Some(bytes) = limit_of(&**context.memory_pool()) {
             plan = RunLeftAfresh.optimize(SortLargeRows(bytes).optimize(plan, options)?, options)?;
         }
         if plan.output_partitioning().partition_count() != self.properties.partitioning.partition_count() {

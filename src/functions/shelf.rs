@@ -9,12 +9,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::concat;
 use arrow::datatypes::{Field, FieldRef, Schema, UInt64Type};
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
 use tensql_core::Result;
 use tensql_core::column::{pick_rows, referenced_bytes, rows_in_batch};
 use tensql_core::types::ColumnType;
 
 use crate::files::Spool;
+use crate::memory::limit_of;
 
 /// So many arrays in a row are joined if they are smaller than this in all. A window's results come one by one.
 const LOOSE_PIECES: usize = 64;
@@ -43,7 +44,7 @@ pub(crate) struct Room {
 
 impl Room {
     pub fn new(pool: &Arc<dyn MemoryPool>) -> Arc<Self> {
-        let bytes = if let MemoryLimit::Finite(limit) = pool.memory_limit() { limit / 4 } else { usize::MAX };
+        let bytes = limit_of(&**pool).map_or(usize::MAX, |limit| limit / 4);
         Arc::new(Self { memory: MemoryConsumer::new("shared tensors").register(pool), bytes })
     }
 }

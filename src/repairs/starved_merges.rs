@@ -10,6 +10,8 @@ use std::sync::Arc;
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation};
 
+use crate::memory::limit_of;
+
 /// How the name of a sort's merge starts.
 const MERGE: &str = "ExternalSorterMerge";
 
@@ -21,7 +23,7 @@ struct RoomForMerges<P> {
 }
 
 pub(crate) fn with_room_for_merges(pool: impl MemoryPool, threads: usize) -> Arc<dyn MemoryPool> {
-    let assured = if let MemoryLimit::Finite(bytes) = pool.memory_limit() { bytes / 2 / threads.max(1) } else { 0 };
+    let assured = limit_of(&pool).map_or(0, |bytes| bytes / 2 / threads.max(1));
     Arc::new(RoomForMerges { pool, assured })
 }
 

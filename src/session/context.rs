@@ -13,7 +13,6 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion::variable::VarType;
 use tensql_core::kernels::Isa;
 
-use super::machine::Memory;
 use super::memory_limit;
 use super::tables::make_replaceable;
 use crate::error::planning;
@@ -21,6 +20,7 @@ use crate::functions::opaque::OpaqueVariable;
 use crate::functions::udaf::aggregate_udf;
 use crate::functions::udf::scalar_udf;
 use crate::functions::{Epoch, Internal};
+use crate::memory::Memory;
 use crate::plan::Settings;
 use crate::plan::logical::{Finish, Prepare, SharingPlanner};
 use crate::plan::physical::{

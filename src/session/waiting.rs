@@ -16,21 +16,20 @@ use std::time::{Duration, Instant};
 
 use datafusion::common::runtime::{JoinSetTracer, set_join_set_tracer};
 use datafusion::error::Result;
-use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::prelude::SessionContext;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tensql_core::threads::{Bounds, checkpoint, watched};
 use tokio::runtime::Handle;
 
-use super::machine::Memory;
 use crate::error::running;
+use crate::memory::{Memory, give_back_freed_memory, limit_of};
 
 const PERIOD: Duration = Duration::from_millis(40);
 
 /// The memory limit of a context.
 pub fn memory_limit(context: &SessionContext) -> Option<usize> {
-    if let MemoryLimit::Finite(bytes) = context.runtime_env().memory_pool.memory_limit() { Some(bytes) } else { None }
+    limit_of(&*context.runtime_env().memory_pool)
 }
 
 /// Waits for `work`, which runs within `bounds` as do all the tasks that it starts. The outer error is the first that
@@ -53,9 +52,15 @@ pub fn wait<T, E: 'static>(
             own.stop("the query was stopped".to_owned());
         }
         // A machine may be full before the query, which then takes the blame only for what it adds.
-        if let Some(memory @ Memory { total, free }) = Memory::now()
-            && free + memory.margin() / 4 < *first_free.get_or_insert(free)
-            && free < memory.margin()
+        let mut is_full = |memory: &Memory| {
+            memory.free + memory.margin() / 4 < *first_free.get_or_insert(memory.free) && memory.free < memory.margin()
+        };
+        let after_giving_back = |_| {
+            give_back_freed_memory();
+            Memory::now()
+        };
+        if let Some(Memory { total, .. }) =
+            Memory::now().filter(&mut is_full).and_then(after_giving_back).filter(is_full)
         {
             own.stop(format!(
                 "the query needs more than this machine's memory limit of {} MB; read a large result in batches, \

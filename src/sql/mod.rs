@@ -1,5 +1,6 @@
 //! What tensql adds to SQL's syntax: parameters, operators, subscripts, `unbatch` and reports.
 
+mod depth;
 mod expressions;
 mod insert;
 mod parameters;
@@ -15,7 +16,7 @@ pub(crate) use insert::{check_unlisted_columns, plan_insert};
 pub use parameters::{Parameter, Parameters};
 pub(crate) use relations::Relations;
 pub(crate) use reports::Report;
-pub(crate) use spelling::{parse, respelt};
+pub(crate) use spelling::{parse, parse_script};
 pub(crate) use syntax_tree::prepare_syntax;
 pub use table_names::table_names;
 pub(crate) use unbatch::FindTable;

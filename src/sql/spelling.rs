@@ -4,12 +4,19 @@ use std::borrow::Cow;
 
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
-use datafusion::sql::parser::Statement;
+use datafusion::sql::parser::{DFParser, Statement};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
+use super::depth::within_limit;
+
 pub(crate) fn parse(state: &SessionState, text: &str) -> Result<Statement> {
-    state.sql_to_statement(&respelt(text), &state.config_options().sql_parser.dialect)
+    let dialect = &state.config_options().sql_parser.dialect;
+    Ok(within_limit(text, || Ok(vec![state.sql_to_statement(&respelt(text), dialect)?]))?.remove(0))
+}
+
+pub(crate) fn parse_script(text: &str) -> Result<Vec<Statement>> {
+    within_limit(text, || Ok(DFParser::parse_sql(&respelt(text))?.into()))
 }
 
 fn is(token: &TokenWithSpan, words: &[&str]) -> bool {
@@ -50,7 +57,7 @@ fn opening_froms(statement: &[TokenWithSpan]) -> Vec<&TokenWithSpan> {
 }
 
 /// The same statements, where they start as `SUMMARIZE` or `DESCRIBE f(…)` do, or a query as `FROM … WHERE`.
-pub(crate) fn respelt(text: &str) -> Cow<'_, str> {
+fn respelt(text: &str) -> Cow<'_, str> {
     let starts = |text: &str, word: &str| {
         text.trim_start().get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
     };

@@ -11,7 +11,6 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
-use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
@@ -29,6 +28,7 @@ use super::shard::Shard;
 use crate::files::Loans;
 use crate::files::batches::with_own_sizes;
 use crate::files::read::{Memory, in_background};
+use crate::memory::limit_of;
 use crate::render::progress;
 
 /// Partition `p` of `n` reads the morsels `p`, `p + n`, and so on.
@@ -333,7 +333,7 @@ impl ExecutionPlan for ScanExec {
         let (mut batches, is_near) = (self.batches(partition), self.pieces(partition).all(|piece| piece.shard.is_near));
         let loans = context.session_config().get_extension::<Loans>();
         let batches = std::iter::from_fn(move || Loans::during(loans.as_ref(), || batches.next()));
-        let is_counted = matches!(context.memory_pool().memory_limit(), MemoryLimit::Finite(_));
+        let is_counted = limit_of(&**context.memory_pool()).is_some();
         let batches = batches.map(move |batch| if is_counted { with_own_sizes(batch?) } else { batch });
         let batches = if is_near { stream::iter(batches).boxed() } else { in_background(batches).boxed() };
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow::datatypes::Schema;
 use datafusion::common::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool};
+use datafusion::execution::memory_pool::MemoryPool;
 use datafusion::logical_expr::AggregateUDF;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::expressions::Column;
@@ -32,6 +32,7 @@ use crate::Plan;
 use crate::functions::internal::Internal;
 use crate::functions::udaf::TensorUdaf;
 use crate::functions::udf::{Function, TensorUdf};
+use crate::memory::limit_of;
 use crate::store::ScanExec;
 
 /// One thread finds every row's group. That costs little while a row has this many bytes for each thread.
@@ -48,10 +49,7 @@ const ROOM_FOR_SHARED_GROUPS: usize = 4 << 30;
 
 /// The bytes that a pool may give, if those leave room for shared groups.
 pub(crate) fn room_for_shared_groups(pool: &dyn MemoryPool) -> Option<usize> {
-    match pool.memory_limit() {
-        MemoryLimit::Finite(bytes) => Some(bytes).filter(|&bytes| bytes >= ROOM_FOR_SHARED_GROUPS),
-        _ => Some(usize::MAX),
-    }
+    Some(limit_of(pool).unwrap_or(usize::MAX)).filter(|&bytes| bytes >= ROOM_FOR_SHARED_GROUPS)
 }
 
 #[derive(Debug)]
