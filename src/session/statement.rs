@@ -81,7 +81,7 @@ async fn plan_with_repairs(state: &SessionState, statement: impl Fn() -> Result<
             let mut speller = surveyed(doubt, &mut syntax)?.speller();
             visit(&mut syntax, &mut speller)?;
         }
-        let mut syntax = prepare_syntax(syntax, keys_in_where)?;
+        let mut syntax = prepare_syntax(state, syntax, keys_in_where)?;
         if negations {
             refused_negations::rewrite(&mut syntax);
         }

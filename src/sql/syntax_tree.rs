@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 
 use datafusion::common::plan_err;
 use datafusion::error::DataFusionError;
+use datafusion::execution::SessionState;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
     Expr, FunctionArg, Ident, JoinOperator, ObjectNamePart, Query, Select, SelectFlavor, SelectItem, TableFactor,
@@ -16,9 +17,14 @@ use crate::repairs::{ignored_clauses, repeated_sort_keys, using_joins};
 
 /// Makes `FROM t` mean `SELECT * FROM t`, where DataFusion 55 would select no column, and `FROM 'path'` read a store.
 /// The repairs that work on syntax get their turn too.
-pub(crate) fn prepare_syntax(mut statement: Statement, keys_in_where: bool) -> Result<Statement, DataFusionError> {
+pub(crate) fn prepare_syntax(
+    state: &SessionState,
+    mut statement: Statement,
+    keys_in_where: bool,
+) -> Result<Statement, DataFusionError> {
     struct Prepare {
         keys_in_where: bool,
+        folds_case: bool,
     }
 
     fn flow(outcome: Result<(), DataFusionError>) -> ControlFlow<DataFusionError> {
@@ -29,7 +35,7 @@ pub(crate) fn prepare_syntax(mut statement: Statement, keys_in_where: bool) -> R
         type Break = DataFusionError;
 
         fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<DataFusionError> {
-            repeated_sort_keys::repair(query);
+            repeated_sort_keys::repair(query, self.folds_case);
             flow(ignored_clauses::check_query(query))
         }
 
@@ -67,7 +73,11 @@ pub(crate) fn prepare_syntax(mut statement: Statement, keys_in_where: bool) -> R
         }
     }
     check_target(&statement)?;
-    visit(&mut statement, &mut Prepare { keys_in_where }).map(|()| statement)
+    visit(
+        &mut statement,
+        &mut Prepare { keys_in_where, folds_case: state.config_options().sql_parser.enable_ident_normalization },
+    )
+    .map(|()| statement)
 }
 
 /// DataFusion would take the query for a part of the extension, and print it.

@@ -28,7 +28,7 @@ pub fn table_names(state: &SessionState, text: &str) -> Result<Vec<String>> {
     }
     let mut statement = parse(state, text)?;
     Report::take(&mut statement)?;
-    let mut statement = prepare_syntax(statement, false)?;
+    let mut statement = prepare_syntax(state, statement, false)?;
     let Ok(()) = visit(&mut statement, &mut Unwrap);
     let bare = |table| match table {
         TableReference::Bare { table } if !state.table_functions().contains_key(&*table) => Some(table.to_string()),
