@@ -6,7 +6,6 @@ mod tables;
 mod waiting;
 
 pub use context::{new_context, register, runtime_builder};
-#[cfg(feature = "cluster")]
 pub(crate) use statement::plan_statement;
 pub use statement::{execute_resolved, plan_text, resolve, sql, start_plan, with_compact_results, with_tagged_results};
 pub use tables::replace_table;
