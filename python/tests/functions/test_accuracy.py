@@ -3,12 +3,11 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+from arrays import evaluate, rows_of, split
 from ml_dtypes import bfloat16
 from model.bounds import ULPS
 from model.elements import APPROXIMATE
 from support import FLOATS, assert_same, column, to_rows
-
-from arrays import evaluate, rows_of, split
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

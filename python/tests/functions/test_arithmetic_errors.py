@@ -5,9 +5,8 @@ import math
 import numpy as np
 import pyarrow as pa
 import pytest
-from support import INTEGERS, assert_rows, assert_same, column, refused, variable_column
-
 from arrays import evaluate, rows_of, split
+from support import INTEGERS, assert_rows, assert_same, column, refused, variable_column
 
 
 def boundaries(dtype):

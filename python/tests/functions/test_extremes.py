@@ -6,9 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import tensql
-from support import FLOATS, assert_rows, assert_same, column, refused, variable_column
-
 from arrays import evaluate, rows_of, split
+from support import FLOATS, assert_rows, assert_same, column, refused, variable_column
 
 EXTREMES = ["min", "max", "argmin", "argmax"]
 

@@ -4,12 +4,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import xarray as xr
+from arrays import evaluate
 from drawn import ROWS, assert_agree, assert_columns_agree, draw, some_axes, tables
 from dtypes import result_dtype
 from numpy.lib.stride_tricks import sliding_window_view
 from support import DTYPES, FLOATS, INTEGERS, column, fixed_column, refused
-
-from arrays import evaluate
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

@@ -5,11 +5,10 @@ import math
 import numpy as np
 import pyarrow as pa
 import pytest
+from arrays import evaluate
 from drawn import assert_agree, assert_columns_agree, draw, tables
 from dtypes import result_dtype
 from support import DTYPES, FLOATS, INTEGERS, column, variable_column
-
-from arrays import evaluate
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

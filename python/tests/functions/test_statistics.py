@@ -7,11 +7,10 @@ import pyarrow as pa
 import pytest
 import tensql
 import xarray as xr
+from arrays import evaluate, rows_of, split
 from drawn import ROWS, SIZES, assert_agree, assert_columns_agree, draw, some_axes, tables
 from dtypes import result_dtype
 from support import DTYPES, FLOATS, column, fixed_column, refused, to_rows, variable_column
-
-from arrays import evaluate, rows_of, split
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

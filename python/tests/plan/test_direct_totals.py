@@ -3,9 +3,8 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-from support import assert_rows, assert_same, column, refused, session_of, to_rows, variable_column
-
 from arrays import rows_of
+from support import assert_rows, assert_same, column, refused, session_of, to_rows, variable_column
 
 ROWS = 3000
 WORDS = np.array(["b", "", "a", "é", None], object)

@@ -5,9 +5,8 @@ import time
 import numpy as np
 import pyarrow as pa
 import pytest
-from support import assert_rows, assert_same, column, refused, session_of
-
 from arrays import rows_of
+from support import assert_rows, assert_same, column, refused, session_of
 
 ROWS = 3000
 

@@ -3,9 +3,8 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-from support import assert_same, column, fixed_column, random_array, session_of, to_rows, variable_column
-
 from arrays import rows_of
+from support import assert_same, column, fixed_column, random_array, session_of, to_rows, variable_column
 
 # Enough for two threads.
 BYTES = 34 << 20

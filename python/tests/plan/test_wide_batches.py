@@ -5,9 +5,8 @@ import re
 import numpy as np
 import pyarrow as pa
 import pytest
-from support import assert_rows, assert_same, column, random_array, session_of, to_rows, variable_column
-
 from arrays import rows_of
+from support import assert_rows, assert_same, column, random_array, session_of, to_rows, variable_column
 
 
 def with_batches(batches, threads):
