@@ -68,7 +68,7 @@ pub(crate) use stream::prefetch;
 pub(crate) use stream::{Writes, write_bytes};
 pub(crate) use tile::Tile;
 pub(crate) use tiling::{Sweep, Tiling};
-pub(crate) use top::{ranked, top_k};
+pub(crate) use top::{rank_by_counting, ranked, top_k};
 pub(crate) use totals::Total;
 pub use view::View;
 pub(crate) use view::merge_axes;

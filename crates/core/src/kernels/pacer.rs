@@ -108,6 +108,16 @@ impl Pacer {
         }
     }
 
+    /// Has `memory` fetched during this tile for a next one, which reads these bytes of it in order.
+    #[inline]
+    pub(super) fn want_next(&self, memory: &[u8], bytes: Range<usize>) {
+        if self.prefers_one_stream {
+            self.want(memory.as_ptr().wrapping_add(bytes.start), bytes.len());
+        } else {
+            self.want_after(memory, bytes);
+        }
+    }
+
     #[inline]
     fn add(&self, count: usize, address: impl Fn(usize) -> usize) {
         let room = &self.blocks[self.count.get()..];

@@ -19,7 +19,10 @@ const GROUP: usize = 16;
 const FEW: usize = 16;
 
 /// Up to this many candidates are ranked by comparing every pair, in vectors.
-const COUNTED: usize = 4 * GROUP;
+const COUNTED: usize = 4 * RANKED_AT_ONCE;
+
+/// The keys whose ranks are counted side by side.
+const RANKED_AT_ONCE: usize = 16;
 
 /// The elements that are converted at a time, and stay in cache.
 const CONVERTED: usize = 8 << 10;
@@ -60,14 +63,14 @@ fn each_run<T: Ordered>(isa: Isa, runs: &[T], [len, k]: [usize; 2], values: &mut
     let (mut search, pacer) = (Search::default(), Pacer::new(isa));
     for ((run, values), positions) in runs.chunks(len).zip(values.chunks_mut(k)).zip(positions.chunks_mut(k)) {
         pacer.begin();
-        if pacer.prefers_one_stream {
-            pacer.want(run.as_ptr_range().end.cast(), size_of_val(run));
-        } else {
-            let start = run.as_ptr().addr() - runs.as_ptr().addr();
-            pacer.want_after(cast_slice(runs), start + size_of_val(run)..start + 2 * size_of_val(run));
-        }
+        let end = run.as_ptr_range().end.addr() - runs.as_ptr().addr();
+        pacer.want_next(cast_slice(runs), end..end + size_of_val(run));
         search.candidates(&pacer, run, k);
-        search.sort(&pacer, run, k);
+        if search.found.len() > COUNTED {
+            search.sort_many(run, k);
+        } else {
+            search.sort_few(&pacer, run);
+        }
         for ((value, position), &at) in values.iter_mut().zip(positions).zip(&search.found) {
             (*value, *position) = (run[at as usize], at.into());
         }
@@ -153,41 +156,51 @@ fn kth_largest<K: Key>(pacer: &Pacer, keys: &[K], k: usize) -> K {
     low
 }
 
+/// For each of the first `count` keys, writes how many of those are above it. Both slices are padded to a multiple of
+/// [`RANKED_AT_ONCE`].
+#[inline]
+pub fn rank_by_counting<K: Key>(pacer: &Pacer, keys: &[K], count: usize, ranks: &mut [u32]) {
+    let padded = count.next_multiple_of(RANKED_AT_ONCE);
+    let blocks = keys[..padded].as_chunks::<RANKED_AT_ONCE>().0.iter().zip(ranks[..padded].as_chunks_mut().0);
+    pacer.isa.run(
+        #[inline(always)]
+        || {
+            for (&own, ranks) in blocks {
+                pacer.step(count * size_of_val(&own));
+                let mut above = [0; RANKED_AT_ONCE];
+                for &key in &keys[..count] {
+                    // Otherwise the compiler makes its vectors along this loop, and not of the lanes.
+                    std::hint::black_box(());
+                    above.iter_mut().zip(own).for_each(|(above, own)| *above += u32::from(key > own));
+                }
+                *ranks = above;
+            }
+        },
+    );
+}
+
 impl<K: Key> Search<K> {
     /// Puts the `k` largest of those that were found first, in order.
-    fn sort<T: Ordered<Key = K>>(&mut self, pacer: &Pacer, run: &[T], k: usize) {
-        let count = self.found.len();
-        if count > COUNTED {
-            self.pairs.clear();
-            self.pairs.extend(self.found.iter().map(|&at| (Reverse(run[at as usize].key()), at)));
-            if count > 2 * k {
-                self.pairs.select_nth_unstable(k);
-                self.pairs.truncate(k);
-            }
-            let as_one = |&(Reverse(key), at): &(Reverse<K>, u32)| i128::from(!key.into()) << 32 | i128::from(at);
-            self.pairs.sort_unstable_by_key(as_one);
-            return self.found.iter_mut().zip(&self.pairs).for_each(|(at, pair)| *at = pair.1);
+    fn sort_many<T: Ordered<Key = K>>(&mut self, run: &[T], k: usize) {
+        self.pairs.clear();
+        self.pairs.extend(self.found.iter().map(|&at| (Reverse(run[at as usize].key()), at)));
+        if self.found.len() > 2 * k {
+            self.pairs.select_nth_unstable(k);
+            self.pairs.truncate(k);
         }
-        let (keys, ranks) = (&mut self.keys, &mut self.ranks);
+        let as_one = |&(Reverse(key), at): &(Reverse<K>, u32)| i128::from(!key.into()) << 32 | i128::from(at);
+        self.pairs.sort_unstable_by_key(as_one);
+        self.found.iter_mut().zip(&self.pairs).for_each(|(at, pair)| *at = pair.1);
+    }
+
+    /// Sorts those that were found, which are at most [`COUNTED`].
+    fn sort_few<T: Ordered<Key = K>>(&mut self, pacer: &Pacer, run: &[T]) {
+        let (count, keys, ranks) = (self.found.len(), &mut self.keys, &mut self.ranks);
         keys.clear();
         keys.extend(self.found.iter().map(|&at| run[at as usize].key()));
-        keys.resize(count.next_multiple_of(GROUP), K::LOWEST);
+        keys.resize(count.next_multiple_of(RANKED_AT_ONCE), K::LOWEST);
         ranks.resize(keys.len(), 0);
-        pacer.isa.run(
-            #[inline(always)]
-            || {
-                for (&own, ranks) in keys.as_chunks::<GROUP>().0.iter().zip(ranks.as_chunks_mut::<GROUP>().0) {
-                    pacer.step(count * GROUP * size_of::<K>());
-                    let mut above = [0; GROUP];
-                    for &key in &keys[..count] {
-                        // Otherwise the compiler makes its vectors along this loop, and not of the lanes.
-                        std::hint::black_box(());
-                        above.iter_mut().zip(own).for_each(|(above, own)| *above += u32::from(key > own));
-                    }
-                    *ranks = above;
-                }
-            },
-        );
+        rank_by_counting(pacer, keys, count, ranks);
         // Equal keys have one rank, and fill the places from there on in the order of their positions.
         let (mut sorted, mut ties) = ([0; COUNTED], [0u8; COUNTED]);
         for (&rank, &at) in ranks.iter().zip(&self.found) {

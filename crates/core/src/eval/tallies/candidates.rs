@@ -5,7 +5,7 @@
 
 use std::cmp::Reverse;
 
-use crate::kernels::{Isa, Key, prefetch};
+use crate::kernels::{Isa, Key, Pacer, prefetch, rank_by_counting};
 use crate::threads::run_all;
 
 /// Up to this many keys are kept in order, this many at a time and without branches. More are a heap.
@@ -43,29 +43,12 @@ pub(super) struct Candidates<K> {
 }
 
 /// Sorts by the first 25 bits of the values, and keeps the order of ties. That is most often the whole order.
-fn sort_by_counting<K: Key>(entries: &mut [Entry<K>], sorted: &mut Vec<Entry<K>>) {
-    const WIDTH: usize = 16;
+fn sort_by_counting<K: Key>(pacer: &Pacer, entries: &mut [Entry<K>], sorted: &mut Vec<Entry<K>>) {
     let (mut keys, mut ranks) = ([i32::MIN; COUNTED], [0u32; COUNTED]);
     for ((packed, (Reverse(key), ..)), place) in keys.iter_mut().zip(&*entries).zip((0..COUNTED as i32).rev()) {
         *packed = (((*key).into() >> (8 * size_of::<K>()).saturating_sub(25)) as i32) << COUNTED.ilog2() | place;
     }
-    Isa::best().run(
-        #[inline(always)]
-        || {
-            let blocks = keys.as_chunks::<WIDTH>().0.iter().zip(ranks.as_chunks_mut::<WIDTH>().0);
-            for (&own, ranks) in blocks.take(entries.len().div_ceil(WIDTH)) {
-                let mut counts = [0u32; WIDTH];
-                for &other in &keys[..entries.len()] {
-                    // Keeps the vectors across the lanes; the compiler would lay them along this loop.
-                    let other = std::hint::black_box(other);
-                    for (count, own) in counts.iter_mut().zip(own) {
-                        *count = count.wrapping_add(u32::from(other > own));
-                    }
-                }
-                *ranks = counts;
-            }
-        },
-    );
+    rank_by_counting(pacer, &keys, entries.len(), &mut ranks);
     entries.clone_into(sorted);
     sorted.iter().zip(&ranks).for_each(|(&entry, &rank)| entries[rank as usize] = entry);
 }
@@ -209,10 +192,10 @@ impl<K: Key> Candidates<K> {
         let mut each = Vec::from_iter(ends.into_iter().map(own));
         let share = SHARE.div_ceil(self.list.len() / each.len().max(1) + 1);
         let sorted = run_all(each.chunks_mut(share).collect(), |share: &mut [&mut [Entry<K>]]| {
-            let mut spare = Vec::new();
+            let (pacer, mut spare) = (Pacer::new(Isa::best()), Vec::new());
             for own in share {
                 if own.len() <= COUNTED {
-                    sort_by_counting(own, &mut spare);
+                    sort_by_counting(&pacer, own, &mut spare);
                 }
                 if !own.is_sorted() {
                     own.sort_unstable();
