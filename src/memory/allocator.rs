@@ -19,8 +19,9 @@ const QUIET: Duration = Duration::from_secs(4);
 /// The bytes of a large block: a batch's worth of 64-bit numbers.
 const LARGE: usize = 64 << 10;
 
-/// In KiB, and above all that mimalloc can keep: it maps and unmaps a block of more than 224 MiB by itself.
-const TOO_LARGE_TO_KEEP: c_long = 1 << 20;
+/// The KiB from which mimalloc returns a freed block at once. No block that it could keep is so large: it maps and
+/// unmaps one of more than 224 MiB by itself.
+const RETURNED_AT_ONCE: c_long = 1 << 20;
 
 /// Whether a large block was freed since the waiting thread last looked.
 static HAS_FREED: AtomicBool = AtomicBool::new(false);
@@ -82,7 +83,7 @@ fn after_freeing() {
     let mut thread = MaybeUninit::uninit();
     // SAFETY: the option takes any size. The thread ignores its argument, and is detached only if it was created.
     unsafe {
-        sys::mi_option_set_default(sys::mi_option_arena_purge_immediate_size, TOO_LARGE_TO_KEEP);
+        sys::mi_option_set_default(sys::mi_option_arena_purge_immediate_size, RETURNED_AT_ONCE);
         if libc::pthread_create(thread.as_mut_ptr(), ptr::null(), give_back_when_quiet, ptr::null_mut()) == 0 {
             libc::pthread_detach(thread.assume_init());
         } else {

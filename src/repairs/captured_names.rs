@@ -15,6 +15,7 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, plan_datafusion_err, plan_err};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::sql::planner::IdentNormalizer;
 use datafusion::sql::sqlparser::ast::{self, Ident, Query, Select, SelectItem, TableFactor, VisitMut, VisitorMut};
 
 use super::{references, using_joins};
@@ -89,7 +90,7 @@ fn joined_tables(mut node: &LogicalPlan) -> Option<&LogicalPlan> {
 }
 
 fn spelt(name: &Ident) -> String {
-    if name.quote_style.is_some() { name.value.clone() } else { name.value.to_ascii_lowercase() }
+    IdentNormalizer::default().normalize(name.clone())
 }
 
 /// What a query's `FROM` has.

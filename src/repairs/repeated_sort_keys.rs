@@ -7,6 +7,7 @@
 
 use std::ops::ControlFlow;
 
+use datafusion::sql::planner::IdentNormalizer;
 use datafusion::sql::sqlparser::ast::{
     Distinct, Expr, Ident, ObjectNamePart, OrderByKind, Query, Select, SelectItem, SetExpr, TableFactor, Value,
     VisitMut, VisitorMut,
@@ -20,7 +21,8 @@ pub(crate) fn repair(query: &mut Query, folds_case: bool) {
     if matches!(select.distinct, Some(Distinct::On(_))) {
         return;
     }
-    let (mut speller, mut columns) = (Speller { folds_case, table: only_table(select) }, None);
+    let (mut speller, mut columns) =
+        (Speller { names: IdentNormalizer::new(folds_case), table: only_table(select) }, None);
     for key in keys {
         let wanted = speller.plain(&key.expr);
         // A name alone means the selected column of that name, and a number its place.
@@ -80,7 +82,7 @@ fn only_table(select: &Select) -> Option<&Ident> {
 
 /// Spells expressions alike that differ only in brackets, letter case, quotes or the name of the only table.
 struct Speller<'a> {
-    folds_case: bool,
+    names: IdentNormalizer,
     table: Option<&'a Ident>,
 }
 
@@ -92,8 +94,7 @@ impl Speller<'_> {
     }
 
     fn name(&self, name: &Ident) -> Ident {
-        let folds = self.folds_case && name.quote_style.is_none();
-        Ident::new(if folds { name.value.to_ascii_lowercase() } else { name.value.clone() })
+        Ident::new(self.names.normalize(name.clone()))
     }
 }
 

@@ -51,17 +51,7 @@ pub fn wait<T, E: 'static>(
             found.replace(Some(error));
             own.stop("the query was stopped".to_owned());
         }
-        // A machine may be full before the query, which then takes the blame only for what it adds.
-        let mut is_full = |memory: &Memory| {
-            memory.free + memory.margin() / 4 < *first_free.get_or_insert(memory.free) && memory.free < memory.margin()
-        };
-        let after_giving_back = |_| {
-            give_back_freed_memory();
-            Memory::now()
-        };
-        if let Some(Memory { total, .. }) =
-            Memory::now().filter(&mut is_full).and_then(after_giving_back).filter(is_full)
-        {
+        if let Some(Memory { total, .. }) = filled_memory(&mut first_free) {
             own.stop(format!(
                 "the query needs more than this machine's memory limit of {} MB; read a large result in batches, \
                  or COPY it to a file",
@@ -72,6 +62,17 @@ pub fn wait<T, E: 'static>(
     };
     let outcome = watched(watch, || Bounds::during(Some(bounds.clone()), || block_on(runtime, work)));
     signalled.take().map_or(Ok(outcome), Err)
+}
+
+/// The machine's memory, if the query has filled it and what was freed makes no room. A machine may be full before the
+/// query, which takes the blame only for what it added since `first_free` was set.
+fn filled_memory(first_free: &mut Option<usize>) -> Option<Memory> {
+    let mut is_filled = |memory: &Memory| {
+        memory.free + memory.margin() / 4 < *first_free.get_or_insert(memory.free) && memory.free < memory.margin()
+    };
+    Memory::now().filter(&mut is_filled)?;
+    give_back_freed_memory();
+    Memory::now().filter(is_filled)
 }
 
 struct Alarm {
