@@ -6,6 +6,7 @@ mod aggregates;
 pub(crate) mod captured_names;
 mod cast_parameters;
 mod changed_files;
+pub(crate) mod column_numbers;
 mod computed_lists;
 mod date_bins;
 mod dropped_keys;
@@ -24,6 +25,7 @@ mod integer_overflow;
 mod integer_sums;
 mod interval_lengths;
 pub(crate) mod interval_products;
+mod limited_groups;
 mod lost_conditions;
 mod merged_conditions;
 mod merged_lists;
@@ -58,6 +60,7 @@ mod starved_merges;
 mod subqueries;
 mod sunk_filters;
 pub(crate) mod syntax;
+mod twice_ordered;
 mod union_names;
 mod unnested_keys;
 mod unused_unnests;
@@ -151,6 +154,7 @@ pub(crate) fn install(state: &mut SessionStateBuilder) {
         });
     }
     repaired.push(Arc::new(NodeRule("spell_out_lists", |node, _| computed_lists::repair(node))));
+    repaired.push(Arc::new(NodeRule("order_by_each_key_once", |node, _| twice_ordered::repair(node))));
     repaired.push(null_keys::find_keys());
     repaired.push(Arc::new(NodeRule("repair_keys", |node, config| {
         set_operations::mark_as_seen(node, config)?.transform_data(signed_zeros::in_keys)
@@ -163,6 +167,7 @@ pub(crate) fn install(state: &mut SessionStateBuilder) {
     *rules = repaired;
 
     let physical = &mut state.physical_optimizers().get_or_insert_default().rules;
+    physical.retain(|rule| rule.name() != limited_groups::RULE);
     for rule in physical.iter_mut() {
         *rule = early_projections::stopped_at_filters(rule.clone());
         let needs_fence = match rule.name() {

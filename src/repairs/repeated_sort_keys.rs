@@ -60,7 +60,7 @@ fn computed(select: &Select) -> Vec<(&Expr, Expr)> {
     found
 }
 
-fn is_unnest(expr: &Expr) -> bool {
+pub(super) fn is_unnest(expr: &Expr) -> bool {
     match expr {
         Expr::Nested(inner) => is_unnest(inner),
         Expr::Function(call) => call.name.to_string().eq_ignore_ascii_case("unnest"),

@@ -11,10 +11,10 @@ use tensql_core::types::{ColumnType, list_child};
 use crate::functions::operators::{is_tensor, operator_call, tensor_field};
 use crate::functions::{TensorExt, named_if_long};
 use crate::plan::logical::{is_ours, refusal, unify};
-use crate::repairs::fractional_bits;
 use crate::repairs::hours_of_dates::keep_hours;
 use crate::repairs::interval_products::IntervalProduct;
 use crate::repairs::refused_negations::negation;
+use crate::repairs::{column_numbers, fractional_bits};
 
 /// Gives operators, `x['u']` and `x[['u', 'v']]` their meaning, and refuses the syntax that SQL would apply to a
 /// tensor's storage.
@@ -58,6 +58,9 @@ impl ExprPlanner for TensorSyntax {
     fn plan_binary_op(&self, mut expr: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
         if let Some(negate) = negation(&expr.op) {
             return Ok(PlannerResult::Planned(negate(expr.right, schema)));
+        }
+        if column_numbers::is_naming(&expr.op) {
+            return Ok(PlannerResult::Planned(column_numbers::named(expr.left)));
         }
         if matches!(expr.op, BinaryOperator::Eq | BinaryOperator::NotEq | BinaryOperator::Spaceship) {
             unify_storage(vec![&mut expr.left, &mut expr.right], schema)?;

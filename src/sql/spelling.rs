@@ -6,7 +6,7 @@ use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::{DFParser, Statement};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Word};
 
 use super::depth::within_limit;
 
@@ -56,17 +56,28 @@ fn opening_froms(statement: &[TokenWithSpan]) -> Vec<&TokenWithSpan> {
     found
 }
 
-/// The same statements, where they start as `SUMMARIZE` or `DESCRIBE f(…)` do, or a query as `FROM … WHERE`.
+/// The first key of a struct in quotes, where the parser would take `{d:3}` for the start of ODBC's `{d '2024-01-31'}`.
+fn quoted_key(tokens: &[TokenWithSpan]) -> Option<(&TokenWithSpan, &'static str)> {
+    let [open, key, colon] = tokens else { return None };
+    if open.token != Token::LBrace || colon.token != Token::Colon {
+        return None;
+    }
+    let Token::Word(Word { value, quote_style: None, .. }) = &key.token else { return None };
+    ["'d'", "'t'", "'ts'"].into_iter().find(|quoted| quoted.trim_matches('\'') == value).map(|quoted| (key, quoted))
+}
+
+/// The same statements, where they start as `SUMMARIZE` or `DESCRIBE f(…)` do, a query as `FROM … WHERE`, or a struct
+/// as `{d:3}`.
 fn respelt(text: &str) -> Cow<'_, str> {
     let starts = |text: &str, word: &str| {
         text.trim_start().get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
     };
-    if starts(text, "select") && !text.contains(';') && !text.split('(').any(|inner| starts(inner, "from")) {
+    if starts(text, "select") && !text.contains([';', '{']) && !text.split('(').any(|inner| starts(inner, "from")) {
         return text.into();
     }
     let mut tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location().unwrap_or_default();
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-    let mut changes = Vec::new();
+    let mut changes = Vec::from_iter(tokens.windows(3).filter_map(quoted_key));
     for statement in tokens.split(|token| token.token == Token::SemiColon) {
         changes.extend(beginning(statement).map(|words| (&statement[0], words)));
         changes.extend(opening_froms(statement).into_iter().map(|from| (from, "SELECT * FROM")));

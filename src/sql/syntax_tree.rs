@@ -13,7 +13,7 @@ use datafusion::sql::sqlparser::ast::{
 
 use crate::render::secrets::shown;
 use crate::repairs::syntax::visit;
-use crate::repairs::{ignored_clauses, repeated_sort_keys, using_joins};
+use crate::repairs::{column_numbers, ignored_clauses, repeated_sort_keys, using_joins};
 
 /// Makes `FROM t` mean `SELECT * FROM t`, where DataFusion 55 would select no column, and `FROM 'path'` read a store.
 /// The repairs that work on syntax get their turn too.
@@ -36,6 +36,7 @@ pub(crate) fn prepare_syntax(
 
         fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<DataFusionError> {
             repeated_sort_keys::repair(query, self.folds_case);
+            column_numbers::in_order(query);
             flow(ignored_clauses::check_query(query))
         }
 
@@ -55,7 +56,7 @@ pub(crate) fn prepare_syntax(
             if self.keys_in_where {
                 using_joins::bracket_condition(select);
             }
-            flow(ignored_clauses::check_select(select))
+            flow(column_numbers::in_distinct_on(select).and_then(|()| ignored_clauses::check_select(select)))
         }
 
         fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<DataFusionError> {
