@@ -1,5 +1,6 @@
 """A cluster that loses a process, or cannot do what it is asked, gives the right rows or a clear error."""
 
+import os
 import signal
 import socket
 import time
@@ -48,7 +49,8 @@ def start_slow_query(pool, cluster, folder):
     plan = session.sql(f"EXPLAIN {SLOW}").to_arrow()["plan"][-1].as_py()
     assert "array_length" in plan.partition("ClusterExec")[2]
     result = pool.submit(session.sql(SLOW).to_arrow)
-    while not any(cluster.work_dir(0).rglob("*.arrow")):
+    # Unlike `rglob`, this passes over a folder that the executor has just deleted.
+    while not any(name.endswith(".arrow") for *_, names in os.walk(cluster.work_dir(0)) for name in names):
         assert not result.done(), result.result()
         time.sleep(0.005)
     return result
