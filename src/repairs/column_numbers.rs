@@ -5,17 +5,18 @@
 //! - Upstream: none is known.
 //! - Each can go when DataFusion plans it. Version 56 was not tried.
 
-use datafusion::common::plan_err;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Column, DFSchema, plan_err};
 use datafusion::error::Result;
-use datafusion::logical_expr;
+use datafusion::logical_expr::Expr as Planned;
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Distinct, Expr, OrderByKind, Query, Select, SelectItem, SetExpr, Value,
 };
 
 use super::repeated_sort_keys::is_unnest;
 
-/// An operator that no text is parsed as. It gives its left operand the name that it has as an alias.
-const NAMED: &str = "AS ITS NAME";
+/// An operator that only our planner knows. It gives its left operand the name that it has as an alias.
+const NAMED: &str = "tensql AS";
 
 fn number(expr: &Expr) -> Option<&str> {
     match expr {
@@ -38,8 +39,7 @@ fn spell_out(key: &mut Expr, items: &[SelectItem]) -> Result<()> {
             "with DISTINCT ON, {digits} must be the place of a selected column before any * or unnest; write its name"
         );
     };
-    // In brackets, a selected number is no place.
-    *key = if number(&column).is_some() { Expr::Nested(Box::new(column)) } else { column };
+    *key = column;
     Ok(())
 }
 
@@ -48,22 +48,20 @@ pub(crate) fn in_distinct_on(select: &mut Select) -> Result<()> {
     keys.iter_mut().try_for_each(|key| spell_out(key, &select.projection))
 }
 
+/// Gives each selected expression its name as an alias. It comes after [`in_distinct_on`], which copies expressions.
 pub(crate) fn in_order(query: &mut Query) {
-    let (SetExpr::Select(select), Some(order)) = (&mut *query.body, &mut query.order_by) else { return };
-    let OrderByKind::Expressions(keys) = &mut order.kind else { return };
-    if matches!(select.distinct, Some(Distinct::On(_))) {
-        // DataFusion finds a plain column by its number, also one of a `*`.
-        keys.iter_mut().for_each(|key| drop(spell_out(&mut key.expr, &select.projection)));
-    } else if keys.iter().any(|key| number(&key.expr).is_some()) {
-        for item in &mut select.projection {
-            if let SelectItem::UnnamedExpr(expr) = item
-                && !matches!(expr, Expr::Identifier(_))
-                && !is_unnest(expr)
-            {
-                let nothing = || Expr::value(Value::Null);
-                let left = Box::new(std::mem::replace(expr, nothing()));
-                *expr = Expr::BinaryOp { left, op: BinaryOperator::Custom(NAMED.into()), right: Box::new(nothing()) };
-            }
+    let (SetExpr::Select(select), Some(order)) = (&mut *query.body, &query.order_by) else { return };
+    if !matches!(&order.kind, OrderByKind::Expressions(keys) if keys.iter().any(|key| number(&key.expr).is_some())) {
+        return;
+    }
+    for item in &mut select.projection {
+        if let SelectItem::UnnamedExpr(expr) = item
+            && !matches!(expr, Expr::Identifier(_))
+            && !is_unnest(expr)
+        {
+            let nothing = || Expr::value(Value::Null);
+            let left = Box::new(std::mem::replace(expr, nothing()));
+            *expr = Expr::BinaryOp { left, op: BinaryOperator::Custom(NAMED.into()), right: Box::new(nothing()) };
         }
     }
 }
@@ -72,10 +70,19 @@ pub(crate) fn is_naming(operator: &BinaryOperator) -> bool {
     matches!(operator, BinaryOperator::Custom(name) if name == NAMED)
 }
 
-pub(crate) fn named(expr: logical_expr::Expr) -> logical_expr::Expr {
-    if matches!(expr, logical_expr::Expr::Column(_) | logical_expr::Expr::Alias(_)) {
-        return expr;
+pub(crate) fn named(expr: Planned, schema: &DFSchema) -> Result<Planned> {
+    if matches!(expr, Planned::Column(_) | Planned::Alias(_)) {
+        return Ok(expr);
     }
-    let (table, name) = expr.qualified_name();
-    expr.alias_qualified(table, name)
+    // A key of `USING` has no table yet, and will get the first.
+    let qualified = expr.clone().transform_up(|part| match &part {
+        Planned::Column(Column { relation: None, name, .. })
+            if let Some(first) = schema.columns_with_unqualified_name(name).into_iter().next() =>
+        {
+            Ok(Transformed::yes(Planned::Column(first)))
+        }
+        _ => Ok(Transformed::no(part)),
+    })?;
+    let (table, name) = qualified.data.qualified_name();
+    Ok(expr.alias_qualified(table, name))
 }

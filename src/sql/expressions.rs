@@ -60,7 +60,7 @@ impl ExprPlanner for TensorSyntax {
             return Ok(PlannerResult::Planned(negate(expr.right, schema)));
         }
         if column_numbers::is_naming(&expr.op) {
-            return Ok(PlannerResult::Planned(column_numbers::named(expr.left)));
+            return column_numbers::named(expr.left, schema).map(PlannerResult::Planned);
         }
         if matches!(expr.op, BinaryOperator::Eq | BinaryOperator::NotEq | BinaryOperator::Spaceship) {
             unify_storage(vec![&mut expr.left, &mut expr.right], schema)?;

@@ -36,8 +36,12 @@ pub(crate) fn prepare_syntax(
 
         fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<DataFusionError> {
             repeated_sort_keys::repair(query, self.folds_case);
-            column_numbers::in_order(query);
             flow(ignored_clauses::check_query(query))
+        }
+
+        fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<DataFusionError> {
+            column_numbers::in_order(query);
+            ControlFlow::Continue(())
         }
 
         fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<DataFusionError> {
