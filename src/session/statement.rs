@@ -2,7 +2,7 @@
 
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{DdlStatement, LogicalPlan};
 use datafusion::physical_plan::execute_stream;
 use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion::sql::parser::Statement;
@@ -65,7 +65,11 @@ pub(crate) async fn plan_statement(
         _ = report.set(Report::take(&mut statement)?);
         Ok(statement)
     };
-    let plan = plan_with_repairs(state, query).await?;
+    let mut plan = plan_with_repairs(state, query).await?;
+    // The syntax that was planned may have operators that only our planner knows.
+    if let LogicalPlan::Ddl(DdlStatement::CreateView(view)) = &mut plan {
+        view.definition = Some(statement()?.to_string());
+    }
     match report.get().copied().flatten() {
         Some(report) => report.plan(state, plan),
         None => Ok(plan),

@@ -203,3 +203,12 @@ def test_the_fields_of_a_null_struct_are_null(session):
     expected = [{"n": 1, "names": ["a"], "m": 2.0}, {"n": None, "names": None, "m": None}]
     for source in "t", "(SELECT unnest(l) AS s FROM t)":
         assert session.sql(query + source).to_arrow().to_pylist() == expected
+
+
+def test_a_view_shows_the_text_that_made_it():
+    session, text = (
+        tensql.Session(),
+        "CREATE VIEW v AS SELECT value + 1, -tensor([1]) FROM range(3) ORDER BY 1",
+    )
+    session.sql(text)
+    assert session.sql("SHOW CREATE TABLE v").to_arrow()["definition"].to_pylist() == [text]
