@@ -13,7 +13,7 @@ use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Distinct, Expr, OrderByKind, Query, Select, SelectItem, SetExpr, Value,
 };
 
-use super::repeated_sort_keys::is_unnest;
+use super::syntax::is_unnest;
 
 /// An operator that only our planner knows. It gives its left operand the name that it has as an alias.
 const NAMED: &str = "tensql AS";

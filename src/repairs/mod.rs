@@ -153,8 +153,9 @@ pub(crate) fn install(state: &mut SessionStateBuilder) {
             _ => rule,
         });
     }
-    repaired.push(Arc::new(NodeRule("spell_out_lists", |node, _| computed_lists::repair(node))));
-    repaired.push(Arc::new(NodeRule("order_by_each_key_once", |node, _| twice_ordered::repair(node))));
+    repaired.push(Arc::new(NodeRule("repair_lists", |node, _| {
+        computed_lists::repair(node)?.transform_data(twice_ordered::repair)
+    })));
     repaired.push(null_keys::find_keys());
     repaired.push(Arc::new(NodeRule("repair_keys", |node, config| {
         set_operations::mark_as_seen(node, config)?.transform_data(signed_zeros::in_keys)

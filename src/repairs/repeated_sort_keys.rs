@@ -13,6 +13,8 @@ use datafusion::sql::sqlparser::ast::{
     VisitMut, VisitorMut,
 };
 
+use super::syntax::is_unnest;
+
 /// Makes each such key point at its column. `folds_case` is whether names without quotes are in any letter case.
 pub(crate) fn repair(query: &mut Query, folds_case: bool) {
     let (SetExpr::Select(select), Some(order)) = (&*query.body, &mut query.order_by) else { return };
@@ -58,14 +60,6 @@ fn computed(select: &Select) -> Vec<(&Expr, Expr)> {
         found.extend(expr.zip(number.or_else(|| alias.cloned().map(Expr::Identifier))));
     }
     found
-}
-
-pub(super) fn is_unnest(expr: &Expr) -> bool {
-    match expr {
-        Expr::Nested(inner) => is_unnest(inner),
-        Expr::Function(call) => call.name.to_string().eq_ignore_ascii_case("unnest"),
-        _ => false,
-    }
 }
 
 /// The name of the one table that is read, if there is no other.

@@ -1,4 +1,4 @@
-//! What the repairs of SQL's text share: ways to visit a statement before it is planned.
+//! What the repairs of SQL's text share: ways to visit and read a statement before it is planned.
 
 use std::ops::ControlFlow;
 
@@ -30,4 +30,13 @@ pub(crate) fn change_expressions<E>(
         }
     }
     visit(statement, &mut Change(change))
+}
+
+/// Such a selected item may stand for several columns.
+pub(super) fn is_unnest(expr: &Expr) -> bool {
+    match expr {
+        Expr::Nested(inner) => is_unnest(inner),
+        Expr::Function(call) => call.name.to_string().eq_ignore_ascii_case("unnest"),
+        _ => false,
+    }
 }

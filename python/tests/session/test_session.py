@@ -205,10 +205,7 @@ def test_the_fields_of_a_null_struct_are_null(session):
         assert session.sql(query + source).to_arrow().to_pylist() == expected
 
 
-def test_a_view_shows_the_text_that_made_it():
-    session, text = (
-        tensql.Session(),
-        "CREATE VIEW v AS SELECT value + 1, -tensor([1]) FROM range(3) ORDER BY 1",
-    )
+def test_a_view_shows_the_text_that_made_it(session):
+    text = "CREATE VIEW v AS SELECT value + 1, -tensor([1]) FROM range(3) ORDER BY 1"
     session.sql(text)
     assert session.sql("SHOW CREATE TABLE v").to_arrow()["definition"].to_pylist() == [text]
